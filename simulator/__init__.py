@@ -1,0 +1,130 @@
+"""Replay coding-agent sessions against compaction strategies. The names in `__all__` are the public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from simulator.engine.context import PERSISTED, Context
+from simulator.engine.fake_summariser import FakeSummariser
+from simulator.engine.strategy import CompactionPlan, Pipeline, Stage, Strategy
+from simulator.engine.summaries import Summary
+from simulator.engine.summariser import Summariser, SummaryReply, SummaryRequest
+from simulator.errors import InputError, SimulatorError, StrategyError, UsageError, unknown_name
+from simulator.model_facts import model_facts
+from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
+from simulator.plugins import load_object
+from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
+from simulator.providers.prices import Rates
+from simulator.running.corpus import Corpus, load
+from simulator.transcript.files import Skip, SourceFile
+from simulator.transcript.model import (
+    Block,
+    Conversation,
+    Event,
+    Input,
+    InstructionsEdit,
+    Kind,
+    ManualCompaction,
+    Need,
+    PrefixChange,
+    RecordedCall,
+    RecordedClearing,
+    RecordedCompaction,
+    Resume,
+    Rewind,
+    Role,
+    Session,
+    SideRequest,
+    Spawn,
+    Step,
+    Tool,
+    Usage,
+)
+from simulator.transcript.reader import Reader
+
+if TYPE_CHECKING:
+    from simulator.analysis.calibration import calibrate
+    from simulator.analysis.comparison import compare
+    from simulator.analysis.sweep import sweep
+    from simulator.running.results import Results
+    from simulator.running.runner import run
+
+# These need polars or matplotlib, which `simulate --help` must not wait for.
+_LAZY = {
+    "Results": "simulator.running.results",
+    "calibrate": "simulator.analysis.calibration",
+    "check_gate": "simulator.gate",
+    "check_strategy": "simulator.conformance",
+    "compare": "simulator.analysis.comparison",
+    "run": "simulator.running.runner",
+    "sweep": "simulator.analysis.sweep",
+}
+
+__all__ = [
+    "PERSISTED",
+    "Amount",
+    "Block",
+    "Cache",
+    "CacheOutcome",
+    "CacheRequest",
+    "CompactionPlan",
+    "Configurable",
+    "Context",
+    "Conversation",
+    "Corpus",
+    "Count",
+    "Event",
+    "FakeSummariser",
+    "Fraction",
+    "Input",
+    "InputError",
+    "InstructionsEdit",
+    "Kind",
+    "ManualCompaction",
+    "Need",
+    "Pipeline",
+    "Positive",
+    "PrefixChange",
+    "Rates",
+    "Reader",
+    "RecordedCall",
+    "RecordedClearing",
+    "RecordedCompaction",
+    "Results",
+    "Resume",
+    "Rewind",
+    "Role",
+    "Session",
+    "SideRequest",
+    "SimulatorError",
+    "Skip",
+    "SourceFile",
+    "Spawn",
+    "Stage",
+    "Step",
+    "Strategy",
+    "StrategyError",
+    "Summariser",
+    "Summary",
+    "SummaryReply",
+    "SummaryRequest",
+    "Tool",
+    "Usage",
+    "UsageError",
+    "calibrate",
+    "compare",
+    "expand_size",
+    "load",
+    "load_object",
+    "model_facts",
+    "run",
+    "sweep",
+    "unknown_name",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("simulator.plots")
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'simulator' has no attribute '{name}'")

@@ -1,0 +1,123 @@
+"""How well the cache model predicts what providers reported."""
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import polars as pl
+
+from simulator.errors import InputError
+from simulator.running.configuration import Options
+from simulator.running.corpus import Corpus, Paths
+from simulator.running.results import Results
+from simulator.running.runner import run
+from simulator.running.totals import exact_sum
+
+MAX_HIT_RATE_ERROR = 0.02
+MAX_COST_ERROR = 0.10
+"""Beyond either, a run warns that its corpus calibrates badly."""
+_SUSPECT_GAP_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Predicted beside recorded, for requests that have usage."""
+
+    table: pl.DataFrame
+    """A row for `all`, then for each `format`, `model` and `client_version`, as the column `by` says."""
+    causes: pl.DataFrame
+    """The disagreements, added up by likely cause."""
+    disagreements: pl.DataFrame
+    """The largest ones."""
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+
+def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Unpack[Options]) -> Calibration:
+    """Replay what the client did, and compare the predicted cache reads and cost with the recorded ones."""
+    return calibration_of(run(corpus, "recorded", jobs=jobs, **options))
+
+
+def calibration_of(results: Results, *, largest: int = 10) -> Calibration:
+    """From results that hold one run, of `recorded`."""
+    requests = _recorded_requests(results)
+    table = calibration_table(results)
+    if table.is_empty():
+        raise InputError("No request has recorded usage, so there is nothing to calibrate against.")
+    wrong = requests.filter(pl.col("error_tokens") != 0).with_columns(likely_cause=_likely_cause())
+    causes = (
+        wrong.group_by("likely_cause")
+        .agg(pl.col("error_tokens").sum(), requests=pl.len())
+        .sort(pl.col("error_tokens").abs(), "likely_cause", descending=[True, False])
+    )
+    columns = ("source", "session_id", "agent_id", "index", "cache_read_tokens", "recorded_cache_read_tokens")
+    disagreements = (
+        wrong.sort(-pl.col("error_tokens").abs(), "session_id", "agent_id", "index")
+        .head(largest)
+        .select(*columns, "error_tokens", "likely_cause")
+    )
+    return Calibration(table, causes.collect(), disagreements.collect())
+
+
+def calibration_table(results: Results, by: tuple[str, ...] = ("format", "model", "client_version")) -> pl.DataFrame:
+    """`exact_share` counts a main conversation's turns after its first; the rest counts every recorded request."""
+    column = pl.col
+    is_judged = column("agent_id").is_null() & (column("index") > 0) & (column("kind") == "turn")
+    is_priced = column("recorded_cost_usd").is_not_null()
+    figures = {
+        "requests": pl.len().cast(pl.Int64),
+        "exact_share": (column("error_tokens") == 0).filter(is_judged).mean(),
+        "hit_rate": column("cache_read_tokens").sum() / column("prompt_tokens").sum(),
+        "recorded_hit_rate": column("recorded_cache_read_tokens").sum() / column("recorded_prompt_tokens").sum(),
+        "cost_usd": pl.when(is_priced.any()).then(exact_sum(column("cost_usd").filter(is_priced))),
+        "recorded_cost_usd": pl.when(is_priced.any()).then(exact_sum(column("recorded_cost_usd"))),
+    }
+    requests = _recorded_requests(results).with_columns(all=pl.lit("all"))
+    groups = [
+        requests.group_by(group=column(name).fill_null("unknown"))
+        .agg(**figures)
+        .sort(column("group").str.replace_all(r"\b(\d)\b", "0$1").str.replace_all(r"\b(\d\d)\b", "0$1"))
+        .select(pl.lit(name).alias("by"), pl.all())
+        for name in ("all", *by)
+    ]
+    return pl.concat([group.collect(engine="streaming") for group in groups]).with_columns(
+        hit_rate_error=column("hit_rate") - column("recorded_hit_rate"),
+        cost_error=pl.when(column("recorded_cost_usd") > 0).then(column("cost_usd") / column("recorded_cost_usd") - 1),
+    )
+
+
+def poorly_calibrated(table: pl.DataFrame) -> list[dict[str, Any]]:
+    """The formats whose predictions are too far off to take at face value."""
+    is_poor = (pl.col("hit_rate_error").abs() > MAX_HIT_RATE_ERROR) | (pl.col("cost_error").abs() > MAX_COST_ERROR)
+    return table.filter(pl.col("by") == "format", is_poor).to_dicts()
+
+
+def _recorded_requests(results: Results) -> pl.LazyFrame:
+    sessions = results.sessions.select("run_id", "session_id", "source", "format").lazy()
+    return (
+        results.scan("requests")
+        .filter(pl.col("recorded_prompt_tokens").is_not_null())
+        .join(sessions, on=["run_id", "session_id"])
+        .with_columns(error_tokens=pl.col("cache_read_tokens") - pl.col("recorded_cache_read_tokens"))
+    )
+
+
+def _likely_cause() -> pl.Expr:
+    cause, error, recorded = pl.col("miss_cause"), pl.col("error_tokens"), pl.col("recorded_cache_read_tokens")
+    lost_most = recorded < pl.col("cache_read_tokens") * _SUSPECT_GAP_SHARE
+    kept_most = recorded > pl.col("previous_prompt_tokens") * 0.9
+    return (
+        pl.when((error > 0) & cause.is_null() & pl.col("recorded_miss_reason").is_not_null())
+        .then(pl.format("the provider says {}", "recorded_miss_reason"))
+        .when(cause.is_null() & (error < 0))
+        .then(pl.lit("an unrecorded request cached more"))
+        .when(cause.is_null() & lost_most)
+        .then(pl.lit("unexplained: a prefix or setting changed, or eviction"))
+        .when(cause.is_null())
+        .then(pl.lit("unexplained: the latest entry was not found"))
+        .when((cause == "expired") & kept_most)
+        .then(pl.lit("the entry outlived its lifetime"))
+        .when(kept_most & (error < 0))
+        .then(pl.format("a predicted miss ({}) did not happen", cause))
+        .otherwise(pl.lit("another share of the prefix was warm"))
+    )

@@ -1,0 +1,80 @@
+"""What a reader of some results must know before acting on them."""
+
+import json
+from typing import Any
+
+import polars as pl
+
+from simulator.analysis.calibration import poorly_calibrated
+from simulator.running.results import Results
+from simulator.units import change, counted
+
+_SHOWN_SKIPS = 5
+
+
+def caveats(results: Results) -> list[str]:
+    """Sentences for the terminal and the report."""
+    runs = results.runs.to_dicts()
+    return [*_skips(results), *_prices(runs), *_estimates(results), *_failures(runs), *_calibration(results)]
+
+
+def _skips(results: Results) -> list[str]:
+    skips = results.table("skips")
+    damage = skips.filter("damage")
+    notes = [
+        f"Skipped {source}{f':{line}' if line else ''}: {reason}."
+        for source, line, reason in damage.select("source", "line", "reason").head(_SHOWN_SKIPS).iter_rows()
+    ]
+    if damage.height > _SHOWN_SKIPS:
+        notes.append(f"The `skips` table lists {damage.height - _SHOWN_SKIPS:,} more damaged lines or files.")
+    if unrelated := skips.height - damage.height:
+        notes.append(f"Skipped {counted(unrelated, 'file')} without requests of their own (see the `skips` table).")
+    return notes
+
+
+def _prices(runs: list[dict[str, Any]]) -> list[str]:
+    models = {model for run in runs for model, rates in json.loads(run["settings"])["rates"].items() if rates is None}
+    requests = max(run["unpriced_requests"] for run in runs)
+    if not requests:
+        return []
+    return [
+        f"Unpriced: {', '.join(sorted(models))}. Costs leave out {counted(requests, 'request')}; "
+        "give --price MODEL=INPUT,OUTPUT or --model."
+    ]
+
+
+def _estimates(results: Results) -> list[str]:
+    sessions = results.sessions.filter("estimated")["session_id"].n_unique()
+    return [f"Estimated: {counted(sessions, 'session')} without recorded times or usage."] if sessions else []
+
+
+def _failures(runs: list[dict[str, Any]]) -> list[str]:
+    notes = []
+    if editors := [run["label"] for run in runs if run["cache_edits"]]:
+        notes.append(f"{_some(editors)}: uses cache edits, which no public API offers.")
+    if broken := [run["label"] for run in runs if run["breakers"]]:
+        notes.append(f"{_some(broken)}: gave up compacting somewhere (see `reason` in the `compactions` table).")
+    if seers := [run["label"] for run in runs if run["sees_future"] and run["strategy"] != "recorded"]:
+        notes.append(f"{_some(seers)}: sees the future, so no agent can run it.")
+    if base := next((run for run in runs if run["strategy"] == "default"), None):
+        dearer = [
+            run["label"]
+            for run in runs
+            if run["prompt_tokens"] < 0.9 * base["prompt_tokens"] and run["priced_cost_usd"] > base["priced_cost_usd"]
+        ]
+        if dearer:
+            notes.append(f"{_some(dearer)}: sends fewer tokens than {base['label']}, yet costs more.")
+    return notes
+
+
+def _calibration(results: Results) -> list[str]:
+    table = results.table("calibration") if "calibration" in results.table_names else pl.DataFrame()
+    return [
+        f"The {row['group']} sessions calibrate badly: the predicted hit rate is off by "
+        f"{row['hit_rate_error'] * 100:+.1f} points and the cost by {change(row['cost_error'])}. See `simulate calibrate`."
+        for row in (poorly_calibrated(table) if table.height else ())
+    ]
+
+
+def _some(labels: list[str]) -> str:
+    return ", ".join(labels[:6]) + (f" and {len(labels) - 6} more" if len(labels) > 6 else "")

@@ -1,0 +1,118 @@
+"""Replaying a corpus over a grid of settings."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from decimal import Decimal, InvalidOperation
+from itertools import islice, product
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from simulator.analysis.comparison import compare
+from simulator.analysis.recommendation import recommend
+from simulator.errors import UsageError
+from simulator.parameters import Fraction, convert, expand_size
+from simulator.running.configuration import Configuration, Options, StrategyLike, configure, takers_of
+from simulator.running.corpus import Corpus, Paths, as_corpus
+from simulator.running.results import Results
+from simulator.running.runner import execute
+from simulator.running.store import check_writable
+
+MAX_CONFIGURATIONS = 1000
+
+
+def sweep(
+    corpus: Corpus | Paths | None = None,
+    vary: Mapping[str, Iterable[Any] | str] | None = None,
+    *,
+    strategy: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...] = "default",
+    baseline: StrategyLike = "default",
+    params: Mapping[str, Any] | None = None,
+    max_missed: float | str = 0.05,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    strict: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Results:
+    """Replay the baseline and every point of a grid, parsing each session once.
+
+    The results have two more tables, `comparison` and `recommendations`. Other arguments are those of `run`.
+
+    Args:
+        corpus: From `load`, or paths. None means the bundled scenarios.
+        vary: For each parameter, or `window`, `ttl`, `cache` or `strategy`: values, `"A,B,C"` or `"START:STOP:STEP"`.
+            A strategy is varied only in the parameters that it has.
+        strategy: One strategy or several.
+        baseline: What differences are measured from.
+        max_missed: The largest share of needs that a recommendation may miss, as a fraction or `"5%"`.
+    """
+    axes = {key: axis_values(key, values) for key, values in (vary or {}).items()}
+    strategies = axes.pop("strategy", None) or (list(strategy) if isinstance(strategy, list | tuple) else [strategy])
+    max_missed = _share(max_missed)
+    first, *varied = configure([baseline, *strategies], params, options)
+    configurations = _grid(first, varied, axes)
+    if out is not None:
+        check_writable(Path(out))
+    results = execute(as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict)
+    baseline_id, seed = results.runs["run_id"][0], first.settings.seed
+    advice = recommend(results, baseline_id, max_missed=max_missed, seed=seed)
+    by_id = dict(zip(results.runs["run_id"], configurations, strict=True))
+    settings = [
+        by_id[run_id].strategy.client_setting(by_id[run_id].settings.window or window) if run_id else None
+        for run_id, window in advice.select("run_id", "window_tokens").iter_rows()
+    ]
+    results = results.with_tables(
+        comparison=compare(results, baseline_id, seed=seed),
+        recommendations=advice.with_columns(client_setting=pl.Series(settings, dtype=pl.String)),
+    )
+    if out is not None:
+        results.write(out)
+    return results
+
+
+def axis_values(key: str, values: Iterable[Any] | str) -> list[Any]:
+    """One axis of the grid. A range includes its stop."""
+    if not isinstance(values, str):
+        listed = list(islice(values, MAX_CONFIGURATIONS + 1)) if isinstance(values, Iterable) else [values]
+    elif values.count(":") == 2 and key != "strategy":
+        listed = _range(key, values)
+    else:
+        listed = [value.strip() for value in values.split(",") if value.strip()]
+    if not listed:
+        raise UsageError(f"There are no values to vary {key} over.")
+    return listed
+
+
+def _range(key: str, text: str) -> list[str]:
+    try:
+        start, stop, step = (Decimal(expand_size(part)) for part in text.split(":"))
+        count = math.floor((stop - start) / step) + 1
+    except (InvalidOperation, ArithmeticError, ValueError):
+        raise UsageError(f"'{text}' is not a range for {key}: write START:STOP:STEP, as in 60k:160k:20k.") from None
+    return [f"{start + step * position:f}" for position in range(min(count, MAX_CONFIGURATIONS + 1))]
+
+
+def _share(value: float | str) -> float:
+    if isinstance(value, str) and value.endswith("%"):
+        value = convert(value[:-1], float, "max-missed") / 100
+    return float(convert(value, Fraction, "max-missed"))
+
+
+def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[str, list[Any]]) -> list[Configuration]:
+    takers = {key: takers_of(key, strategies) for key in axes}
+    own_keys = [[key for key in axes if any(one is taker for taker in takers[key])] for one in strategies]
+    if sum(math.prod(len(axes[key]) for key in keys) for keys in own_keys) > MAX_CONFIGURATIONS:
+        raise UsageError(f"The grid is larger than the limit of {MAX_CONFIGURATIONS} configurations.")
+    unique: dict[tuple[type, str], Configuration] = {}
+    points = (
+        one.changed(dict(zip(keys, values, strict=True)))
+        for one, keys in zip(strategies, own_keys, strict=True)
+        for values in product(*(axes[key] for key in keys))
+    )
+    for configuration in (baseline, *points):
+        # A point that equals the baseline takes its place, so that it lies on the swept axis.
+        unique[type(configuration.strategy), configuration.run_id] = configuration
+    return list(unique.values())

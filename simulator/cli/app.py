@@ -1,0 +1,56 @@
+"""The commands, and how errors become exit statuses."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError
+
+from simulator.cli import calibrate, explain, export, gate, listing, replay, report, sweep
+from simulator.cli.project import project_options
+from simulator.cli.terminal import print_error
+from simulator.errors import SimulatorError
+
+EXIT_UNUSABLE = 2
+EXIT_INTERRUPTED = 130
+
+
+def build_app() -> App:
+    app = App(
+        name="simulate",
+        help="Replay coding-agent sessions against compaction strategies: tokens, cache hits, cost and loss.",
+        version=lambda: version("compaction-workbench"),
+        config=project_options,
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    app.default(replay.replay)
+    for command in (
+        sweep.sweep,
+        gate.gate,
+        explain.explain,
+        report.report,
+        export.export,
+        calibrate.calibrate,
+        listing.strategies,
+    ):
+        app.command(command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0 done, 1 a regression, 2 bad usage, input or strategy."""
+    try:
+        status = build_app()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (SimulatorError, CycloptsError) as error:
+        print_error(str(error))
+        return EXIT_UNUSABLE
+    except KeyboardInterrupt:
+        print_error("Interrupted.")
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
+        return EXIT_UNUSABLE
+    return status if isinstance(status, int) else 0

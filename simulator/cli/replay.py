@@ -1,0 +1,114 @@
+"""`simulate PATH...`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simulator import units
+from simulator.cli.options import DEFAULT_OUT, Flag, RunOptions, StrategyOptions
+from simulator.cli.terminal import print_json, print_line, print_table
+
+if TYPE_CHECKING:
+    from simulator.running.results import Results
+
+FLAG_NOTE = "! More overflows or open breakers than `default`: its cost is not comparable."
+
+
+def replay(
+    *paths: Path,
+    chosen: StrategyOptions | None = None,
+    run: RunOptions | None = None,
+    out: Path = DEFAULT_OUT,
+    json: Flag = False,
+) -> None:
+    """Replay sessions, print a summary and write the Parquet tables.
+
+    Args:
+        paths: Transcripts, scenarios or folders. Without any, the bundled scenarios.
+        out: The folder for the tables.
+        json: Print only the rows of `runs`, as JSON.
+    """
+    from simulator.analysis.calibration import calibration_table
+    from simulator.running.configuration import configure
+    from simulator.running.runner import execute
+    from simulator.running.store import check_writable
+
+    chosen, run = chosen or StrategyOptions(), run or RunOptions()
+    configurations = configure(chosen.strategies, chosen.params, run.options)
+    check_writable(out)
+    # `recorded` is replayed for scale and for calibration, but stored only when it was asked for.
+    position = next((n for n, one in enumerate(configurations) if one.name == "recorded"), len(configurations))
+    extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings)
+    everything = execute(
+        run.corpus(paths), [*configurations, extra][: max(position + 1, len(configurations))], **run.execution
+    )
+    run_ids = everything.runs["run_id"]
+    results = everything.only(run_ids[: len(configurations)])
+    if not any((run.model, run.cache, run.ttl)):
+        results = results.with_tables(calibration=calibration_table(everything.only([run_ids[position]])))
+    results.write(out)
+    if json:
+        print_json(results.runs.to_dicts())
+        return
+    shown = everything if everything.runs["recorded_requests"][position] else results
+    print_heading(results)
+    _print_league(shown)
+    print_notes(results, out)
+
+
+def print_heading(results: "Results") -> None:
+    first = results.only(results.runs["run_id"][:1])
+    sessions = first.sessions
+    turns = (sessions["requests"] - sessions["summary_requests"] - sessions["refetch_requests"]).sum()
+    windows = sessions["window_tokens"].value_counts().sort("window_tokens")
+    by_window = ", ".join(f"{count:,} on {units.tokens(window)}" for window, count in windows.iter_rows())
+    print_line(
+        f"{units.counted(sessions.height, 'session')} ({by_window}), {units.counted(int(turns), 'turn')}", "bold"
+    )
+    print_line()
+
+
+def print_notes(results: "Results", out: Path) -> None:
+    from simulator.analysis.caveats import caveats
+
+    print_line()
+    for note in caveats(results):
+        print_line(note, "yellow")
+    print_line(f"Tables written to {out}", "dim")
+
+
+def _print_league(results: "Results") -> None:
+    runs = results.runs.to_dicts()
+    default = next((run for run in runs if run["strategy"] == "default"), None)
+    hindsight = next((run for run in runs if run["strategy"] == "hindsight"), None)
+    flagged = [
+        run["run_id"]
+        for run in runs
+        if default and (run["overflows"] > default["overflows"] or run["breakers"] > default["breakers"])
+    ]
+    if len(runs) > 3:
+        runs.sort(key=lambda run: run["priced_cost_usd"])
+    headings = ["strategy", "cost", "cache\nhits", "stable\nprefix", "compac-\ntions", "waited", "over-\nflows"]
+    headings += ["missed\nneeds", "user\nlines"] + (["regret"] if hindsight else [])
+    print_table(headings, (_league_row(run, run["run_id"] in flagged, hindsight) for run in runs))
+    if flagged:
+        print_line(FLAG_NOTE, "yellow")
+
+
+def _league_row(run: dict[str, Any], is_flagged: bool, hindsight: dict[str, Any] | None) -> list[str]:
+    is_partly_priced = run["cost_usd"] is None and run["priced_cost_usd"]
+    row = [
+        run["label"] + (" !" if is_flagged else ""),
+        f">{units.dollars(run['priced_cost_usd'])}" if is_partly_priced else units.dollars(run["cost_usd"]),
+        units.percent(run["cache_hit_rate"]),
+        units.percent(run["prefix_stability"]),
+        f"{run['compactions']:,}",
+        units.duration(run["wait_s"]),
+        f"{run['overflows']:,}",
+        f"{run['missed_needs']:,}/{run['needs']:,}",
+        units.percent(run["instruction_retention"], 0),
+    ]
+    if hindsight:
+        best_usd = hindsight["priced_cost_usd"]
+        row.append(units.change(run["priced_cost_usd"] / best_usd - 1 if best_usd else None))
+    return row

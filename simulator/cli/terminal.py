@@ -1,0 +1,48 @@
+"""Printing. Every string is shown as text, never as markup or as a terminal control sequence."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PIPED_WIDTH = 200
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text), style=style)
+
+
+def print_line(text: str = "", style: str = "") -> None:
+    _console().print(plain(text, style), soft_wrap=True)
+
+
+def print_error(text: str) -> None:
+    Console(stderr=True, highlight=False).print(plain(f"simulate: {text}"), soft_wrap=True)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], *, left: Sequence[int] = (0,), header: bool = True
+) -> None:
+    """Columns are right-aligned figures, except those in `left`, which may wrap."""
+    table = Table(box=box.SIMPLE_HEAD, show_header=header, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for position, heading in enumerate(headings):
+        is_text = position in left
+        table.add_column(plain(heading), justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    _console().print(table)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def _console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)

@@ -1,0 +1,279 @@
+"""What a strategy can do to its conversation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from simulator.engine.billing import Billing
+from simulator.engine.state import State
+from simulator.engine.strategy import HOOKS, CompactionPlan, Strategy
+from simulator.engine.summaries import SUMMARY_PROMPT_TOKENS, Summary, SummaryCalls
+from simulator.engine.view import View
+from simulator.errors import StrategyError
+from simulator.parameters import Configurable
+from simulator.transcript.model import Block, Kind, RecordedCall
+
+S = TypeVar("S", bound=Configurable)
+CACHE_DELETED = "cache_deleted"
+PERSISTED = "persisted"
+"""The label for a replacement whose full text stays in a file: losing it is recoverable."""
+
+
+class Context(View):
+    """Passed to every hook. Blocks that were just refetched are protected: the verbs leave them alone."""
+
+    def __init__(self, state: State, billing: Billing, summaries: SummaryCalls, strategy: Strategy, name: str) -> None:
+        super().__init__(state, billing, sees_future=strategy.sees_future)
+        self._summaries = summaries
+        self._strategy = strategy
+        self._handlers = {hook: strategy._handlers(hook, name) for hook in HOOKS}
+
+    def replace(self, block: Block, text: str, *, tokens: int | None = None, label: str | None = None) -> Block:
+        """Change a block's text, keeping its id and place. Any image in it goes.
+
+        Unless `tokens` is given, the new size is the original's, scaled by the ratio of the two estimates.
+        """
+        live = self._live(block)
+        if not isinstance(text, str):
+            raise StrategyError(f"replace() takes text, not {type(text).__name__}")
+        if live.text == text and (tokens == live.tokens or (tokens is None and (text or not live.tokens))):
+            return live
+        original = self.original(block)
+        if tokens is None:
+            if text and text == original.text:
+                return self._put(live, original)
+            estimator = self._state.estimator
+            tokens = estimator.framed(text, is_tool=live.tool is not None)
+            if original.text:
+                tokens = round(original.tokens * tokens / estimator.block(original))
+        key = hash((live.id, text, _checked_size(tokens, live.kind)))
+        label = original.label if label is None else label
+        if label == PERSISTED:
+            self._state.persisted_ids.add(live.id)
+        return self._put(live, replace(live, key=key, text=text, tokens=tokens, label=label, media_tokens=0))
+
+    def delete_from_cache(self, blocks: Iterable[Block]) -> None:
+        """A cache edit: the blocks stop counting and the model no longer sees them, yet the prefix stays warm.
+
+        No public API offers this, and the results say so.
+        """
+        for block in list(blocks):
+            live = self._live(block)
+            if live.label != CACHE_DELETED:
+                self._put(live, replace(live, text="", tokens=0, label=CACHE_DELETED, media_tokens=0))
+                self._state.acting().cache_edit = True
+
+    def drop(self, blocks: Block | Iterable[Block]) -> None:
+        """Remove blocks; those already gone are ignored. A call and its result must both be gone by the request."""
+        state = self._state
+        ids = {block.id for block in _several(blocks) if self._history.get(block.id)} - state.protected_ids
+        if ids:
+            self._begin_edit(min(map(self._history.position, ids)))
+            for block in self._history.remove(ids):
+                self._lose(block)
+
+    def insert(
+        self,
+        text: str,
+        *,
+        kind: Kind = Kind.ATTACHMENT,
+        before: Block | None = None,
+        label: str = "",
+        tokens: int | None = None,
+    ) -> Block:
+        """Add a block, at the end unless `before` is given. One of kind `summary` counts as a compaction."""
+        kind = Kind(kind)
+        if kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.PREFIX):
+            raise StrategyError(f"insert() cannot add a block of kind {kind}")
+        blocks = self._history.blocks
+        position = len(blocks) if before is None else self._history.position(self._live(before).id)
+        previous_round = blocks[position - 1].round if position else -1
+        if before is not None and self._is_inside_round(position):
+            raise StrategyError("insert() would come between a tool call and its result")
+        size = None if tokens is None else _checked_size(tokens, kind)
+        block = self._state.new_block(kind, text, size, label, previous_round)
+        self._state.originals[block.id] = block
+        self._insert(position, [block])
+        if kind is Kind.SUMMARY:
+            action = self._state.acting()
+            action.summarised, action.ok, action.reason = True, True, None
+            action.back_to_back = self._state.compaction_index == self.index - 1
+            self._state.compacted, self._state.compaction_index = True, self.index
+        return block
+
+    def restore(self, blocks: Block | Iterable[Block], *, before: Block | None = None) -> None:
+        """Undo `replace` or `drop`. Dropped blocks return to their old place, or go `before` a block."""
+        dropped = []
+        for block in _several(blocks):
+            if live := self._history.get(block.id):
+                self._put(live, self.original(block))
+            else:
+                dropped.append(self.original(block))
+        if before is not None and dropped:
+            self._insert(self._history.position(self._live(before).id), dropped)
+        elif dropped:
+            rank = {block.id: position for position, block in enumerate(self._state.past)}
+            for block in sorted(dropped, key=lambda block: rank.get(block.id, len(rank))):
+                own_rank = rank.get(block.id, len(rank))
+                later = (place for place, live in enumerate(self.blocks) if rank.get(live.id, -1) > own_rank)
+                self._insert(next(later, len(self.blocks)), [block])
+
+    def summarise(
+        self,
+        blocks: Iterable[Block] | str,
+        *,
+        instructions: str = "",
+        background: bool = False,
+        cached: bool = True,
+        write_cache: bool = True,
+        rendered: str | None = None,
+        model: str | None = None,
+        max_tokens: int | None = None,
+        prompt_tokens: int = SUMMARY_PROMPT_TOKENS,
+        fail: bool = False,
+    ) -> Summary:
+        """Make a billed summary call. The context does not change until you use the result.
+
+        Args:
+            blocks: What to summarise. Text is sent as a prompt of its own.
+            instructions: What the summary must keep.
+            background: Go on without waiting; `on_background` gets the result. Do not use it before.
+            cached: Send the blocks after the conversation's prefix, so that the cache can serve them.
+            write_cache: Whether the call carries a breakpoint at its end.
+            rendered: Send this text as a prompt of its own, in place of the blocks that it renders.
+            model: Another model, with its own window and prices.
+            max_tokens: A limit on the summary's size.
+            prompt_tokens: The size of the fixed text that asks for the summary.
+            fail: Bill the call and let it fail, to model an unreliable one.
+        """
+        state = self._state
+        if isinstance(blocks, str):
+            rendered, blocks = blocks, [state.new_block(Kind.OPAQUE, blocks)]
+        blocks = list(blocks)
+        return self._summaries.call(
+            blocks,
+            sent=blocks if rendered is None else [state.new_block(Kind.USER, rendered)],
+            instructions=instructions,
+            background=background,
+            cached=cached and rendered is None,
+            write_cache=write_cache,
+            model=model,
+            max_tokens=max_tokens,
+            prompt_tokens=prompt_tokens,
+            fail=fail,
+        )
+
+    def repeat_summary_call(self, call: RecordedCall | None, *, output_tokens: int, duration_s: float) -> None:
+        """Bill and wait for the recorded client's own summary call. Needs `sees_future`."""
+        if self.recording:
+            self._summaries.repeat(call, output_tokens, duration_s)
+
+    def plan_compaction(self, focus: str = "") -> CompactionPlan:
+        """Let every stage's `before_compaction` block a compaction, or add instructions."""
+        plan = CompactionPlan(focus)
+        self._notify("before_compaction", plan)
+        return plan
+
+    def compact(self, blocks: Sequence[Block], text: str, *, tokens: int | None = None, label: str = "") -> Block:
+        """Put a summary in the place of `blocks`, then call every stage's `after_compaction`."""
+        first = next((block for block in blocks if self._history.get(block.id)), None)
+        if first is None and self.blocks:
+            first = self.blocks[0]
+        summary = self.insert(text, kind=Kind.SUMMARY, before=first, label=label, tokens=tokens)
+        self.drop(blocks)
+        self._notify("after_compaction", summary)
+        return summary
+
+    def reload_instructions(self) -> None:
+        """Read the project instructions afresh. If they were edited, the prefix changes."""
+        if self._state.pending_instructions is not None:
+            self._state.acting()
+            self._state.reload_instructions()
+
+    def give_up(self, reason: str) -> None:
+        """Report an open breaker or an unreachable threshold. Give a fixed phrase: it goes into the tables."""
+        self._state.finish_action()
+        action = self._state.acting()
+        action.gave_up, action.ok, action.reason = True, False, reason
+        self._state.finish_action()
+
+    def wait(self, summary: Summary) -> None:
+        """Hold the conversation until a background summary is ready."""
+        if summary.ready_s > self._state.now_s:
+            self._state.acting()
+            self._state.now_s = summary.ready_s
+
+    def mark_threshold(self, tokens: int) -> None:
+        """State the size at which the strategy acts, for the `trigger_tokens` column and the plots."""
+        self._state.trigger_tokens = tokens
+
+    def find_stage(self, stage_type: type[S]) -> S | None:
+        """The first stage of this type in the running strategy."""
+        pending: list[Configurable] = [self._strategy]
+        for part in pending:
+            if isinstance(part, stage_type):
+                return part
+            pending += part.parts().values()
+        return None
+
+    @contextmanager
+    def acting_as(self, stage: str) -> Iterator[None]:
+        """Book actions under another stage name."""
+        outer, self._state.stage = self._state.stage, stage
+        try:
+            yield
+        finally:
+            self._state.stage = outer
+
+    def _notify(self, hook: str, *arguments: Any) -> None:
+        for stage, handler in self._handlers[hook]:
+            with self.acting_as(stage):
+                handler(self, *arguments)
+
+    def _live(self, block: Block) -> Block:
+        live = self._history.get(block.id)
+        if live is None:
+            raise StrategyError(f"block {block.id} ({block.kind}) is no longer in the context")
+        return live
+
+    def _is_inside_round(self, position: int) -> bool:
+        blocks = self._history.blocks
+        return blocks[position].kind is Kind.TOOL_RESULT or (
+            position > 0 and blocks[position - 1].kind is Kind.TOOL_CALL
+        )
+
+    def _begin_edit(self, position: int) -> None:
+        self._state.acting()
+        if position < self._history.edited_from:
+            self._state.edit_stage = self._state.stage
+
+    def _lose(self, block: Block) -> None:
+        self._state.removed_by.setdefault(block.id, self._state.stage)
+        self._state.retention.changed(block)
+
+    def _put(self, live: Block, new: Block) -> Block:
+        if live is new or live.id in self._state.protected_ids:
+            return live
+        self._begin_edit(self._history.position(live.id))
+        self._history.put(new)
+        self._lose(live)
+        self._state.retention.changed(new)
+        return new
+
+    def _insert(self, position: int, blocks: Sequence[Block]) -> None:
+        self._begin_edit(position)
+        self._history.insert(position, blocks)
+        for block in blocks:
+            self._state.retention.changed(block)
+
+
+def _several(blocks: Block | Iterable[Block]) -> list[Block]:
+    return [blocks] if isinstance(blocks, Block) else list(blocks)
+
+
+def _checked_size(tokens: int, kind: Kind) -> int:
+    if not isinstance(tokens, int) or (tokens < 0 and kind is not Kind.CORRECTION):
+        raise StrategyError(f"a block's size must be a whole number of tokens, 0 or more, not {tokens!r}")
+    return tokens

@@ -1,0 +1,83 @@
+"""What the conversations of one replayed session share."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from simulator import plugins
+from simulator.engine.clock import Clock
+from simulator.engine.rows import CompactionRow, NeedRow, RequestRow
+from simulator.engine.settings import TTLS_S, Settings
+from simulator.errors import UsageError
+from simulator.providers.cache import Cache
+from simulator.providers.prices import FALLBACK_WINDOW_TOKENS, PriceBook, model_window_tokens
+from simulator.transcript.model import Block, Session
+
+if TYPE_CHECKING:
+    from simulator.engine.state import State
+
+FALLBACK_CACHE = "anthropic"
+
+
+class Probe:
+    """Watches a replay and fills one more table. One is made for each session and configuration."""
+
+    table: ClassVar[str]
+    row_type: ClassVar[type]
+    """A msgspec struct that starts with `agent_id` and `index`."""
+
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+
+    def on_request(self, state: "State", row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        """A request was sent. Its first `shared_blocks` blocks are those of the previous one."""
+
+    def on_tool(self, state: "State", result: Block, start_s: float, end_s: float) -> None:
+        """A tool finished."""
+
+
+class Environment:
+    """The clock, the providers and the rows of one session under one configuration."""
+
+    def __init__(self, session: Session, settings: Settings, prices: PriceBook, probes: Sequence[Probe] = ()) -> None:
+        self.session = session
+        self.settings = settings
+        self.prices = prices
+        self.probes = probes
+        self.clock = Clock()
+        self.ttl_s = TTLS_S[settings.ttl] if settings.ttl else None
+        self.window_tokens = settings.window or session_window_tokens(session)
+        self.caches: dict[str, Cache] = {}
+        self.requests: list[RequestRow] = []
+        self.compactions: list[CompactionRow] = []
+        self.needs: list[NeedRow] = []
+
+    def cache(self, model: str) -> Cache:
+        name = self.settings.cache or default_cache_name(model)
+        if name not in self.caches:
+            self.caches[name] = made = cache_class(name)()
+            for key, value in self.settings.cache_parameters.items():
+                if key in made.parameters():
+                    made.set(key, value)
+        return self.caches[name]
+
+
+def session_window_tokens(session: Session) -> int:
+    """The client's window, else the model's."""
+    model = session.conversations[0].steps[0].model
+    return session.window_tokens or model_window_tokens(model) or FALLBACK_WINDOW_TOKENS
+
+
+@cache
+def cache_class(name: str) -> type[Cache]:
+    found = plugins.find("cache", name)
+    if not (isinstance(found, type) and issubclass(found, Cache)):
+        raise UsageError(f"'{name}' is not a subclass of simulator.Cache.")
+    return found
+
+
+@cache
+def default_cache_name(model: str) -> str:
+    """The cache of the model's provider."""
+    names = (name for name in plugins.registered("cache") if cache_class(name).is_default_for(model))
+    return next(names, FALLBACK_CACHE)

@@ -1,0 +1,85 @@
+"""A conversation's live blocks, with running totals that make each request cost only what changed."""
+
+from collections.abc import Collection, Sequence
+
+from simulator.transcript.model import Block, Kind
+
+NOT_EDITED = 1 << 60
+
+
+class History:
+    """The blocks after the prefix."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.tokens = 0
+        self.tokens_by_kind = dict.fromkeys(Kind, 0)
+        self.unchanged = 0
+        """How many leading blocks are as the last request sent them."""
+        self.edited_from = NOT_EDITED
+        """The first position where anything but thinking changed since the last request."""
+        self.unpaired: set[str] = set()
+        """Calls without a result, and results without a call."""
+        self._positions: dict[int, int] = {}
+
+    def get(self, block_id: int) -> Block | None:
+        position = self._positions.get(block_id)
+        return None if position is None else self.blocks[position]
+
+    def position(self, block_id: int) -> int:
+        return self._positions[block_id]
+
+    def extend(self, blocks: Sequence[Block]) -> None:
+        for position, block in enumerate(blocks, len(self.blocks)):
+            self._positions[block.id] = position
+        self.blocks += blocks
+        self._count(blocks, 1)
+
+    def put(self, block: Block) -> None:
+        """Swap in a new version of a live block."""
+        position = self._positions[block.id]
+        old = self.blocks[position]
+        self.blocks[position] = block
+        self.tokens += block.tokens - old.tokens
+        self.tokens_by_kind[block.kind] += block.tokens - old.tokens
+        self._touch(position, is_edit=block.key != old.key)
+
+    def insert(self, position: int, blocks: Sequence[Block]) -> None:
+        self.blocks[position:position] = blocks
+        self._count(blocks, 1)
+        self._renumber(position)
+        self._touch(position, is_edit=True)
+
+    def remove(self, ids: Collection[int]) -> list[Block]:
+        """Returns those that were live."""
+        positions = sorted([self._positions.pop(key) for key in ids if key in self._positions])
+        if not positions:
+            return []
+        removed = [self.blocks[position] for position in positions]
+        first = positions[0]
+        self.blocks[first:] = [block for block in self.blocks[first:] if block.id in self._positions]
+        self._count(removed, -1)
+        self._renumber(first)
+        self._touch(first, is_edit=any(block.kind is not Kind.THINKING for block in removed))
+        return removed
+
+    def _count(self, blocks: Sequence[Block], sign: int) -> None:
+        by_kind, unpaired = self.tokens_by_kind, self.unpaired
+        for block in blocks:
+            tokens = sign * block.tokens
+            self.tokens += tokens
+            by_kind[block.kind] += tokens
+            if block.tool is not None:
+                call_id = block.tool.call_id
+                if call_id in unpaired:
+                    unpaired.remove(call_id)
+                else:
+                    unpaired.add(call_id)
+
+    def _renumber(self, first: int) -> None:
+        self._positions.update({block.id: position for position, block in enumerate(self.blocks[first:], first)})
+
+    def _touch(self, position: int, *, is_edit: bool) -> None:
+        self.unchanged = min(self.unchanged, position)
+        if is_edit:
+            self.edited_from = min(self.edited_from, position)

@@ -1,0 +1,48 @@
+"""The prompt as last sent, with an identity and a token offset for each of its prefixes."""
+
+from collections.abc import Sequence
+
+from simulator.transcript.model import Block
+
+
+class Prompt:
+    """Updated in place from one request to the next."""
+
+    def __init__(self) -> None:
+        self.prefix: tuple[Block, ...] = ()
+        self.blocks: list[Block] = []
+        self.identities = [0]
+        self.offsets = [0]
+
+    def copy(self) -> "Prompt":
+        other = Prompt()
+        other.prefix = self.prefix
+        other.blocks, other.identities, other.offsets = self.blocks[:], self.identities[:], self.offsets[:]
+        return other
+
+    def advance(self, prefix: tuple[Block, ...], history: Sequence[Block], unchanged: int) -> int:
+        """Become `prefix + history`, whose first `unchanged` history blocks are known to be as before.
+
+        Returns the number of leading blocks shared with the prompt before.
+        """
+        blocks, identities, offsets = self.blocks, self.identities, self.offsets
+        if prefix is self.prefix:
+            start, fresh = len(prefix) + unchanged, history[unchanged:]
+        else:
+            start, fresh = 0, [*prefix, *history]
+            self.prefix = prefix
+        shared = start
+        if start < len(blocks):
+            for old, new in zip(blocks[start:], fresh, strict=False):
+                if old.key != new.key:
+                    break
+                shared += 1
+            del blocks[start:], identities[start + 1 :], offsets[start + 1 :]
+        identity, offset = identities[-1], offsets[-1]
+        for block in fresh:
+            identity = hash((identity, block.key))
+            offset += block.tokens
+            identities.append(identity)
+            offsets.append(offset)
+        blocks += fresh
+        return shared

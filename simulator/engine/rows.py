@@ -1,0 +1,82 @@
+"""What a replay produces. Each field is a column of the table of the same name."""
+
+from msgspec import Struct
+
+
+class RequestRow(Struct, gc=False):
+    """One model request."""
+
+    agent_id: str | None
+    index: int
+    kind: str
+    start_s: float
+    duration_s: float
+    model: str
+    prompt_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cache_write_1h_tokens: int
+    uncached_tokens: int
+    output_tokens: int
+    stable_prefix_tokens: int
+    previous_prompt_tokens: int
+    miss_cause: str | None
+    missed_tokens: int
+    overflow: bool
+    cost_usd: float | None
+    prefix_tokens: int = 0
+    user_tokens: int = 0
+    assistant_tokens: int = 0
+    thinking_tokens: int = 0
+    tool_call_tokens: int = 0
+    tool_result_tokens: int = 0
+    image_tokens: int = 0
+    attachment_tokens: int = 0
+    summary_tokens: int = 0
+    opaque_tokens: int = 0
+    correction_tokens: int = 0
+    stage: str | None = None
+    miss_stage: str | None = None
+    wait_s: float = 0.0
+    unread_write_tokens: int = 0
+    trigger_tokens: int | None = None
+    instruction_retention: float | None = None
+    recorded_prompt_tokens: int | None = None
+    recorded_cache_read_tokens: int | None = None
+    recorded_cache_write_tokens: int | None = None
+    recorded_output_tokens: int | None = None
+    recorded_cost_usd: float | None = None
+    recorded_miss_reason: str | None = None
+    client_version: str | None = None
+
+
+class CompactionRow(Struct, gc=False):
+    """What one stage did in one hook."""
+
+    agent_id: str | None
+    index: int
+    stage: str
+    trigger: str
+    start_s: float
+    tokens_before: int
+    tokens_after: int = 0
+    summarised: bool = False
+    ok: bool = True
+    duration_s: float = 0.0
+    back_to_back: bool = False
+    gave_up: bool = False
+    cache_edit: bool = False
+    reason: str | None = None
+
+
+class NeedRow(Struct, gc=False):
+    """One need, scored just before its request."""
+
+    agent_id: str | None
+    index: int
+    kind: str
+    met: bool
+    recoverable: bool | None = None
+    removed_by: str | None = None
+    refetch_tokens: int = 0
+    source_index: int | None = None

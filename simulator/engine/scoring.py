@@ -1,0 +1,86 @@
+"""Scoring a request's needs against the simulated context, and fetching again what is missing."""
+
+from statistics import mode
+
+from msgspec.structs import replace
+
+from simulator.engine.billing import Billing
+from simulator.engine.rows import NeedRow
+from simulator.engine.state import State
+from simulator.transcript.model import Block, Kind, Need, Role, Tool
+
+REFETCH_LATENCY_S = 4.0
+_FILE_ROLES = (Role.READ, Role.EDIT, Role.WRITE)
+
+
+class Scoring:
+    """One conversation's needs."""
+
+    def __init__(self, state: State, billing: Billing, *, refetches: bool) -> None:
+        self._refetches = refetches
+        self._state = state
+        self._billing = billing
+
+    def score(self, needs: tuple[Need, ...]) -> bool:
+        """Add a row for each need. Returns whether anything was refetched."""
+        state = self._state
+        live, originals = state.history.get, state.originals
+        context_text: str | None = None
+        refetched: dict[int, tuple[Block, Block]] = {}
+        for need in needs:
+            row = NeedRow(state.agent_id, state.index, need.kind, True)
+            state.environment.needs.append(row)
+            lost = [
+                (piece, originals[source_id])
+                for piece, source_id in zip(need.pieces, need.source_ids, strict=True)
+                if live(source_id) is not originals[source_id]
+            ]
+            tolerated = len(need.pieces) // 2
+            if len(lost) > tolerated:
+                if context_text is None:
+                    context_text = "\n".join([block.text for block in (*state.prefix, *state.history.blocks)])
+                sources = [source for piece, source in lost if piece not in context_text]
+                if len(sources) > tolerated:
+                    self._miss(row, sources, refetched)
+        if refetched:
+            self._refetch(list(refetched.values()))
+        return bool(refetched)
+
+    def _miss(self, row: NeedRow, sources: list[Block], refetched: dict[int, tuple[Block, Block]]) -> None:
+        state = self._state
+        main_source = state.originals[mode([source.id for source in sources])]
+        row.met = False
+        row.removed_by = state.removed_by.get(main_source.id)
+        row.source_index = main_source.round
+        row.recoverable = main_source.role in _FILE_ROLES or main_source.id in state.persisted_ids
+        if self._refetches:
+            for source in sources:
+                # What was only said cannot be fetched again.
+                if source.id not in refetched and (source.tool or source.kind is Kind.ATTACHMENT):
+                    refetched[source.id] = call, result = self._copy(source)
+                    row.refetch_tokens += call.tokens + result.tokens
+
+    def _copy(self, source: Block) -> tuple[Block, Block]:
+        state = self._state
+        call_id, result_id = next(state.new_ids), next(state.new_ids)
+        name = f"refetch{call_id}"
+        if source.tool and source.kind is Kind.TOOL_RESULT and source.role not in (Role.EDIT, Role.WRITE):
+            tool = replace(source.tool, call_id=name)
+        else:
+            tool = Tool(name, "Read", Role.READ, source.path, {"file_path": source.path or ""})
+        text = "\n".join(f"{key}: {value}" for key, value in tool.arguments.items())
+        call_tokens = state.estimator.framed(text, is_tool=True)
+        call = Block(call_id, hash((name, 0)), Kind.TOOL_CALL, text, call_tokens, state.round, tool, "refetch")
+        result = Block(
+            result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, source.tokens, state.round, tool, "refetch"
+        )
+        return call, result
+
+    def _refetch(self, pairs: list[tuple[Block, Block]]) -> None:
+        state = self._state
+        calls, results = [call for call, _ in pairs], [result for _, result in pairs]
+        row = self._billing.send("refetch", sum(call.tokens for call in calls), REFETCH_LATENCY_S, calls)
+        row.wait_s = REFETCH_LATENCY_S
+        state.now_s += REFETCH_LATENCY_S
+        state.arrive([*calls, *results])
+        state.protected_ids = {block.id for block in (*calls, *results)}

@@ -1,0 +1,30 @@
+"""Everything about a run that is not the strategy."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from simulator.engine.fake_summariser import FakeSummariser
+from simulator.engine.summariser import Summariser
+from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
+from simulator.providers.prices import DEFAULT_PRICE_DATE, Rates
+from simulator.transcript.tokens import DEFAULT_TOKENIZER
+
+TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked values. None means: as each session was recorded."""
+
+    window: int | None = None
+    model: str | None = None
+    cache: str | None = None
+    ttl: str | None = None
+    tokenizer: str = DEFAULT_TOKENIZER
+    refetch: bool = True
+    seed: int = 0
+    price_date: date = DEFAULT_PRICE_DATE
+    prices: dict[str, Rates] = field(default_factory=dict)
+    cache_parameters: dict[str, Any] = field(default_factory=dict)
+    summariser: Summariser = field(default_factory=FakeSummariser)

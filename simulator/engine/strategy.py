@@ -1,0 +1,111 @@
+"""The strategy interface."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from simulator.parameters import Configurable
+from simulator.transcript.model import Block, RecordedClearing, RecordedCompaction
+
+if TYPE_CHECKING:
+    from simulator.engine.context import Context
+    from simulator.engine.summaries import Summary
+
+Handler = tuple[str, Callable[..., None]]
+
+
+@dataclass
+class CompactionPlan:
+    """A compaction that is about to start. `before_compaction` may change it."""
+
+    focus: str = ""
+    instructions: list[str] = field(default_factory=list)
+    blocked: bool = False
+
+    @property
+    def text(self) -> str:
+        """Everything that the summary is asked to keep."""
+        return "\n".join(part for part in (self.focus, *self.instructions) if part)
+
+
+class Strategy(Configurable):
+    """Override the hooks that you need. Each conversation gets its own deep copy."""
+
+    sees_future: ClassVar[bool] = False
+    """Grants `context.recording` and `on_recorded`."""
+    refetches: ClassVar[bool] = True
+    """False for a strategy whose missed needs are scored but never fetched again."""
+    server_side: ClassVar[bool] = False
+    """Edits made by the provider do not invalidate later thinking blocks."""
+
+    def on_start(self, context: "Context") -> None:
+        """The conversation begins. Set up state here, in attributes whose names start with `_`."""
+
+    def on_results(self, context: "Context", results: Sequence[Block]) -> None:
+        """A round's tool results have all arrived."""
+
+    def before_request(self, context: "Context") -> None:
+        """A request is about to be sent."""
+
+    def on_turn_end(self, context: "Context") -> None:
+        """The model replied without calling a tool."""
+
+    def on_overflow(self, context: "Context") -> None:
+        """The provider refused the request as too long. It is retried once."""
+
+    def on_manual_compaction(self, context: "Context", focus: str) -> None:
+        """The user asked for a compaction."""
+
+    def on_resume(self, context: "Context") -> None:
+        """The client restarted on the stored session."""
+
+    def on_background(self, context: "Context", summary: "Summary") -> None:
+        """A background summary finished. Called just before the next `before_request`."""
+
+    def before_compaction(self, context: "Context", plan: CompactionPlan) -> None:
+        """Some stage called `context.plan_compaction`."""
+
+    def after_compaction(self, context: "Context", summary: Block) -> None:
+        """Some stage called `context.compact`."""
+
+    def on_recorded(self, context: "Context", edit: RecordedCompaction | RecordedClearing) -> None:
+        """The recorded client changed its context here. Needs `sees_future`."""
+
+    def client_setting(self, window_tokens: int) -> str | None:
+        """How to make the real client behave like this, where it can be told to. Sweeps print it."""
+        return None
+
+    def _handlers(self, hook: str, name: str) -> list[Handler]:
+        """What to call for a hook, each with the stage name that its actions are booked under."""
+        return [] if getattr(type(self), hook) is getattr(Strategy, hook) else [(name, getattr(self, hook))]
+
+
+class Stage(Strategy):
+    """A strategy meant for a pipeline, where it can be switched off."""
+
+    enabled: bool = True
+    """Whether the stage runs."""
+
+    def _handlers(self, hook: str, name: str) -> list[Handler]:
+        return super()._handlers(hook, name) if self.enabled else []
+
+
+class Pipeline(Strategy):
+    """Stages are parameters, and run in the order declared. A hook that you override replaces theirs."""
+
+    def run_stage(self, context: "Context", name: str, hook: str = "before_request", *arguments: Any) -> None:
+        """Run one stage's hook, from a hook that you override."""
+        for stage, handler in getattr(self, name)._handlers(hook, name):
+            with context.acting_as(stage):
+                handler(context, *arguments)
+
+    def _handlers(self, hook: str, name: str) -> list[Handler]:
+        return super()._handlers(hook, name) or [
+            handler
+            for stage_name, stage in self.parts().items()
+            if isinstance(stage, Strategy)
+            for handler in stage._handlers(hook, stage_name)
+        ]
+
+
+HOOKS = tuple(name for name in vars(Strategy) if name.startswith(("on_", "before_", "after_")))

@@ -1,0 +1,162 @@
+"""What a strategy can see: the past and the present of its conversation."""
+
+import random
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+
+from simulator.engine.billing import Billing
+from simulator.engine.state import State
+from simulator.errors import StrategyError
+from simulator.providers.prices import Rates
+from simulator.transcript.model import Block, Conversation, Kind, Trigger
+
+
+class View:
+    """The read-only half of `Context`."""
+
+    def __init__(self, state: State, billing: Billing, *, sees_future: bool) -> None:
+        self._state = state
+        self._history = state.history
+        self._billing = billing
+        self._sees_future = sees_future
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        """The live blocks after the prefix, oldest first. Copy it to edit while looping."""
+        return self._history.blocks
+
+    @property
+    def past(self) -> Sequence[Block]:
+        """Every block that has arrived, as it arrived, whether or not it is still live."""
+        return self._state.past
+
+    @property
+    def prefix(self) -> Sequence[Block]:
+        """System prompt, tool definitions and project instructions. They cannot be compacted."""
+        return self._state.prefix
+
+    @property
+    def tokens(self) -> int:
+        """The size of the prompt if it were sent now."""
+        return self._state.prefix_tokens + self._history.tokens
+
+    @property
+    def prefix_tokens(self) -> int:
+        return self._state.prefix_tokens
+
+    @property
+    def window_tokens(self) -> int:
+        return self._state.environment.window_tokens
+
+    @property
+    def last_prompt_tokens(self) -> int:
+        """The simulated prompt size of the previous request, as a provider would report it; 0 before the first."""
+        return self._billing.previous.prompt_tokens if self._billing.previous else 0
+
+    @property
+    def last_output_tokens(self) -> int:
+        return self._billing.previous.output_tokens if self._billing.previous else 0
+
+    @property
+    def index(self) -> int:
+        """The number of the coming request, from 0."""
+        return self._state.index
+
+    @property
+    def user_turns(self) -> int:
+        """How many requests so far, the coming one included, follow a message from the user."""
+        return self._state.user_turns
+
+    @property
+    def agent_id(self) -> str | None:
+        """None in the main conversation."""
+        return self._state.agent_id
+
+    @property
+    def model(self) -> str:
+        return self._state.step.model
+
+    @property
+    def trigger(self) -> Trigger:
+        """Why the current hook runs."""
+        return self._state.trigger
+
+    @property
+    def now_s(self) -> float:
+        """Seconds since the session began."""
+        return self._state.now_s
+
+    @property
+    def idle_s(self) -> float:
+        """Seconds since the last reply ended."""
+        times_s = self._state.reply_times_s
+        return self._state.now_s - times_s[-1] if times_s else 0.0
+
+    @property
+    def cache_expires_s(self) -> float | None:
+        """When the previous prompt leaves the cache; None if it was not stored."""
+        return self._billing.expires_s
+
+    @property
+    def cache_is_warm(self) -> bool:
+        """Whether the coming request could read the previous prompt, were nothing edited."""
+        billing = self._billing
+        if billing.previous is None or billing.expires_s is None or billing.previous.model != self.model:
+            return False
+        return self._state.now_s < billing.expires_s
+
+    @property
+    def ttl_s(self) -> float | None:
+        """The cache lifetime that requests ask for, where the provider offers a choice."""
+        return self._state.environment.ttl_s or self._state.step.ttl_s
+
+    @property
+    def rates(self) -> Rates | None:
+        """The model's prices; None if it is unpriced."""
+        return self._state.environment.prices.rates(self.model)
+
+    @property
+    def recording(self) -> Conversation:
+        """The whole recorded conversation, for a strategy that declares `sees_future`."""
+        if not self._sees_future:
+            raise StrategyError("only a strategy that declares `sees_future = True` may read the recording")
+        return self._state.conversation
+
+    @cached_property
+    def random(self) -> random.Random:
+        """A generator seeded by `--seed`, the session and the conversation."""
+        environment = self._state.environment
+        return random.Random(f"{environment.settings.seed}/{environment.session.id}/{self.agent_id}")
+
+    def tool_results(self, *, except_newest: int = 0) -> list[Block]:
+        """The live tool results, oldest first."""
+        kind = Kind.TOOL_RESULT
+        results = [block for block in self._history.blocks if block.kind is kind]
+        return results[: max(0, len(results) - except_newest)]
+
+    def rounds(self) -> list[list[Block]]:
+        """The live blocks, grouped as a reply, its results and the inputs after them. A cut between rounds is safe."""
+        return [list(group) for _, group in groupby(self._history.blocks, attrgetter("round"))]
+
+    def current(self, block: Block) -> Block | None:
+        """The live version of a block; None if it was dropped."""
+        return self._history.get(block.id)
+
+    def original(self, block: Block) -> Block:
+        """The block as it arrived or was inserted."""
+        return self._state.originals.get(block.id, block)
+
+    def is_intact(self, block: Block) -> bool:
+        """Whether the block is live and unchanged."""
+        return self._history.get(block.id) is self.original(block)
+
+    def age_s(self, block: Block) -> float:
+        """Seconds since the reply of the block's round."""
+        times_s = self._state.reply_times_s
+        return self._state.now_s - times_s[min(max(block.round, 0), len(times_s) - 1)] if times_s else 0.0
+
+    def estimate(self, text: str) -> int:
+        """The tokens of some text, by the run's tokenizer."""
+        return self._state.estimator.text(text)

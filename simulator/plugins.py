@@ -1,0 +1,111 @@
+"""Finding code by name: an entry point, `file.py:Name` or `package.module:Name`."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+import traceback
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from simulator.errors import SimulatorError, UsageError, unknown_name
+
+_GROUPS = {"strategy": "strategies", "reader": "readers", "cache": "caches", "corpus": "corpora", "adapter": "adapters"}
+_OWN_FOLDER = str(Path(__file__).parent)
+
+
+@cache
+def registered(what: str) -> dict[str, EntryPoint]:
+    """The installed plug-ins of one kind, sorted by name."""
+    found = entry_points(group=f"compaction_workbench.{_GROUPS[what]}")
+    return {point.name: point for point in sorted(found, key=lambda point: point.name)}
+
+
+def find(what: str, name: str) -> Any:
+    """The object that `name` stands for."""
+    if ":" in name:
+        return load_object(name)
+    if name.endswith(".py"):
+        raise UsageError(f"Name the {what} inside the file, as in '{name}:Name'.")
+    if name not in registered(what):
+        raise unknown_name(what, name, registered(what))
+    point = registered(what)[name]
+    try:
+        return point.load()
+    except Exception as error:
+        package = sys.modules.get(point.module.partition(".")[0])
+        if package is not None and "." in point.module and not hasattr(package, "__path__"):
+            raise UsageError(f"{package.__file__} hides the package '{package.__name__}'; rename that file.") from None
+        raise UsageError(f"The {what} '{name}' failed to load:\n{user_traceback(error)}") from error
+
+
+def load_object(reference: str) -> Any:
+    """Load `file.py:name` or `package.module:name`."""
+    location, _, name = reference.rpartition(":")
+    if not location:
+        raise UsageError(f"'{reference}' must be written 'file.py:name' or 'package.module:name'.")
+    # A module in the working folder wins, even when it is called `strategies` like ours.
+    path = Path(location if location.endswith(".py") else f"{location}.py").expanduser()
+    if location.endswith(".py") and not path.is_file():
+        raise UsageError(f"No such file: {location}")
+    try:
+        module = _import_file(path.resolve()) if path.is_file() else _import_module(location)
+    except SimulatorError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Could not import {location}:\n{user_traceback(error)}") from error
+    if not hasattr(module, name):
+        defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        raise unknown_name(f"name in {location}:", name, defined)
+    return getattr(module, name)
+
+
+def user_traceback(error: BaseException) -> str:
+    """The exception with the frames of the user's code, and none of ours."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_OWN_FOLDER, "<frozen")) and "importlib" not in frame.filename
+    ]
+    message = [str(error)] if isinstance(error, SimulatorError) else traceback.format_exception_only(error)
+    return "".join([*traceback.format_list(frames), *message]).rstrip()
+
+
+def _import_module(name: str) -> ModuleType:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    import cloudpickle
+
+    source = path.read_bytes()
+    name = f"_user_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = importlib.util.module_from_spec(spec)
+    # Last on the path: siblings can be imported, yet cannot hide an installed package.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    importlib.invalidate_caches()
+    imported_before = set(sys.modules)
+    sys.modules[name] = module
+    try:
+        # Compiled from source, since cached bytecode misses an edit made within the same second.
+        exec(compile(source, path, "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    # Workers, perhaps on other machines, receive the file and its siblings by value.
+    for added in set(sys.modules) - imported_before:
+        file = getattr(sys.modules[added], "__file__", None)
+        top_level = path.parent / added.partition(".")[0]
+        if added == name or (file and (Path(file).is_relative_to(top_level) or file == f"{top_level}.py")):
+            cloudpickle.register_pickle_by_value(sys.modules[added])
+    return module

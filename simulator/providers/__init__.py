@@ -1,0 +1,1 @@
+"""What providers do: prices and prompt caches."""

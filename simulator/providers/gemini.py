@@ -1,0 +1,5 @@
+from simulator.providers.cache import NoCache
+
+
+class GeminiCache(NoCache):
+    """Not available yet."""

@@ -1,0 +1,5 @@
+from simulator.providers.cache import NoCache
+
+
+class IdealCache(NoCache):
+    """Not available yet."""

@@ -1,0 +1,1 @@
+"""From a corpus and configurations to result tables."""

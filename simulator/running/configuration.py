@@ -1,0 +1,209 @@
+"""Turning names and options into checked configurations."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, TypedDict
+
+import msgspec
+
+from simulator import plugins
+from simulator.engine.environment import cache_class
+from simulator.engine.settings import TTLS_S, Settings
+from simulator.engine.strategy import Strategy
+from simulator.engine.summariser import Summariser
+from simulator.errors import UsageError, unknown_name
+from simulator.parameters import Configurable, Positive, convert
+from simulator.providers.prices import Rates, parse_rates
+from simulator.transcript.tokens import estimator
+
+StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
+
+
+class Options(TypedDict, total=False):
+    """The settings of a run, as `run` and `sweep` take them. Each has a command-line option of the same name."""
+
+    window: int | str | None
+    model: str | None
+    cache: str | None
+    ttl: str | None
+    tokenizer: str
+    refetch: bool
+    seed: int
+    price_date: date | str
+    prices: Mapping[str, Rates | str]
+    summariser: Summariser
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A strategy with its parameters, under some settings: one row of `runs`."""
+
+    name: str
+    strategy: Strategy
+    settings: Settings
+    changes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What to show beside the name."""
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.name, *(f"{key}={_plain(value)}" for key, value in self.changes.items())])
+
+    @property
+    def params_json(self) -> str:
+        return to_json(self.strategy.parameters())
+
+    @property
+    def settings_json(self) -> str:
+        values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(self.settings)}
+        summariser = self.settings.summariser
+        parameters = summariser.parameters() if isinstance(summariser, Configurable) else {}
+        return to_json(values | {"summariser": {"name": type(summariser).__name__, **parameters}})
+
+    @property
+    def run_id(self) -> str:
+        digest = hashlib.sha256((self.params_json + self.settings_json).encode()).hexdigest()
+        return f"{self.name}-{digest[:8]}"
+
+    def parameter_key(self, key: str) -> str | None:
+        """The strategy's own name for a key, which may start with the strategy's name; None if it has none."""
+        known = self.strategy.parameters()
+        stage, _, rest = key.partition(".")
+        own_names = (self.name, self.name.replace("-", "_"), self.name.rpartition(":")[2])
+        return key if key in known else rest if stage in own_names and rest in known else None
+
+    def changed(self, values: Mapping[str, Any], *, shown: bool = True) -> "Configuration":
+        """A copy with parameters, `summariser.*`, `cache.*`, `window`, `ttl` or `cache` changed."""
+        strategy, settings, changes = self.strategy.with_parameters({}), self.settings, dict(self.changes)
+        for key, value in values.items():
+            group, _, name = key.partition(".")
+            if key in ("window", "ttl", "cache"):
+                settings = make_settings({key: value}, settings)  # type: ignore[arg-type]
+                value = getattr(settings, key)
+            elif own_key := self.parameter_key(key):
+                strategy.set(own_key, value)
+                value = strategy.parameters()[own_key]
+            elif group == "summariser" and isinstance(settings.summariser, Configurable):
+                summariser = settings.summariser.with_parameters({name: value})
+                settings, value = dataclasses.replace(settings, summariser=summariser), summariser.parameters()[name]
+            elif group == "cache":
+                value = _cache_parameter(name, value, settings.cache)
+                settings = dataclasses.replace(settings, cache_parameters=settings.cache_parameters | {name: value})
+            else:
+                raise unknown_name(f"parameter of {self.name}:", key, strategy.parameters())
+            if shown:
+                changes[key] = value
+        return Configuration(self.name, strategy, settings, changes)
+
+
+def configure(
+    strategies: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...],
+    params: Mapping[str, Any] | None,
+    options: Options,
+) -> list[Configuration]:
+    """One configuration for each strategy. A parameter goes to every strategy that has it, and one must."""
+    settings = make_settings(options, Settings())
+    given = list(strategies) if isinstance(strategies, list | tuple) else [strategies]
+    expanded = [one for item in given for one in (plugins.registered("strategy") if item == "all" else [item])]
+    configurations = [_configuration(strategy, settings) for strategy in expanded]
+    if not configurations:
+        raise UsageError("Name at least one strategy.")
+    for key, value in (params or {}).items():
+        takers = takers_of(key, configurations)
+        is_parameter = any(one.parameter_key(key) for one in takers)
+        configurations = [
+            one.changed({key: value}, shown=is_parameter) if any(one is taker for taker in takers) else one
+            for one in configurations
+        ]
+    return configurations
+
+
+def takers_of(key: str, configurations: list[Configuration]) -> list[Configuration]:
+    """The configurations that a key applies to. Raises if there is none."""
+    if key in ("window", "ttl", "cache") or key.startswith(("summariser.", "cache.")):
+        return configurations
+    if takers := [one for one in configurations if one.parameter_key(key)]:
+        return takers
+    raise unknown_name("parameter", key, {key for one in configurations for key in one.strategy.parameters()})
+
+
+def make_settings(options: Options, base: Settings) -> Settings:
+    """Check options, and lay them over `base`."""
+    values: dict[str, Any] = dict(options)
+    for key in values.keys() - Options.__annotations__.keys():
+        raise unknown_name("option", key, Options.__annotations__)
+    for key, annotation in (("window", Positive | None), ("price_date", date), ("seed", int), ("refetch", bool)):
+        if key in values:
+            values[key] = convert(values[key], annotation, key)
+    if values.get("ttl") not in (None, *TTLS_S):
+        raise unknown_name("cache lifetime", values["ttl"], TTLS_S)
+    if values.get("cache") is not None:
+        cache_class(values["cache"])
+    if "tokenizer" in values:
+        estimator(values["tokenizer"], "")
+    if "prices" in values:
+        prices = values["prices"].items()
+        values["prices"] = {model: parse_rates(model, r) if isinstance(r, str) else r for model, r in prices}
+    return dataclasses.replace(base, **values)
+
+
+def to_json(value: Any) -> str:
+    """Stable JSON, with code named and never shown by address."""
+    return json.dumps(msgspec.to_builtins(value, enc_hook=_describe, order="sorted"), ensure_ascii=False)
+
+
+def _describe(value: Any) -> str:
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value)
+
+
+def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
+    found = plugins.find("strategy", given) if isinstance(given, str) else given
+    if isinstance(found, type) and issubclass(found, Strategy):
+        try:
+            strategy = found()
+        except (Exception, SystemExit) as error:
+            raise UsageError(f"Could not create {found.__name__}:\n{plugins.user_traceback(error)}") from error
+    elif isinstance(found, Strategy):
+        strategy = found
+    elif inspect.isroutine(found) and plugins.registered("adapter"):
+        strategy = plugins.find("adapter", "messages")(function=found)
+    else:
+        raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")
+    if isinstance(given, str):
+        # The folder is left out, so that rows do not depend on where the file lies.
+        location, colon, name = given.rpartition(":")
+        return Configuration(f"{Path(location).name}{colon}{name}", strategy, settings)
+    return Configuration(_name_of(found), strategy, settings, _changes_of(found))
+
+
+def _name_of(found: Any) -> str:
+    named = found if hasattr(found, "__name__") else type(found)
+    target = f"{named.__module__}:{named.__name__}"
+    return next(
+        (name for name, point in plugins.registered("strategy").items() if point.value == target), named.__name__
+    )
+
+
+def _changes_of(found: Any) -> dict[str, Any]:
+    if not isinstance(found, Strategy):
+        return {}
+    plain = type(found).__new__(type(found))
+    defaults = Configurable.parameters(plain)
+    return {key: value for key, value in found.parameters().items() if value != defaults.get(key)}
+
+
+def _cache_parameter(name: str, value: Any, cache_name: str | None) -> Any:
+    caches = [cache_class(one)() for one in ([cache_name] if cache_name else plugins.registered("cache"))]
+    for cache in caches:
+        if name in cache.parameters():
+            return cache.with_parameters({name: value}).parameters()[name]
+    raise unknown_name("cache parameter", name, {key for cache in caches for key in cache.parameters()})

@@ -1,0 +1,252 @@
+"""Finding the transcripts under some paths, and reading them one group at a time."""
+
+import codecs
+import os
+import random
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
+from functools import cache
+from pathlib import Path
+
+from simulator import plugins
+from simulator.errors import InputError, UsageError
+from simulator.transcript.files import Skip, SourceFile
+from simulator.transcript.model import Session
+from simulator.transcript.needs import index_needs
+from simulator.transcript.reader import Reader
+from simulator.transcript.sizing import rescale_session, size_session
+from simulator.transcript.tokens import DEFAULT_TOKENIZER
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Files that one reader reads together: the unit of parallel work."""
+
+    format: str
+    files: tuple[tuple[str, str], ...]
+    """Each file's path, and its label relative to the path that the user gave."""
+    size_bytes: int
+    named: bool
+    """The user named the file itself, so failing to read it is an error."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Transcripts that have been found but not yet parsed. Iterating parses and sizes them."""
+
+    sources: tuple[Source, ...]
+    skips: tuple[Skip, ...] = field(default=(), repr=False)
+    since_s: float | None = None
+
+    def __iter__(self) -> Iterator[Session]:
+        for source in self.sources:
+            yield from read_source(source, [], since_s=self.since_s)
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {sum(len(source.files) for source in self.sources)} files>"
+
+
+def load(
+    paths: Paths | None = None, *, since: date | str | None = None, sample: int | None = None, seed: int = 0
+) -> Corpus:
+    """Find the transcripts in files and folders. With no paths, the bundled scenarios.
+
+    Args:
+        paths: One path or several.
+        since: Keep sessions that were still active on this day (UTC), and those without dates.
+        sample: Keep this many transcripts, each with its subagents.
+        seed: Chooses the sample.
+    """
+    if paths is None:
+        paths = plugins.find("corpus", "bundled")
+    roots = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    finder = _Finder()
+    for root in sorted(roots):
+        finder.add_root(root)
+    sources, since_s = finder.sources(), _since_s(since)
+    if not sources:
+        reasons = "".join(f"\n  {skip}" for skip in finder.skips[:5])
+        raise InputError(f"No transcript found in {', '.join(map(str, roots)) or 'an empty list of paths'}.{reasons}")
+    if sample is not None:
+        sources = _sample(sources, sample, seed, since_s)
+    return Corpus(tuple(sources), tuple(finder.skips), since_s)
+
+
+def read_source(
+    source: Source,
+    skips: list[Skip],
+    *,
+    since_s: float | None = None,
+    tokenizer: str = DEFAULT_TOKENIZER,
+    model: str | None = None,
+) -> Iterator[Session]:
+    """The source's sessions, sized and indexed. What is left out is added to `skips`."""
+    for session in _parse(source, skips, since_s):
+        if not session.prepared:
+            size_session(session, tokenizer)
+            for conversation in session.conversations:
+                index_needs(conversation)
+        if model is not None:
+            rescale_session(session, model)
+        yield session
+
+
+def _parse(source: Source, skips: list[Skip], since_s: float | None) -> Iterator[Session]:
+    files = [SourceFile(Path(path), label) for path, label in source.files]
+    found = False
+    try:
+        for session in _readers()[source.format].read(files):
+            session.conversations = [conversation for conversation in session.conversations if conversation.steps]
+            if not session.conversations:
+                continue
+            found = True
+            session.format = session.format or source.format
+            session.source = session.source or files[0].label
+            session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
+            if since_s is None or session.ended_at_s is None or session.ended_at_s >= since_s:
+                yield session
+    except InputError as error:
+        if source.named:
+            raise InputError(f"{files[0].path}: {error}") from None
+        skips += [Skip(file.label, None, str(error)) for file in files]
+        return
+    skips += [skip for file in files for skip in file.skips]
+    if not found:
+        skips += [Skip(file.label, None, "holds no model request", damage=False) for file in files]
+
+
+@cache
+def _readers() -> dict[str, Reader]:
+    readers = {name: plugins.find("reader", name)() for name in plugins.registered("reader")}
+    return dict(sorted(readers.items(), key=lambda item: item[1].priority))
+
+
+def _since_s(since: date | str | None) -> float | None:
+    if since is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(since) if isinstance(since, str) else since
+    except ValueError:
+        raise UsageError(f"since must be a date such as 2026-03-01, not '{since}'.") from None
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _sample(sources: list[Source], size: int, seed: int, since_s: float | None) -> list[Source]:
+    if size < 1:
+        raise UsageError(f"sample must be at least 1, not {size}.")
+    chosen: set[Source] = set()
+    for source in random.Random(seed).sample(sources, len(sources)):
+        # Only parsing tells whether a file has a request, and a recent enough one.
+        if len(chosen) < size and any(_parse(source, [], since_s)):
+            chosen.add(source)
+    return [source for source in sources if source in chosen]
+
+
+class _Finder:
+    """Walks the paths and groups the files that some reader recognises."""
+
+    def __init__(self) -> None:
+        self.skips: list[Skip] = []
+        self._seen: set[tuple[int, int]] = set()
+        self._groups: dict[tuple[str, str], list[tuple[str, str, int, bool]]] = {}
+
+    def add_root(self, root: Path) -> None:
+        try:
+            root.stat()
+            if root.is_dir():
+                os.scandir(root).close()
+        except OSError as error:
+            raise InputError(f"Cannot read {root}: {error.strerror}.") from None
+        root = root.absolute()
+        if root.is_dir():
+            self._add_folder(root)
+        elif key := self._add_file(root, root.name, named=True):
+            for companion in _readers()[key[0]].companions(root):
+                self._add_file(companion, companion.relative_to(root.parent).as_posix(), only_group=key)
+
+    def sources(self) -> list[Source]:
+        sources = []
+        for (name, _), files in self._groups.items():
+            files.sort(key=lambda file: (file[1].count("/"), Path(file[1]).name.startswith("agent-"), file[1]))
+            paths = tuple((path, label) for path, label, _, _ in files)
+            sources.append(Source(name, paths, sum(file[2] for file in files), any(file[3] for file in files)))
+        return sorted(sources, key=lambda source: source.files[0][::-1])
+
+    def _add_folder(self, root: Path) -> None:
+        def unreadable(error: OSError) -> None:
+            self.skips.append(Skip(_label(Path(error.filename), root), None, f"cannot be read: {error.strerror}"))
+
+        visited: set[str] = set()
+        for folder, subfolders, names in os.walk(root, onerror=unreadable, followlinks=True):
+            if (real := os.path.realpath(folder)) in visited:
+                subfolders.clear()
+                continue
+            visited.add(real)
+            subfolders[:] = sorted(name for name in subfolders if name != ".git")
+            label = _label(Path(folder), root)
+            for name in sorted(names):
+                self._add_file(Path(folder, name), name if label == "." else f"{label}/{name}")
+
+    def _add_file(
+        self, path: Path, label: str, *, named: bool = False, only_group: tuple[str, str] | None = None
+    ) -> tuple[str, str] | None:
+        file = SourceFile(path, label.encode(errors="replace").decode())
+        try:
+            status = path.stat()
+            if (identity := (status.st_dev, status.st_ino)) in self._seen:
+                return None
+            if not path.is_file():
+                raise InputError("not a regular file")
+            head = file.head()
+        except (OSError, InputError) as error:
+            reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
+            if named:
+                raise InputError(f"{path}: {reason}") from None
+            self.skips.append(Skip(file.label, None, reason))
+            return None
+        key = _group_key(file, head)
+        if only_group is not None and key != only_group:
+            return None
+        self._seen.add(identity)
+        if key is not None:
+            self._groups.setdefault(key, []).append((str(path), file.label, status.st_size, named))
+        elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            self.skips.append(Skip(file.label, None, "is UTF-16; save it as UTF-8"))
+        else:
+            self.skips.append(Skip(file.label, None, "not a transcript in a known format", damage=False))
+        return key
+
+
+def _group_key(file: SourceFile, head: bytes) -> tuple[str, str] | None:
+    for name, reader in _readers().items():
+        if reader.recognises(file, head):
+            return name, reader.group(file, head)
+    return None
+
+
+def _label(path: Path, root: Path) -> str:
+    return path.relative_to(root).as_posix()
+
+
+def as_corpus(corpus: Corpus | Paths | None) -> Corpus:
+    """Let functions take paths in place of a corpus."""
+    return corpus if isinstance(corpus, Corpus) else load(corpus)
+
+
+def batches(sources: Sequence[Source], *, max_bytes: int, max_sources: int) -> list[tuple[Source, ...]]:
+    """Consecutive runs of sources, cut in the same places whatever the number of workers."""
+    cut: list[list[Source]] = []
+    size_bytes = 0
+    for source in sources:
+        if not cut or size_bytes + source.size_bytes > max_bytes or len(cut[-1]) == max_sources:
+            cut.append([])
+            size_bytes = 0
+        cut[-1].append(source)
+        size_bytes += source.size_bytes
+    return [tuple(batch) for batch in cut]

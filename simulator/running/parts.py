@@ -1,0 +1,95 @@
+"""Buffering a task's rows, and writing them as Parquet parts keyed by run and session number."""
+
+import uuid
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import astuple
+
+MAX_BUFFERED_ROWS = 30_000
+_DTYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
+
+
+class SessionRow(Struct, gc=False):
+    """What is true of a session under every configuration."""
+
+    session_id: str
+    source: str
+    format: str
+    digest: str
+    started_at_s: float | None
+    ended_at_s: float | None
+    estimated: bool
+    steps: int
+
+
+class ReplayRow(Struct, gc=False):
+    """What is true of a session under one configuration, and in no other row."""
+
+    window_tokens: int
+
+
+class ClaimRow(Struct, gc=False):
+    """One session's claim to have made a request."""
+
+    agent_id: str | None
+    index: int
+    request: int
+    copied: bool
+    inherited: bool
+
+
+@cache
+def schema_of(row_type: type) -> dict[str, Any]:
+    """The columns that a struct's fields stand for."""
+    return {name: _DTYPES[(get_args(hint) or (hint,))[0]] for name, hint in get_type_hints(row_type).items()}
+
+
+class _Buffer:
+    def __init__(self, row_type: type) -> None:
+        self.row_type = row_type
+        self.rows: list[Any] = []
+        self.runs: list[int] = []
+        self.sessions: list[int] = []
+
+    def frame(self) -> pl.DataFrame:
+        schema = {"run": pl.Int64, "session": pl.Int64} | schema_of(self.row_type)
+        columns = [self.runs, self.sessions, *zip(*map(astuple, self.rows), strict=True)] if self.rows else None
+        return pl.DataFrame(columns, schema=schema, orient="col")
+
+
+class PartWriter:
+    """Holds at most `MAX_BUFFERED_ROWS` of a table in memory, beyond one replay's."""
+
+    def __init__(self, folder: Path, task_number: int) -> None:
+        self._folder = folder
+        # A retried task must not write over what its first, perhaps still living, attempt is writing.
+        self._stem = f"{task_number}-{uuid.uuid4().hex}"
+        self._buffers: dict[str, _Buffer] = {}
+        self._parts: dict[str, list[Path]] = {}
+
+    def add(self, table: str, row_type: type, run: int, session: int, rows: Sequence[Any]) -> None:
+        if table not in self._buffers:
+            self._buffers[table] = _Buffer(row_type)
+        buffer = self._buffers[table]
+        buffer.rows += rows
+        buffer.runs += [run] * len(rows)
+        buffer.sessions += [session] * len(rows)
+        if len(buffer.rows) >= MAX_BUFFERED_ROWS:
+            self._flush(table)
+
+    def close(self) -> dict[str, list[Path]]:
+        """The parts of each table, in order."""
+        for table in list(self._buffers):
+            self._flush(table)
+        return self._parts
+
+    def _flush(self, table: str) -> None:
+        parts = self._parts.setdefault(table, [])
+        path = self._folder / f"{table}-{self._stem}-{len(parts)}.parquet"
+        self._buffers.pop(table).frame().write_parquet(path, compression="lz4", statistics=False)
+        parts.append(path)

@@ -1,0 +1,113 @@
+"""The tables of one or more runs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from simulator.errors import UsageError, unknown_name
+from simulator.running.store import read_tables, write_tables
+
+HEADLINE_COLUMNS = (
+    "label",
+    "cost_usd",
+    "cache_hit_rate",
+    "prefix_stability",
+    "compactions",
+    "overflows",
+    "missed_needs",
+    "needs",
+    "instruction_retention",
+)
+
+
+class Results:
+    """Result tables as polars frames. A table is loaded when it is first used; `scan` does not load it."""
+
+    def __init__(self, tables: Mapping[str, pl.LazyFrame], *, keep_alive: object = None) -> None:
+        self._scans = dict(tables)
+        self._frames: dict[str, pl.DataFrame] = {}
+        self._keep_alive = keep_alive  # The temporary folder that the scans read from.
+
+    @classmethod
+    def read(cls, *folders: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Self:
+        """Open the results in one folder, or several together. A `run_id` that repeats gets a suffix."""
+        paths = [Path(one) for given in folders for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+        if not paths:
+            raise UsageError("Name at least one results folder.")
+        frames: dict[str, list[pl.DataFrame]] = {}
+        seen: set[str] = set()
+        for number, path in enumerate(paths, 1):
+            tables = read_tables(path.expanduser())
+            renamed = {run_id: f"{run_id}~{number}" for run_id in seen.intersection(tables["runs"]["run_id"])}
+            seen.update(tables["runs"]["run_id"])
+            for name, table in tables.items():
+                if renamed and "run_id" in table.columns:
+                    table = table.with_columns(pl.col("run_id").replace(renamed))
+                frames.setdefault(name, []).append(table)
+        return cls({name: pl.concat(parts, how="diagonal_relaxed").lazy() for name, parts in frames.items()})
+
+    @property
+    def runs(self) -> pl.DataFrame:
+        return self.table("runs")
+
+    @property
+    def sessions(self) -> pl.DataFrame:
+        return self.table("sessions")
+
+    @property
+    def requests(self) -> pl.DataFrame:
+        return self.table("requests")
+
+    @property
+    def compactions(self) -> pl.DataFrame:
+        return self.table("compactions")
+
+    @property
+    def needs(self) -> pl.DataFrame:
+        return self.table("needs")
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        return tuple(self._scans)
+
+    def table(self, name: str) -> pl.DataFrame:
+        """Any table by name."""
+        if name not in self._frames:
+            self._frames[name] = self.scan(name).collect()
+        return self._frames[name]
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        """A table as a lazy frame, valid while these results are."""
+        if name not in self._scans:
+            raise unknown_name("table", name, self._scans)
+        return self._scans[name]
+
+    def summary(self) -> pl.DataFrame:
+        """The headline columns of `runs`."""
+        return self.runs.select(HEADLINE_COLUMNS)
+
+    def only(self, run_ids: Iterable[str]) -> "Results":
+        """These results, for some of their runs."""
+        keep = pl.col("run_id").is_in(list(run_ids))
+        scans = {
+            name: scan.filter(keep) if "run_id" in scan.collect_schema() else scan for name, scan in self._scans.items()
+        }
+        return Results(scans, keep_alive=self._keep_alive)
+
+    def with_tables(self, **tables: pl.DataFrame) -> "Results":
+        """These results, with tables added or replaced."""
+        added = {name: table.lazy() for name, table in tables.items()}
+        return Results(self._scans | added, keep_alive=self._keep_alive)
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Replace the results in a folder with these."""
+        write_tables(self._scans, Path(folder).expanduser())
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,94 @@
+"""Replaying a corpus."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Unpack
+
+from simulator.engine.environment import Probe
+from simulator.running.assembly import assemble
+from simulator.running.configuration import Configuration, Options, StrategyLike, configure
+from simulator.running.corpus import Corpus, Paths, as_corpus, batches
+from simulator.running.pool import Batch, run_tasks
+from simulator.running.results import Results
+from simulator.running.store import check_writable
+from simulator.running.worker import Job, refuse_damage
+
+# A task should outweigh its overhead, yet leave enough tasks to share out.
+_MAX_TASK_BYTES = 16 << 20
+_MIN_TASK_BYTES = 2 << 20
+_MAX_TASK_SOURCES = 500
+
+
+def run(
+    corpus: Corpus | Paths | None = None,
+    strategy: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...] = "default",
+    *,
+    params: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    strict: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Results:
+    """Replay a corpus under one strategy or several.
+
+    Args:
+        corpus: From `load`, or paths. None means the bundled scenarios.
+        strategy: A name, `file.py:Name`, a class or an instance; or a list of them.
+        params: Parameters by dotted name, as for `--set`.
+        jobs: Worker processes; by default one for each core.
+        scheduler: A Dask client or scheduler address, in place of local workers.
+        strict: Raise on a damaged line or file.
+        out: A folder to write the tables to.
+        options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices`, `summariser`.
+    """
+    configurations = configure(strategy, params, options)
+    if out is not None:
+        check_writable(Path(out))
+    results = execute(as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict)
+    if out is not None:
+        results.write(out)
+    return results
+
+
+def execute(
+    corpus: Corpus,
+    configurations: Sequence[Configuration],
+    *,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    strict: bool = False,
+    probes: Sequence[type[Probe]] = (),
+) -> Results:
+    """Parse each session once and replay it under every configuration. They must share a tokenizer and a model."""
+    if strict:
+        refuse_damage(corpus.skips)
+    parts = TemporaryDirectory(prefix="simulate-")
+    try:
+        job = Job(configurations, Path(parts.name), corpus.since_s, strict, probes)
+        task_bytes = max(_MAX_TASK_BYTES // len(configurations), _MIN_TASK_BYTES)
+        tasks = batches(corpus.sources, max_bytes=task_bytes, max_sources=_MAX_TASK_SOURCES)
+        with _progress(sum(source.size_bytes for source in corpus.sources)) as on_done:
+            reports = run_tasks(job, tasks, jobs=jobs, scheduler=scheduler, on_done=on_done)
+        skips = [*corpus.skips, *(skip for report in reports for skip in report.skips)]
+        return Results(assemble(configurations, reports, skips), keep_alive=parts)
+    except BaseException:
+        parts.cleanup()
+        raise
+
+
+@contextmanager
+def _progress(total_bytes: int) -> Iterator[Callable[[Batch], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        bar = progress.add_task("Replaying", total=total_bytes)
+        yield lambda batch: progress.advance(bar, sum(source.size_bytes for source in batch))

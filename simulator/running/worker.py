@@ -1,0 +1,127 @@
+"""One task: parse some sources once, replay them under every configuration, and write Parquet parts."""
+
+import gc
+import hashlib
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from simulator.engine.environment import Environment, Probe
+from simulator.engine.replay import replay
+from simulator.engine.rows import CompactionRow, NeedRow, RequestRow
+from simulator.errors import InputError
+from simulator.providers.prices import PriceBook, Rates
+from simulator.running.configuration import Configuration
+from simulator.running.corpus import Source, read_source
+from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
+from simulator.transcript.files import Skip
+from simulator.transcript.model import Session
+
+_SESSIONS_PER_TASK = 1 << 32
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all tasks of a run share."""
+
+    configurations: Sequence[Configuration]
+    parts_dir: Path
+    since_s: float | None = None
+    strict: bool = False
+    probes: Sequence[type[Probe]] = ()
+
+
+@dataclass
+class Report:
+    """What a task sends back; its rows are in the parts."""
+
+    skips: list[Skip] = field(default_factory=list)
+    parts: dict[str, list[Path]] = field(default_factory=dict)
+    rates: dict[int, dict[str, Rates | None]] = field(default_factory=dict)
+    caches: dict[int, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    """By run: the parameters of each cache model that was used."""
+
+
+def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
+    """Replay one batch. Running it twice does no harm, so a lost task can be retried."""
+    report, writer = Report(), PartWriter(job.parts_dir, task_number)
+    books = [PriceBook(one.settings.price_date, one.settings.prices) for one in job.configurations]
+    shared = job.configurations[0].settings
+    number = task_number * _SESSIONS_PER_TASK
+    # A strategy that prints must not spoil `--json`.
+    with redirect_stdout(sys.stderr), _collector_paused():
+        for source in sources:
+            for session in read_source(
+                source, report.skips, since_s=job.since_s, tokenizer=shared.tokenizer, model=shared.model
+            ):
+                number += 1
+                _describe(session, number, writer)
+                for run, (configuration, book) in enumerate(zip(job.configurations, books, strict=True)):
+                    environment = Environment(session, configuration.settings, book, [make() for make in job.probes])
+                    replay(environment, configuration.strategy, configuration.name)
+                    _write_rows(environment, run, number, writer)
+                    used = {name: cache.parameters() for name, cache in environment.caches.items()}
+                    report.caches.setdefault(run, {}).update(used)
+                    gc.collect(0)
+            if job.strict:
+                refuse_damage(report.skips)
+    report.parts = writer.close()
+    report.rates = {run: book.used for run, book in enumerate(books)}
+    return report
+
+
+def refuse_damage(skips: Sequence[Skip]) -> None:
+    """What `--strict` does."""
+    for skip in skips:
+        if skip.damage:
+            raise InputError(f"{skip} (--strict makes damage an error)")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing allocates millions of objects without cycles; a replay's cycles are collected right after it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _describe(session: Session, number: int, writer: PartWriter) -> None:
+    claims = []
+    for conversation in session.conversations:
+        for index, step in enumerate(conversation.steps):
+            # A request without an id is the same request only in an identical file.
+            name = step.request_id or f"{session.id}/{session.digest}/{conversation.agent_id}/{index}"
+            claims.append(ClaimRow(conversation.agent_id, index, _fingerprint(name), step.copied, step.inherited))
+    requests = sum(len(conversation.steps) for conversation in session.conversations)
+    row = SessionRow(
+        session.id,
+        session.source,
+        session.format,
+        session.digest,
+        session.started_at_s,
+        session.ended_at_s,
+        session.estimated,
+        requests,
+    )
+    writer.add("claims", ClaimRow, 0, number, claims)
+    writer.add("sessions", SessionRow, 0, number, [row])
+
+
+def _fingerprint(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+
+
+def _write_rows(environment: Environment, run: int, number: int, writer: PartWriter) -> None:
+    writer.add("replays", ReplayRow, run, number, [ReplayRow(environment.window_tokens)])
+    writer.add("requests", RequestRow, run, number, environment.requests)
+    writer.add("compactions", CompactionRow, run, number, environment.compactions)
+    writer.add("needs", NeedRow, run, number, environment.needs)
+    for probe in environment.probes:
+        writer.add(probe.table, probe.row_type, run, number, probe.rows)

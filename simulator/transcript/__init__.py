@@ -1,0 +1,1 @@
+"""What sessions hold, and how they are read and sized."""

@@ -1,0 +1,281 @@
+"""The one session model that every format is read into."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+UNSIZED = -1
+"""The `tokens` of a block that sizing has yet to measure."""
+
+Trigger = Literal["auto", "manual", "overflow"]
+
+
+class Kind(StrEnum):
+    """What a block is."""
+
+    PREFIX = "prefix"
+    USER = "user"
+    ASSISTANT = "assistant"
+    THINKING = "thinking"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    IMAGE = "image"
+    ATTACHMENT = "attachment"
+    SUMMARY = "summary"
+    OPAQUE = "opaque"
+    """Tokens that were billed, but whose text was not recorded."""
+    CORRECTION = "correction"
+    """The signed difference that brings `recorded` back to the recorded size."""
+
+
+class Role(StrEnum):
+    """What a tool does, whatever its agent calls it."""
+
+    READ = "read"
+    SEARCH = "search"
+    SHELL = "shell"
+    EDIT = "edit"
+    WRITE = "write"
+    WEB = "web"
+    TODO = "todo"
+    PLAN = "plan"
+    SKILL = "skill"
+    AGENT = "agent"
+    OTHER = "other"
+
+
+class Tool(Struct, frozen=True, gc=False):
+    """One use of a tool. The call block and its result block share it."""
+
+    call_id: str
+    name: str
+    role: Role = Role.OTHER
+    path: str | None = None
+    """The file that the call reads or changes."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    quote: str = ""
+    """The old text that an edit repeats from the file."""
+
+
+class Block(Struct, frozen=True, gc=False):
+    """An immutable piece of a prompt."""
+
+    id: int
+    """Unique in the session. A replacement keeps it; blocks that a strategy inserts have negative ids."""
+    key: int
+    """Equal keys are equal bytes to a prompt cache. A recorded block's key is its id."""
+    kind: Kind
+    text: str
+    tokens: int = UNSIZED
+    round: int = -1
+    """The index of the request whose reply this block is part of or follows; -1 before the first reply."""
+    tool: Tool | None = None
+    label: str = ""
+    """The type of an attachment, or how a strategy marked the block."""
+    is_error: bool = False
+    media_tokens: int = 0
+    """The estimate for images and documents inside the block."""
+    state: tuple[tuple[str, str], ...] = ()
+    """Agent state set here: `todo`, `plan`, `plan_mode`, `skill:NAME`, `notice:NAME` or `agent:ID`. Empty text clears."""
+
+    @property
+    def role(self) -> Role | None:
+        """The tool's role, for a call or a result."""
+        return self.tool.role if self.tool else None
+
+    @property
+    def path(self) -> str | None:
+        """The file that the tool touched, if any."""
+        return self.tool.path if self.tool else None
+
+
+class Usage(Struct, frozen=True, gc=False):
+    """What the provider reported. The three parts of the prompt are disjoint."""
+
+    uncached_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """The part of the write that went to the 1-hour tier."""
+    output_is_final: bool = True
+    """False where `output_tokens` may be a streaming placeholder."""
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.uncached_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+
+class Event(Struct, kw_only=True, tag=True):
+    """Something that happens between two requests."""
+
+    delay_s: float = 0.0
+    """Time since the previous event, or since the previous round ended."""
+
+
+class Input(Event):
+    """Blocks arrive: a user's message, attachments."""
+
+    blocks: tuple[Block, ...]
+
+
+class ManualCompaction(Event):
+    """The user asks for a compaction."""
+
+    focus: str = ""
+
+
+class Resume(Event):
+    """The client restarts on the stored session."""
+
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """Strategy parameters that changed meanwhile; those that the strategy lacks are ignored."""
+
+
+class Rewind(Event):
+    """The user abandons a branch: it was billed, but leaves the context."""
+
+    block_ids: frozenset[int]
+
+
+class PrefixChange(Event):
+    """The system prompt or the tool definitions change, keeping their size."""
+
+
+class InstructionsEdit(Event):
+    """The project instructions change on disk. The prefix follows when they are next read."""
+
+    block: Block
+
+
+class SideRequest(Event):
+    """An unrecorded request on the same prompt, such as a recap. It refreshes the cache and is not billed."""
+
+    caches_reply: bool = False
+
+
+class RecordedCall(Struct, frozen=True):
+    """A summary call whose usage was recorded."""
+
+    model: str
+    usage: Usage
+    output_text: str = ""
+    cached: bool = True
+    """Whether it was sent on the conversation's prefix."""
+
+
+class RecordedCompaction(Event):
+    """The recorded client replaced its context. Only strategies that see the future are told."""
+
+    trigger: Trigger = "auto"
+    blocks: tuple[Block, ...] = ()
+    """The summary and whatever else the client put in."""
+    kept_ids: frozenset[int] = frozenset()
+    """Earlier blocks that survived; they follow `blocks`."""
+    calls: tuple[RecordedCall, ...] = ()
+    duration_s: float = 0.0
+    """Not part of any delay: only a strategy that repeats the compaction waits for it."""
+    ok: bool = True
+    """False for a summary call that changed nothing."""
+
+
+class RecordedClearing(Event):
+    """The recorded client blanked these tool results."""
+
+    call_ids: frozenset[str]
+
+
+class Need(Struct, frozen=True):
+    """Earlier content that a request's reply relies on."""
+
+    kind: Literal["quote", "reference", "fact"]
+    pieces: tuple[str, ...]
+    source_ids: tuple[int, ...]
+    """For each piece, the newest recorded block that holds it."""
+
+
+class Step(Struct, kw_only=True):
+    """What arrived, one model request, its reply, and the round of tool results."""
+
+    model: str
+    events: tuple[Event, ...] = ()
+    delay_s: float = 0.0
+    """From the last event, or the end of the previous round, to the request."""
+    first_token_s: float = 0.0
+    latency_s: float = 0.0
+    reply: tuple[Block, ...] = ()
+    results: tuple[Block, ...] = ()
+    result_delays_s: tuple[float, ...] = ()
+    """For each result, the time from the end of the reply."""
+    ttl_s: float | None = None
+    """The cache lifetime that the client asked for, where it is known."""
+    usage: Usage | None = None
+    request_id: str | None = None
+    """The provider's id. Steps that share one anywhere in a corpus are billed once."""
+    copied: bool = False
+    """The file says that another session made this request; that one is billed, if it is in the corpus."""
+    inherited: bool = False
+    """Context only: never billed here."""
+    client_version: str | None = None
+    recorded_miss_reason: str | None = None
+    facts: tuple[str, ...] = ()
+    """Planted lines that this request needs."""
+    # Set by sizing and by the index of needs.
+    prompt_tokens: int | None = None
+    """The recorded prompt size, in the tokens of the simulated model."""
+    output_tokens: int = UNSIZED
+    tail_tokens: int = 0
+    """Tokens after the last cache breakpoint."""
+    needs: tuple[Need, ...] = ()
+
+
+class Spawn(Struct, frozen=True):
+    """Where a subagent starts, and whether its parent waits."""
+
+    parent_id: str | None
+    index: int
+    """The parent's request whose reply starts it."""
+    delay_s: float = 0.0
+    call_id: str | None = None
+    """The call whose result waits for the subagent; None when it runs in the background."""
+    join_delay_s: float = 0.0
+    """From the subagent's end to that result."""
+
+
+class Conversation(Struct, kw_only=True):
+    """The main conversation, or one subagent's."""
+
+    steps: list[Step]
+    agent_id: str | None = None
+    prefix: tuple[Block, ...] = ()
+    """System prompt, tools and project instructions (the block labelled `instructions`)."""
+    ending: tuple[Event, ...] = ()
+    """Events after the last request."""
+    spawn: Spawn | None = None
+    start_s: float = 0.0
+    """Time from the start of the session, when there is no `spawn`."""
+    warm_tokens: int = 0
+    """How much of the first prompt other sessions kept in the cache."""
+    prefix_breakpoint: int | None = None
+    """How many prefix blocks lie before the first cache breakpoint; None means all."""
+
+
+class Session(Struct, kw_only=True):
+    """A main conversation and its subagents."""
+
+    id: str
+    conversations: list[Conversation]
+    window_tokens: int | None = None
+    """The client's window; None means the model's."""
+    started_at_s: float | None = None
+    """Seconds since the Unix epoch."""
+    ended_at_s: float | None = None
+    estimated: bool = False
+    """Times or sizes rest on defaults, since the file has none."""
+    prepared: bool = False
+    """Sizes and needs are already filled in, as in an exported corpus."""
+    format: str = ""
+    source: str = ""
+    digest: str = ""
+    """Changes when the files' content does. The corpus fills these three in, unless the reader has."""

@@ -1,0 +1,219 @@
+"""Giving every block a size, so that an unchanged replay reproduces each recorded prompt size."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from msgspec.structs import force_setattr
+
+from simulator.model_facts import model_facts
+from simulator.transcript.model import (
+    UNSIZED,
+    Block,
+    Conversation,
+    Input,
+    Kind,
+    RecordedClearing,
+    RecordedCompaction,
+    Rewind,
+    Session,
+    Step,
+    Usage,
+)
+from simulator.transcript.tokens import estimator
+from simulator.transcript.walk import all_blocks, event_blocks
+
+MAX_PREFIX_TOKENS = 60_000
+"""A larger unexplained start means that the file begins in mid-conversation."""
+TYPICAL_PREFIX_TOKENS = 31_000
+_FIRST_OPAQUE_ID = 1 << 40
+
+
+def size_session(session: Session, tokenizer: str) -> None:
+    """Fill in the sizes, in place. Nothing else has seen the blocks yet."""
+    ids = count(_FIRST_OPAQUE_ID)
+    for conversation in session.conversations:
+        _estimate(conversation, tokenizer)
+        _Anchoring(conversation, ids).run()
+        for step in conversation.steps:
+            if step.output_tokens == UNSIZED:
+                reported = step.usage.output_tokens if step.usage else 0
+                is_final = step.usage is not None and step.usage.output_is_final
+                step.output_tokens = reported if is_final else max(reported, _total(step.reply))
+
+
+def rescale_session(session: Session, model: str) -> None:
+    """Move a sized session to another model, whose tokenizer may be denser."""
+    resized: set[int] = set()  # Subagents may share prefix blocks.
+    for conversation in session.conversations:
+        factor = model_facts(conversation.steps[0].model).bytes_per_token / model_facts(model).bytes_per_token
+        for block in all_blocks(conversation):
+            if block.id not in resized:
+                resized.add(block.id)
+                force_setattr(block, "tokens", round(block.tokens * factor))
+        conversation.warm_tokens = round(conversation.warm_tokens * factor)
+        for step in conversation.steps:
+            step.model = model
+            step.output_tokens = round(step.output_tokens * factor)
+            step.tail_tokens = round(step.tail_tokens * factor)
+            if step.prompt_tokens is not None:
+                step.prompt_tokens = round(step.prompt_tokens * factor)
+
+
+def _total(blocks: Sequence[Block]) -> int:
+    return sum([block.tokens for block in blocks])
+
+
+def _plausible_tokens(estimate: int) -> int:
+    """Beyond this, a recorded size holds more than the visible text."""
+    return 2 * estimate + 300
+
+
+def _share(blocks: Sequence[Block], tokens: int) -> None:
+    """Resize in proportion, to an exact sum."""
+    total = _total(blocks)
+    running = given = 0
+    for position, block in enumerate(blocks, 1):
+        running += block.tokens
+        due = tokens * running // total if total else tokens * position // len(blocks)
+        force_setattr(block, "tokens", due - given)
+        given = due
+
+
+def _estimate(conversation: Conversation, tokenizer: str) -> None:
+    def size(blocks: Sequence[Block], model: str) -> None:
+        measure = estimator(tokenizer, model).block
+        for block in blocks:
+            if block.tokens == UNSIZED:
+                force_setattr(block, "tokens", measure(block))
+
+    size(conversation.prefix, conversation.steps[0].model)
+    for step in conversation.steps:
+        size((*event_blocks(step.events), *step.reply, *step.results), step.model)
+        if step.usage and step.usage.output_is_final and step.usage.output_tokens:
+            _fit_reply(step.reply, step.usage.output_tokens)
+    size(list(event_blocks(conversation.ending)), conversation.steps[-1].model)
+
+
+def _fit_reply(reply: Sequence[Block], output_tokens: int) -> None:
+    """Thinking is often blank or abridged, so it takes what the visible reply leaves."""
+    thinking = [block for block in reply if block.kind is Kind.THINKING]
+    estimate = _total(reply)
+    if thinking and output_tokens > estimate:
+        _share(thinking, _total(thinking) + output_tokens - estimate)
+    else:
+        _share(reply, min(output_tokens, _plausible_tokens(estimate)))
+
+
+class _Anchoring:
+    """Walks one conversation, sharing each growth of the recorded prompt among the blocks that caused it."""
+
+    def __init__(self, conversation: Conversation, ids: Iterator[int]) -> None:
+        self._conversation = conversation
+        self._ids = ids
+        self._sent: dict[int, Block] = {}
+        self._unsent: list[Block] = []
+        self._thinking_ids: set[int] = set()
+        self._measured_ids: set[int] = set()
+        """Replies whose size the recorded output gives."""
+        self._base_tokens: int | None = None
+        """The last recorded prompt, less what has left it since."""
+        self._client_edited = False
+        self._tail_tokens = 0
+
+    def run(self) -> None:
+        for index, step in enumerate(self._conversation.steps):
+            self._apply_events(step)
+            if step.usage is not None:
+                self._anchor(index, step, step.usage)
+                if step.usage.output_is_final:
+                    self._measured_ids = {block.id for block in step.reply}
+            self._unsent += step.reply
+            self._unsent += step.results
+            self._thinking_ids.update([block.id for block in step.reply if block.kind is Kind.THINKING])
+
+    def _apply_events(self, step: Step) -> None:
+        for event in step.events:
+            if isinstance(event, Input):
+                if not model_facts(step.model).keeps_thinking and any(b.kind is Kind.USER for b in event.blocks):
+                    self._remove(self._thinking_ids)
+                    self._thinking_ids = set()
+                self._unsent += event.blocks
+            elif isinstance(event, Rewind):
+                self._remove(event.block_ids)
+            elif isinstance(event, RecordedCompaction) and event.ok:
+                self._sent = {key: block for key, block in self._sent.items() if key in event.kept_ids}
+                self._unsent = [block for block in self._unsent if block.id in event.kept_ids]
+                self._client_edited = True
+            elif isinstance(event, RecordedClearing):
+                self._client_edited = True
+
+    def _remove(self, ids: set[int] | frozenset[int]) -> None:
+        self._unsent = [block for block in self._unsent if block.id not in ids]
+        if self._base_tokens is not None:
+            self._base_tokens -= _total([self._sent.pop(key) for key in ids if key in self._sent])
+
+    def _anchor(self, index: int, step: Step, usage: Usage) -> None:
+        step.prompt_tokens = prompt_tokens = usage.prompt_tokens
+        new_tokens = prompt_tokens - (self._base_tokens or 0)
+        if self._base_tokens is None:
+            self._open(usage, is_first_request=index == 0)
+        elif new_tokens >= 0 and not self._client_edited:
+            if opaque_tokens := self._share_growth(new_tokens):
+                opaque = self._block(Kind.OPAQUE, opaque_tokens, "unrecorded", index - 1)
+                step.events = (*step.events, Input((opaque,)))
+                self._unsent.append(opaque)
+        else:
+            new_tokens = _total(self._unsent)
+        # More uncached tokens than are new is a recorded miss, which the model must not copy.
+        if usage.uncached_tokens <= new_tokens and usage.uncached_tokens < prompt_tokens:
+            self._tail_tokens = step.tail_tokens = usage.uncached_tokens
+        else:
+            step.tail_tokens = min(self._tail_tokens, new_tokens)
+        for block in self._unsent:
+            self._sent[block.id] = block
+        self._unsent, self._measured_ids = [], set()
+        self._base_tokens, self._client_edited = prompt_tokens, False
+
+    def _share_growth(self, growth_tokens: int) -> int:
+        """Returns the tokens that no visible block explains."""
+        blocks = self._unsent
+        if self._measured_ids:
+            others = [block for block in blocks if block.id not in self._measured_ids]
+            left_tokens = growth_tokens - (_total(blocks) - _total(others))
+            if left_tokens >= len(others):
+                blocks, growth_tokens = others, left_tokens
+        estimate = _total(blocks)
+        if growth_tokens > estimate:
+            blank = [block for block in blocks if block.kind is Kind.THINKING and not block.text]
+            if blank:
+                _share(blank, _total(blank) + growth_tokens - estimate)
+                return 0
+            if not blocks or growth_tokens > _plausible_tokens(estimate):
+                return growth_tokens - estimate
+        _share(blocks, growth_tokens)
+        return 0
+
+    def _open(self, usage: Usage, *, is_first_request: bool) -> None:
+        """The first recorded prompt, less what is visible, is the prefix."""
+        conversation = self._conversation
+        visible = [*conversation.prefix, *self._unsent]
+        hidden_tokens = usage.prompt_tokens - _total(visible)
+        conversation.warm_tokens = usage.cache_read_tokens if is_first_request else 0
+        if hidden_tokens <= 0:
+            _share(visible, usage.prompt_tokens)
+            return
+        if hidden_tokens > MAX_PREFIX_TOKENS:
+            history = self._block(Kind.OPAQUE, hidden_tokens - TYPICAL_PREFIX_TOKENS, "history")
+            conversation.steps[0].events = (Input((history,)), *conversation.steps[0].events)
+            self._unsent.append(history)
+            hidden_tokens = TYPICAL_PREFIX_TOKENS
+        sizes = [hidden_tokens]
+        if 0 < conversation.warm_tokens < hidden_tokens and not conversation.prefix:
+            # Another session's entry ended here, so this is where the client puts its system breakpoint.
+            sizes = [conversation.warm_tokens, hidden_tokens - conversation.warm_tokens]
+            conversation.prefix_breakpoint = 1
+        conversation.prefix = (*(self._block(Kind.PREFIX, size, "system") for size in sizes), *conversation.prefix)
+
+    def _block(self, kind: Kind, tokens: int, label: str, round_index: int = -1) -> Block:
+        block_id = next(self._ids)
+        return Block(block_id, block_id, kind, "", tokens, round_index, label=label)
