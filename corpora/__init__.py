@@ -1,0 +1,1 @@
+"""Transcript readers, the synthetic generator and the bundled scenarios."""

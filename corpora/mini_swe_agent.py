@@ -1,0 +1,13 @@
+from collections.abc import Iterable, Sequence
+
+from simulator import Reader, Session, SourceFile
+
+
+class MiniSweAgentReader(Reader):
+    """Not available yet."""
+
+    def recognises(self, file: SourceFile, head: bytes) -> bool:
+        return False
+
+    def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
+        return ()
