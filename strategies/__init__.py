@@ -1,0 +1,1 @@
+"""The built-in strategies, and the stages that they are composed from."""

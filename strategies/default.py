@@ -1,0 +1,31 @@
+from simulator import Pipeline
+from strategies.stages.auto_compact import AutoCompact
+from strategies.stages.budget import Budget
+from strategies.stages.hooks import Hooks
+from strategies.stages.microcompact import Microcompact
+from strategies.stages.reactive import Reactive
+from strategies.stages.restore import Restore
+from strategies.stages.session_memory import SessionMemory
+
+# The client's override is a percentage of the window less this.
+_CLIENT_RESERVE_TOKENS = 20_000
+
+
+class Default(Pipeline):
+    """Claude Code 2.1: persist large results, clear old ones after an idle hour, summarise near the window."""
+
+    budget: Budget = Budget()
+    microcompact: Microcompact = Microcompact()
+    auto_compact: AutoCompact = AutoCompact()
+    memory: SessionMemory = SessionMemory()
+    restore: Restore = Restore()
+    reactive: Reactive = Reactive()
+    hooks: Hooks = Hooks()
+
+    def client_setting(self, window_tokens: int) -> str | None:
+        stage = self.auto_compact
+        threshold_tokens = stage.threshold_tokens(window_tokens)
+        if threshold_tokens == AutoCompact().threshold_tokens(window_tokens) or window_tokens <= _CLIENT_RESERVE_TOKENS:
+            return None
+        percent = 100 * threshold_tokens / (window_tokens - _CLIENT_RESERVE_TOKENS)
+        return f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE={percent:.0f}"

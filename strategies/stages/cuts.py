@@ -1,0 +1,24 @@
+"""Choosing where to cut a history. Cuts fall between rounds, so no call is parted from its result."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from simulator import Block
+
+Rounds = Sequence[Sequence[Block]]
+
+
+def tokens_of(blocks: Iterable[Block]) -> int:
+    return sum([block.tokens for block in blocks])
+
+
+def flatten(rounds: Rounds) -> list[Block]:
+    return list(chain.from_iterable(rounds))
+
+
+def newest_within(rounds: Rounds, budget_tokens: int) -> int:
+    """Where the longest run of newest rounds within a budget starts."""
+    cut = len(rounds)
+    while cut and (budget_tokens := budget_tokens - tokens_of(rounds[cut - 1])) >= 0:
+        cut -= 1
+    return cut
