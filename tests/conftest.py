@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from simulator.cli import main
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def scratch_home(tmp_path_factory):
+    """No test may see the user's own agent folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_transcripts():
+    if "REAL_TRANSCRIPTS" not in os.environ:
+        pytest.skip("set REAL_TRANSCRIPTS to a folder of real sessions")
+    return Path(os.environ["REAL_TRANSCRIPTS"])
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Run `simulate` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
