@@ -64,7 +64,7 @@ class Configurable:
     """Public annotated class attributes are parameters. One that holds a `Configurable` nests its own."""
 
     def __init__(self, **values: Any) -> None:
-        for name in _parameter_names(type(self)):
+        for name in _parameter_names(_class_of(self)):
             if hasattr(type(self), name):
                 setattr(self, name, copy.deepcopy(inspect.getattr_static(type(self), name)))
             elif name not in values:
@@ -78,17 +78,17 @@ class Configurable:
 
     def parts(self) -> dict[str, "Configurable"]:
         """The parameters that have parameters of their own, in order of declaration."""
-        values = ((name, getattr(self, name, None)) for name in _parameter_names(type(self)))
+        values = ((name, getattr(self, name, None)) for name in _parameter_names(_class_of(self)))
         return {name: value for name, value in values if isinstance(value, Configurable)}
 
     def set(self, key: str, value: object) -> None:
         """Change one parameter in place."""
-        if key in _parameter_names(type(self)) and isinstance(value, Configurable):
+        if key in _parameter_names(_class_of(self)) and isinstance(value, Configurable):
             setattr(self, key, value)
             return
         for known, owner, name in self._leaves(""):
             if known == key:
-                setattr(owner, name, convert(value, _annotation(type(owner), name), key))
+                setattr(owner, name, convert(value, _annotation(_class_of(owner), name), key))
                 return
         raise unknown_name("parameter", key, self.parameters())
 
@@ -101,15 +101,20 @@ class Configurable:
 
     def descriptions(self) -> dict[str, str]:
         """The docstring under each parameter, by dotted name."""
-        return {key: _attribute_docs(type(owner)).get(name, "") for key, owner, name in self._leaves("")}
+        return {key: _attribute_docs(_class_of(owner)).get(name, "") for key, owner, name in self._leaves("")}
 
     def _leaves(self, path: str) -> Iterator[tuple[str, "Configurable", str]]:
-        for name in _parameter_names(type(self)):
+        for name in _parameter_names(_class_of(self)):
             value = getattr(self, name, None)
             if isinstance(value, Configurable):
                 yield from value._leaves(f"{path}{name}.")
             else:
                 yield path + name, self, name
+
+
+def _class_of(value: object) -> type:
+    """mypy takes `type[Configurable]` to be unhashable."""
+    return type(value)
 
 
 @cache

@@ -71,7 +71,8 @@ def _calibration(results: Results) -> list[str]:
     table = results.table("calibration") if "calibration" in results.table_names else pl.DataFrame()
     return [
         f"The {row['group']} sessions calibrate badly: the predicted hit rate is off by "
-        f"{row['hit_rate_error'] * 100:+.1f} points and the cost by {change(row['cost_error'])}. See `simulate calibrate`."
+        f"{row['hit_rate_error'] * 100:+.1f} points and the cost by {change(row['cost_error'])}. "
+        "See `simulate calibrate`."
         for row in (poorly_calibrated(table) if table.height else ())
     ]
 

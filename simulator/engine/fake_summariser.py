@@ -117,7 +117,7 @@ def _focused(blocks: Sequence[Block], instructions: str) -> list[str]:
     words = {word.strip("./-") for word in _FOCUS_WORD.findall(instructions.lower())} - _INSTRUCTION_WORDS - {""}
     if not words:
         return []
-    scored = []
+    scored: list[tuple[int, bool, int, str]] = []
     for block in reversed(blocks):
         lowered = block.text.lower()
         if block.kind is not Kind.THINKING and (present := [word for word in words if word in lowered]):

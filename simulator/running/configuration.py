@@ -83,7 +83,7 @@ class Configuration:
         for key, value in values.items():
             group, _, name = key.partition(".")
             if key in ("window", "ttl", "cache"):
-                settings = make_settings({key: value}, settings)  # type: ignore[arg-type]
+                settings = make_settings({key: value}, settings)  # type: ignore[misc]
                 value = getattr(settings, key)
             elif own_key := self.parameter_key(key):
                 strategy.set(own_key, value)

@@ -44,7 +44,8 @@ def run(
         scheduler: A Dask client or scheduler address, in place of local workers.
         strict: Raise on a damaged line or file.
         out: A folder to write the tables to.
-        options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices`, `summariser`.
+        options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices` and
+            `summariser`.
     """
     configurations = configure(strategy, params, options)
     if out is not None:

@@ -77,7 +77,7 @@ class Block(Struct, frozen=True, gc=False):
     media_tokens: int = 0
     """The estimate for images and documents inside the block."""
     state: tuple[tuple[str, str], ...] = ()
-    """Agent state set here: `todo`, `plan`, `plan_mode`, `skill:NAME`, `notice:NAME` or `agent:ID`. Empty text clears."""
+    """Agent state set here: `todo`, `plan`, `plan_mode`, `skill:NAME`, `notice:NAME`, `agent:ID`. Empty text clears."""
 
     @property
     def role(self) -> Role | None:

@@ -77,8 +77,7 @@ def _newest_reads(context: Context) -> Iterator[Block]:
     """The last successful read of each file, newest first."""
     seen = set()
     for block in reversed(context.past):
-        tool = block.tool
-        if tool and tool.role is Role.READ and block.kind is Kind.TOOL_RESULT and not block.is_error:
-            if tool.path and tool.path not in seen:
-                seen.add(tool.path)
-                yield block
+        is_read = block.kind is Kind.TOOL_RESULT and block.role is Role.READ and not block.is_error
+        if is_read and block.path and block.path not in seen:
+            seen.add(block.path)
+            yield block
