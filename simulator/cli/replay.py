@@ -29,6 +29,7 @@ def replay(
         json: Print only the rows of `runs`, as JSON.
     """
     from simulator.analysis.calibration import calibration_table
+    from simulator.engine.tool_times import ToolTimes
     from simulator.running.configuration import configure
     from simulator.running.runner import execute
     from simulator.running.store import check_writable
@@ -39,9 +40,8 @@ def replay(
     # `recorded` is replayed for scale and for calibration, but stored only when it was asked for.
     position = next((n for n, one in enumerate(configurations) if one.name == "recorded"), len(configurations))
     extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings)
-    everything = execute(
-        run.corpus(paths), [*configurations, extra][: max(position + 1, len(configurations))], **run.execution
-    )
+    replayed = [*configurations, extra][: max(position + 1, len(configurations))]
+    everything = execute(run.corpus(paths), replayed, probes=[ToolTimes], **run.execution)
     run_ids = everything.runs["run_id"]
     results = everything.only(run_ids[: len(configurations)])
     if not any((run.model, run.cache, run.ttl)):

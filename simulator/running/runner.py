@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from simulator.engine.environment import Probe
+from simulator.engine.tool_times import ToolTimes
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus, batches
@@ -50,7 +51,9 @@ def run(
     configurations = configure(strategy, params, options)
     if out is not None:
         check_writable(Path(out))
-    results = execute(as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict)
+    results = execute(
+        as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict, probes=[ToolTimes]
+    )
     if out is not None:
         results.write(out)
     return results
@@ -63,7 +66,7 @@ def execute(
     jobs: int | None = None,
     scheduler: Any = None,
     strict: bool = False,
-    probes: Sequence[type[Probe]] = (),
+    probes: Sequence[Callable[[], Probe]] = (),
 ) -> Results:
     """Parse each session once and replay it under every configuration. They must share a tokenizer and a model."""
     if strict:

@@ -3,7 +3,7 @@
 import gc
 import hashlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +31,7 @@ class Job:
     parts_dir: Path
     since_s: float | None = None
     strict: bool = False
-    probes: Sequence[type[Probe]] = ()
+    probes: Sequence[Callable[[], Probe]] = ()
 
 
 @dataclass

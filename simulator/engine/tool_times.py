@@ -1,0 +1,32 @@
+"""The `tools` table: when each tool ran."""
+
+from msgspec import Struct
+
+from simulator.engine.environment import Probe
+from simulator.engine.state import State
+from simulator.transcript.model import Block
+
+
+class ToolRow(Struct, gc=False):
+    """One call of a round. `index` is that of the request whose reply made it."""
+
+    agent_id: str | None
+    index: int
+    tool: str
+    role: str
+    start_s: float
+    end_s: float
+    tokens: int
+
+
+class ToolTimes(Probe):
+    """Sweeps go without it, since it would nearly double their rows."""
+
+    table = "tools"
+    row_type = ToolRow
+
+    def on_tool(self, state: State, result: Block, start_s: float, end_s: float) -> None:
+        if tool := result.tool:
+            self.rows.append(
+                ToolRow(state.agent_id, state.index, tool.name, tool.role.value, start_s, end_s, result.tokens)
+            )
