@@ -36,6 +36,7 @@ from simulator.transcript.model import (
     SideRequest,
     Spawn,
     Step,
+    ThinkingSwitch,
     Tool,
     Usage,
 )
@@ -107,6 +108,7 @@ __all__ = [
     "Summary",
     "SummaryReply",
     "SummaryRequest",
+    "ThinkingSwitch",
     "Tool",
     "Usage",
     "UsageError",

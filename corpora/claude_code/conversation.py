@@ -17,6 +17,7 @@ from simulator import (
     RecordedCompaction,
     Resume,
     SideRequest,
+    ThinkingSwitch,
     Usage,
 )
 
@@ -38,6 +39,8 @@ _NOT_A_PERSON = (
 _RESUME_NOTICE = "No response requested."
 # Recordings show the older behaviour up to 2.1.136, and the newer from 2.1.172.
 _RECAP_CACHES_REPLY_FROM = (2, 1, 150)
+# In these versions a custom command, or a skill, runs without thinking until the user's next message.
+_WITHOUT_THINKING = {"<command-message>": ((2, 0, 0), (2, 1, 42)), _SKILL_START: ((2, 1, 20), (2, 1, 42))}
 
 
 class ConversationReader:
@@ -58,6 +61,8 @@ class ConversationReader:
         """A compaction whose summary and restored attachments are still to come."""
         self._manual: Timed | None = None
         self._resumed = self._prefix_changed = self._loaded_tools = False
+        self._thinks: bool | None = None
+        self._last_request_thought: bool | None = None
 
     def add(self, record: Record) -> None:
         if record.uuid in self._positions:
@@ -98,6 +103,9 @@ class ConversationReader:
         if self._version and record.version and record.version != self._version:
             self._resume(None, changes_prefix=True)
         self._version = record.version or self._version
+        if self._last_request_thought not in (None, self._thinks):
+            self.builder.add_event(ThinkingSwitch(), None)
+        self._last_request_thought = self._thinks
         self._compaction = self._manual = None
         self._resumed = self._prefix_changed = False
         request = self.builder.add_request(
@@ -151,9 +159,18 @@ class ConversationReader:
                 self._result(part, time_s)
             elif part.type == "text":
                 self._text(part.text or "", time_s, is_meta=bool(record.is_meta))
+                self._follow_thinking(record, part.text or "")
             elif part.type in ("image", "document"):
                 text, media_tokens = _content([part])
                 builder.add_input(Kind.IMAGE, text, time_s, media_tokens=media_tokens, label=part.type)
+
+    def _follow_thinking(self, record: Record, text: str) -> None:
+        if record.thinking_metadata is not None:
+            self._thinks = record.thinking_metadata.is_on
+            return
+        for opening, (first, end) in _WITHOUT_THINKING.items():
+            if text.startswith(opening) and first <= _version_numbers(record.version) < end:
+                self._thinks = False
 
     def _result(self, part: Part, time_s: float | None) -> None:
         call_id = part.tool_use_id or ""

@@ -62,6 +62,16 @@ class CompactMetadata(Struct, rename="camel", gc=False):
     compacted_tool_ids: tuple[str, ...] = ()
 
 
+class ThinkingMetadata(Struct, rename="camel", gc=False):
+    disabled: bool | None = None
+    level: str | None = None
+    max_thinking_tokens: int | None = None
+
+    @property
+    def is_on(self) -> bool:
+        return not self.disabled and self.level != "none" and self.max_thinking_tokens != 0
+
+
 class Progress(Struct, rename="camel", gc=False):
     type: str | None = None
     agent_id: str | None = None
@@ -87,5 +97,6 @@ class Record(Struct, rename="camel", gc=False):
     data: Progress | None = None
     compact_metadata: CompactMetadata | None = None
     microcompact_metadata: CompactMetadata | None = None
+    thinking_metadata: ThinkingMetadata | None = None
     forked_from: Raw = field(default_factory=Raw)
     parent_tool_use_id: str | None = field(default=None, name="parentToolUseID")

@@ -42,10 +42,12 @@ from simulator.transcript.model import (
     SideRequest,
     Spawn,
     Step,
+    ThinkingSwitch,
     Trigger,
 )
 
 _THINKING = Kind.THINKING
+_THINKING_MARK = 1 << 59
 
 
 def replay(environment: Environment, strategy: Strategy, name: str) -> None:
@@ -143,6 +145,11 @@ class _Replay:
                 state.abandon(ids)
             case PrefixChange():
                 state.set_prefix(tuple(replace(block, key=hash((block.key, "changed"))) for block in state.prefix))
+            case ThinkingSwitch() if state.prefix:
+                # Switching back restores the key, and with it any entry that is still alive.
+                state.set_prefix(
+                    (*state.prefix[:-1], replace(state.prefix[-1], key=state.prefix[-1].key ^ _THINKING_MARK))
+                )
             case InstructionsEdit(block=block):
                 state.pending_instructions = block
             case SideRequest(caches_reply=caches_reply):

@@ -143,6 +143,10 @@ class PrefixChange(Event):
     """The system prompt or the tool definitions change, keeping their size."""
 
 
+class ThinkingSwitch(Event):
+    """Extended thinking goes on or off. Cached messages serve only the setting that they were written under."""
+
+
 class InstructionsEdit(Event):
     """The project instructions change on disk. The prefix follows when they are next read."""
 

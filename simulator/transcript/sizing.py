@@ -118,6 +118,7 @@ class _Anchoring:
         self._base_tokens: int | None = None
         """The last recorded prompt, less what has left it since."""
         self._client_edited = False
+        self._client_added_tokens = 0
         self._tail_tokens = 0
 
     def run(self) -> None:
@@ -144,6 +145,7 @@ class _Anchoring:
                 self._sent = {key: block for key, block in self._sent.items() if key in event.kept_ids}
                 self._unsent = [block for block in self._unsent if block.id in event.kept_ids]
                 self._client_edited = True
+                self._client_added_tokens = _total(event.blocks)
             elif isinstance(event, RecordedClearing):
                 self._client_edited = True
 
@@ -163,7 +165,7 @@ class _Anchoring:
                 step.events = (*step.events, Input((opaque,)))
                 self._unsent.append(opaque)
         else:
-            new_tokens = _total(self._unsent)
+            new_tokens = _total(self._unsent) + self._client_added_tokens
         # More uncached tokens than are new is a recorded miss, which the model must not copy.
         if usage.uncached_tokens <= new_tokens and usage.uncached_tokens < prompt_tokens:
             self._tail_tokens = step.tail_tokens = usage.uncached_tokens
@@ -172,7 +174,7 @@ class _Anchoring:
         for block in self._unsent:
             self._sent[block.id] = block
         self._unsent, self._measured_ids = [], set()
-        self._base_tokens, self._client_edited = prompt_tokens, False
+        self._base_tokens, self._client_edited, self._client_added_tokens = prompt_tokens, False, 0
 
     def _share_growth(self, growth_tokens: int) -> int:
         """Returns the tokens that no visible block explains."""
