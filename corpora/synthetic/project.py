@@ -1,0 +1,146 @@
+"""An invented code base, and what an agent has seen of it. Later calls rely on earlier results, as real ones do."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from corpora.synthetic import measured, text
+from corpora.synthetic.chance import Chance
+from corpora.synthetic.script import Call
+
+_NUMBERED_LINE_CHARS = 44
+_MATCH_CHARS = 75
+_MOST_NEW_MATCHES = 4
+_FILE_TOOL_S = 0.05
+# Fitted, so that needs arise and are missed at the measured rates.
+_FOLLOWS_A_SEARCH = 0.75
+_SEARCHES_A_SEEN_NAME = 0.8
+_RUNS_A_SEEN_NAME = 0.15
+
+
+@dataclass(slots=True)
+class _File:
+    path: str
+    own_name: str
+    lines: list[str] = field(default_factory=list)
+
+
+class _Sight(NamedTuple):
+    """Lines of a file that a call showed to the agent."""
+
+    call_number: int
+    file: _File
+    start: int
+    end: int
+
+
+class Project:
+    """Each method makes one call. A call relies only on rounds that `end_round` has closed."""
+
+    def __init__(self, chance: Chance) -> None:
+        self._chance = chance
+        self._files = 0
+        self._calls = 0
+        self._sights: list[_Sight] = []
+        self._found: list[_File] = []
+        """Files that a search has named and nothing has read."""
+        self._round_sights: list[_Sight] = []
+        self._round_found: list[_File] = []
+
+    def end_round(self, calls: int) -> None:
+        self._calls += calls
+        self._sights += self._round_sights
+        self._found += self._round_found
+        self._round_sights, self._round_found = [], []
+
+    def read(self, scale: float, reread_share: float) -> Call:
+        chance = self._chance
+        count = 1 + int(chance.draw(measured.READ_CHARS) * scale / _NUMBERED_LINE_CHARS)
+        if self._sights and chance.happens(reread_share):
+            file = self._recall().file
+        elif self._found and chance.happens(_FOLLOWS_A_SEARCH):
+            file = self._found.pop(-min(len(self._found), int(chance.draw(measured.RESULTS_BACK))))
+        else:
+            file = self._new_file()
+        start = chance.between(0, len(file.lines))
+        end = start + count
+        if end > len(file.lines):
+            file.lines += text.code(chance, f"{file.own_name}_{len(file.lines)}", end - len(file.lines))
+        self._show(file, start, end)
+        result = "\n".join([f"{number:6}\t{line}" for number, line in enumerate(file.lines[start:end], start + 1)])
+        arguments = {"offset": start + 1, "limit": count} if start else {}
+        return Call(tool="Read", path=file.path, arguments=arguments, result=result, takes_s=_FILE_TOOL_S)
+
+    def edit(self) -> Call | None:
+        """None until something has been read."""
+        if not self._sights:
+            return None
+        chance, sight = self._chance, self._recall()
+        file, count = sight.file, min(int(chance.draw(measured.QUOTED_LINES)), sight.end - sight.start)
+        start = chance.between(sight.start, sight.end - count)
+        end = start + count
+        old = "\n".join(file.lines[start:end])
+        # The line count is kept, so that what was seen earlier stays where it was.
+        changed = chance.between(start, end - 1)
+        file.lines[changed:end] = text.code(chance, f"{file.own_name}v{self._calls}", end - changed)
+        self._show(file, start, end)
+        return Call(
+            tool="Edit",
+            path=file.path,
+            arguments={"old_string": old, "new_string": "\n".join(file.lines[start:end])},
+            result=f"Edited {file.path}: lines {start + 1} to {end} now hold the new text, and the rest is unchanged.",
+            takes_s=_FILE_TOOL_S,
+        )
+
+    def write(self) -> Call:
+        file = self._new_file()
+        count = int(self._chance.draw(measured.WRITE_CHARS) / _NUMBERED_LINE_CHARS)
+        file.lines = text.code(self._chance, file.own_name, count)
+        self._show(file, 0, count)
+        arguments = {"content": "\n".join(file.lines)}
+        result = f"Created {file.path} with {count} lines."
+        return Call(tool="Write", path=file.path, arguments=arguments, result=result, takes_s=_FILE_TOOL_S)
+
+    def search(self, scale: float) -> Call:
+        chance = self._chance
+        pattern = self._seen_name(_SEARCHES_A_SEEN_NAME) or text.phrase(chance, ("{verb} {noun}",))
+        count = 1 + int(chance.draw(measured.SEARCH_CHARS) * scale / _MATCH_CHARS)
+        files = [self._new_file() for _ in range(min(count, _MOST_NEW_MATCHES))]
+        self._round_found += files
+        lines = text.code(chance, "self", count)
+        matches = [f"{files[n * len(files) // count].path}:{7 * n + 3}:{line}" for n, line in enumerate(lines)]
+        return Call(tool="Grep", arguments={"pattern": pattern}, result="\n".join(matches), takes_s=0.3)
+
+    def shell(self, scale: float) -> Call:
+        chance = self._chance
+        name = self._seen_name(_RUNS_A_SEEN_NAME)
+        command = f"pytest -q -k {name}" if name else text.phrase(chance, text.COMMANDS)
+        failed = chance.happens(measured.ERROR_SHARE)
+        return Call(
+            arguments={"command": command, "description": text.phrase(chance, text.TASKS)},
+            result=text.phrase(chance, text.FAILURES) if failed else "",
+            chars=int(chance.draw(measured.SHELL_CHARS) * scale),
+            error=failed,
+            takes_s=chance.draw(measured.SHELL_S),
+        )
+
+    def _new_file(self) -> _File:
+        self._files += 1
+        return _File(*text.file_name(self._chance, self._files))
+
+    def _show(self, file: _File, start: int, end: int) -> None:
+        self._round_sights.append(_Sight(self._calls, file, start, end))
+
+    def _recall(self) -> _Sight:
+        """Something seen, about as far back as real agents reach."""
+        wanted = self._calls - int(self._chance.draw(measured.RESULTS_BACK))
+        position = bisect_left(self._sights, wanted, key=lambda sight: sight.call_number)
+        return self._sights[min(position, len(self._sights) - 1)]
+
+    def _seen_name(self, probability: float) -> str | None:
+        """Sometimes, a function that an earlier call showed."""
+        if not self._sights or not self._chance.happens(probability):
+            return None
+        _, file, start, end = self._recall()
+        lines = file.lines[self._chance.between(start, max(start, end - 9)) : end]
+        return next((line[4 : line.index("(")] for line in lines if line.startswith("def ")), None)
