@@ -7,6 +7,9 @@ from typing import NamedTuple
 _FAMILY = "opus|sonnet|haiku|fable|mythos"
 _FAMILY_FIRST = re.compile(rf"({_FAMILY})-(\d{{1,2}})(?!\d)(?:[-.](\d)(?!\d))?")
 _VERSION_FIRST = re.compile(rf"claude-(\d)(?:[-.](\d))?-({_FAMILY})")
+_GPT = re.compile(r"gpt-?(\d)(?:\.(\d{1,2})|-(\d)(?!\w)|\d*)")
+_OTHER_OPENAI = re.compile(r"(?:^|[/.:])(?:o\d(?:-|$)|codex-)")
+_GEMINI = re.compile(r"gemini(?:-(\d)(?:[-.](\d)(?!\w))?)?")
 
 
 class ModelFacts(NamedTuple):
@@ -22,6 +25,10 @@ class ModelFacts(NamedTuple):
     """False where the provider strips earlier thinking at each user turn."""
     checks_thinking_prefix: bool = False
     """True where an edit invalidates the thinking blocks after it."""
+    maker: str = ""
+    """`anthropic`, `openai`, `google` or `deepseek`; empty for any other."""
+    version: tuple[int, int] = (0, 0)
+    """Major and minor, where the id has them."""
 
 
 def base_model(model: str) -> str:
@@ -40,7 +47,7 @@ def model_facts(model: str) -> ModelFacts:
     elif "claude" in name:
         family, version = "sonnet", (4, 6)
     else:
-        return ModelFacts()
+        return _other_facts(name)
     dense = version >= (4, 7)
     return ModelFacts(
         is_claude=True,
@@ -50,7 +57,21 @@ def model_facts(model: str) -> ModelFacts:
         minimum_cached_tokens=_minimum_cached_tokens(family, version),
         keeps_thinking=version >= {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}.get(family, (0, 0)),
         checks_thinking_prefix=version >= ((5, 1) if family in ("fable", "mythos") else (5, 5)),
+        maker="anthropic",
+        version=version,
     )
+
+
+def _other_facts(name: str) -> ModelFacts:
+    if "deepseek" in name:
+        return ModelFacts(maker="deepseek", minimum_cached_tokens=0)
+    if match := _GEMINI.search(name):
+        version = int(match[1] or 0), int(match[2] or 0)
+        return ModelFacts(maker="google", version=version, minimum_cached_tokens=2048 if version[0] == 2 else 4096)
+    if (match := _GPT.search(name)) or _OTHER_OPENAI.search(name):
+        version = (int(match[1]), int(match[2] or match[3] or 0)) if match else (0, 0)
+        return ModelFacts(maker="openai", version=version, keeps_thinking=version >= (5, 6))
+    return ModelFacts()
 
 
 def _minimum_cached_tokens(family: str, version: tuple[int, int]) -> int:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -49,6 +50,11 @@ class CacheOutcome(Struct, gc=False):
 class Cache(Configurable, ABC):
     """One provider's cache for one session. Register it in the entry-point group `compaction_workbench.caches`."""
 
+    takes_ttl: ClassVar[bool] = True
+    """Whether the client chooses the lifetime, so that `--ttl` has an effect."""
+    caveat: ClassVar[str] = ""
+    """A sentence to show beside results that used this cache."""
+
     @classmethod
     def is_default_for(cls, model: str) -> bool:
         """Whether this is the cache of the model's provider."""
@@ -61,6 +67,8 @@ class Cache(Configurable, ABC):
 
 class NoCache(Cache):
     """Every token is billed at the input rate."""
+
+    takes_ttl: ClassVar[bool] = False
 
     def serve(self, request: CacheRequest) -> CacheOutcome:
         return CacheOutcome()

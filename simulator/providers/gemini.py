@@ -1,5 +1,24 @@
-from simulator.providers.cache import NoCache
+"""Gemini's implicit caching, of which Google documents little beyond the minimum."""
+
+from typing import ClassVar
+
+from simulator.model_facts import model_facts
+from simulator.parameters import Positive
+from simulator.providers.automatic import AutomaticCache
+from simulator.providers.cache import ONE_HOUR_S
 
 
-class GeminiCache(NoCache):
-    """Not available yet."""
+class GeminiCache(AutomaticCache):
+    """Gemini's implicit cache: the longest shared prefix, above a minimum. An upper bound."""
+
+    caveat: ClassVar[str] = "Gemini does not guarantee cache hits: the `gemini` cache's hit rate is an upper bound."
+
+    lifetime_s: Positive | None = None
+    """Unconfirmed: how long an unused prefix lasts; by default an hour."""
+
+    @classmethod
+    def is_default_for(cls, model: str) -> bool:
+        return model_facts(model).maker == "google"
+
+    def _lifetime_s(self, model: str) -> float:
+        return self.lifetime_s or ONE_HOUR_S
