@@ -70,6 +70,23 @@ def find_baseline(runs: Sequence[dict[str, Any]], wanted: str | None) -> int:
     return 0
 
 
+def baseline_id(results: Results) -> str:
+    """The run that a sweep was measured from; otherwise `default`, or else the first."""
+    runs = results.runs.to_dicts()
+    stored = results.table("comparison").filter("baseline")["run_id"] if "comparison" in results.table_names else ()
+    return str(runs[find_baseline(runs, next(iter(stored), None))]["run_id"])
+
+
+def comparison_of(results: Results) -> pl.DataFrame:
+    """The stored comparison, if it is of exactly these runs; otherwise a new one."""
+    if "comparison" in results.table_names:
+        stored = results.table("comparison")
+        overall = stored.filter(pl.col("window_tokens").is_null())
+        if overall["baseline"].sum() == 1 and overall.height == results.runs.height:
+            return stored
+    return compare(results, baseline_id(results), seed=json.loads(results.runs["settings"][0])["seed"])
+
+
 def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> pl.DataFrame:
     """One row for each run, over all sessions (`window_tokens` is null) and for each window.
 

@@ -1,0 +1,68 @@
+"""Short names for runs, for where the full label does not fit."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_TELLING_SETTINGS = ("window", "ttl", "cache", "model", "refetch", "tokenizer", "price_date", "seed")
+
+CAUSE_NAMES = {
+    "first": "first request",
+    "expired": "expired",
+    "compaction": "compaction",
+    "edit": "edit",
+    "prefix": "prefix changed",
+    "model": "model changed",
+    "lookback": "beyond lookback",
+    "minimum": "below minimum",
+}
+
+
+def value_text(value: Any) -> str:
+    """A parameter's value as `--set` would take it. Nothing is rounded."""
+    if isinstance(value, int) and value >= 1000 and value % 1000 == 0:
+        return f"{value // 1_000_000}M" if value % 1_000_000 == 0 else f"{value // 1000}k"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def short_keys(keys: Iterable[str]) -> dict[str, str]:
+    """Each key without its stage, where what is left still says which parameter is meant."""
+    endings = {key: key.rpartition(".")[2] for key in keys}
+    counts = Counter(endings.values())
+    return {key: key if counts[ending] > 1 or ending == "enabled" else ending for key, ending in endings.items()}
+
+
+def changes_text(changes: Mapping[str, Any], names: Mapping[str, str]) -> str:
+    return " ".join(f"{names.get(key, key)}={value_text(value)}" for key, value in changes.items())
+
+
+def short_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """A distinct name for each `run_id`, without what all runs share."""
+    changes = [json.loads(run["changes"]) for run in runs]
+    names = short_keys(key for own in changes for key in own)
+    has_one_strategy = len(runs) > 1 and len({run["strategy"] for run in runs}) == 1
+    labels = []
+    for run, own in zip(runs, changes, strict=True):
+        telling = {key: value for key, value in own.items() if len(runs) == 1 or _differs(key, changes)}
+        text = changes_text(telling, names)
+        labels.append(text if text and has_one_strategy else f"{run['strategy']} {text}".strip())
+    # Runs from several folders may share a label, and differ in a setting or only in code.
+    settings = [json.loads(run["settings"]) for run in runs]
+    counts = Counter(labels)
+    if len(counts) < len(labels):
+        keys = [key for key in _TELLING_SETTINGS if _differs(key, settings)]
+        labels = [
+            f"{label} {changes_text({key: own[key] for key in keys if own.get(key) is not None}, {})}".strip()
+            if counts[label] > 1
+            else label
+            for label, own in zip(labels, settings, strict=True)
+        ]
+    counts = Counter(labels)
+    return {
+        run["run_id"]: label if counts[label] == 1 else run["run_id"] for run, label in zip(runs, labels, strict=True)
+    }
+
+
+def _differs(key: str, mappings: Sequence[Mapping[str, Any]]) -> bool:
+    return any(one.get(key, ...) != mappings[0].get(key, ...) for one in mappings)

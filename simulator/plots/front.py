@@ -1,0 +1,76 @@
+"""Cost against loss."""
+
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from simulator.errors import UsageError
+from simulator.plots import style
+from simulator.plots.point_labels import label_points
+from simulator.plots.selection import compared
+from simulator.running.results import Results
+
+_KINDS: dict[str, dict[str, Any]] = {
+    "on the front": {"marker": "o", "color": style.BLUE, "markersize": 6.5, "zorder": 4},
+    "beaten on both": {"marker": "o", "color": style.GREY, "zorder": 3},
+    "overflows or gives up": {"marker": "x", "color": style.RED, "markeredgewidth": 1.4, "zorder": 3},
+    "needs the recording": {"marker": "D", "color": style.MUTED, "markerfacecolor": "white", "zorder": 3},
+}
+_MAX_LABELS = 26
+_LOG_SPAN = 3
+
+
+@style.styled
+def pareto(results: Results, *, window: int | str | None = None, width: float = style.WIDTH_IN) -> Figure:
+    """Each run's cost against its share of missed needs, with the runs that no other beats on both joined.
+
+    `window` keeps the sessions that ran on that window.
+    """
+    rows, scope = compared(results, window)
+    rows = [row for row in rows if row["cost_usd"] is not None]
+    if not rows:
+        raise UsageError("These results have no cost to draw; run them with `prices` or `model`.")
+    points = {row["run_id"]: (row["missed_rate"] or 0.0, row["cost_usd"]) for row in rows}
+    figure = style.new_figure(width, 3.4 if len(rows) <= 10 else 4.8)
+    axes = figure.subplots()
+    front = sorted(points[row["run_id"]] for row in rows if row["pareto"])
+    axes.plot([x for x, _ in front], [y for _, y in front], color=style.BLUE, linewidth=1.2, alpha=0.5)
+    legend: dict[str, Artist] = {}
+    for kind, look in _KINDS.items():
+        if own := [points[row["run_id"]] for row in rows if _kind(row) == kind]:
+            (legend[kind],) = axes.plot(*zip(*own, strict=True), linestyle="", **look)
+    for row in rows:
+        if row["baseline"] and len(rows) > 1:
+            ring = {"markersize": 12, "markerfacecolor": "none", "markeredgewidth": 0.9}
+            (legend["baseline"],) = axes.plot(*points[row["run_id"]], "o", color=style.INK, **ring)  # type: ignore[arg-type]
+
+    axes.grid(True, axis="x")
+    axes.margins(0.07, 0.12)
+    widest = max(max(x for x, _ in points.values()), 0.01)
+    axes.set(xlim=(-0.05 * widest, 1.1 * widest), xlabel="needs missed", ylabel="cost")
+    style.format_axis(axes.xaxis, "share", int(width))
+    costs = [y for _, y in points.values()]
+    is_log = 0 < min(costs) * _LOG_SPAN < max(costs)
+    if is_log:
+        axes.set(yscale="log", ylabel="cost (log scale)")
+    style.format_axis(axes.yaxis, "usd", 6)
+    if is_log:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if max(costs) < 20 * min(costs) else (1, 3)))
+        axes.yaxis.set_minor_locator(NullLocator())
+    style.add_heading(figure, "Cost against loss", f"{scope}. Lower and further left is better.", legend)
+
+    rows.sort(key=lambda row: (not row["baseline"], not row["pareto"], row["cost_usd"]))
+    named = rows if len(rows) <= _MAX_LABELS else [row for row in rows if row["baseline"] or row["pareto"]]
+    labels = [
+        (style.shown(row["name"], int(width * 7)), points[row["run_id"]], style.INK if row["pareto"] else style.MUTED)
+        for row in named[:_MAX_LABELS]
+    ]
+    label_points(figure, axes, labels, list(points.values()), front)
+    return figure
+
+
+def _kind(row: dict[str, Any]) -> str:
+    on_front, beaten, flagged, sees_future = _KINDS
+    return on_front if row["pareto"] else sees_future if row["sees_future"] else flagged if row["flagged"] else beaten

@@ -1,0 +1,89 @@
+"""Naming the points of a scatter plot, without one name covering another."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
+from numpy.typing import NDArray
+
+from simulator.plots import style
+
+Point = tuple[float, float]
+Array = NDArray[np.float64]
+
+_DISTANCES_PT = (8, 16, 25, 36, 50, 66, 85, 110, 140)
+_ANGLES = (0, 180, 35, -35, 145, -145, 90, -90, 18, -18, 162, -162, 62, -62, 118, -118)
+_MARKER_RADIUS_PT = 5
+_CROSSING_COST_PT = 45
+"""How much further a name will go to keep its leader clear of another name."""
+
+
+def label_points(
+    figure: Figure,
+    axes: Axes,
+    labels: Sequence[tuple[str, Point, str]],
+    markers: Sequence[Point],
+    line: Sequence[Point],
+) -> None:
+    """Give each (text, point, colour) in turn the nearest free place. One that finds none is left out."""
+    figure.draw_without_rendering()
+    pixels_per_pt = figure.dpi / 72
+
+    def in_pt(point: Point) -> Array:
+        return np.asarray(axes.transData.transform(point) / pixels_per_pt)
+
+    frame = Bbox(axes.bbox.get_points() / pixels_per_pt)
+    taken = [Bbox([in_pt(point)] * 2).padded(_MARKER_RADIUS_PT) for point in markers]
+    names: list[Bbox] = []
+    strokes = np.concatenate([np.empty((0, 2)), *(_along(in_pt(a), in_pt(b)) for a, b in pairwise(line))])
+    for text, point, colour in labels:
+        label = axes.annotate(text, point, (0, 0), textcoords="offset points", size=8, color=colour, va="center")
+        label.set_in_layout(False)
+        origin = in_pt(point)
+        best: tuple[float, float, Array, Bbox] | None = None
+        for distance_pt, anchor, box in _places(origin, label.get_window_extent().size / pixels_per_pt):
+            if best and best[0] <= distance_pt:
+                break
+            if _inside(box.get_points(), frame).all() and not box.count_overlaps(taken):
+                leader = _along(origin, anchor)
+                crossings = _inside(strokes, box).any() + sum(_inside(leader, name).any() for name in names)
+                cost_pt = distance_pt + _CROSSING_COST_PT * float(crossings)
+                if best is None or cost_pt < best[0]:
+                    best = (cost_pt, distance_pt, anchor, box)
+        if best is None:
+            label.remove()
+            continue
+        _, distance_pt, anchor, box = best
+        # The browser that shows a report has its own font, so a name is pinned by the side nearest its point.
+        side = int(np.sign(round(box.x0 + box.x1 - 2 * origin[0])))
+        label.set_horizontalalignment(("center", "left", "right")[side])
+        label.set_position((anchor[0] - origin[0], (box.y0 + box.y1) / 2 - origin[1]))
+        taken.append(box.padded(1.5))
+        names.append(box)
+        if distance_pt > _DISTANCES_PT[0]:
+            stroke = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 4}
+            offset = tuple(anchor - origin)
+            axes.annotate("", point, offset, textcoords="offset points", arrowprops=stroke).set_in_layout(False)
+            strokes = np.concatenate([strokes, _along(origin, anchor)])
+
+
+def _places(origin: Array, size: Array) -> Iterator[tuple[float, Array, Bbox]]:
+    """Nearest first: the distance, where a leader would end, and the box of the text."""
+    for distance_pt in _DISTANCES_PT:
+        for angle in map(math.radians, _ANGLES):
+            direction = np.array([math.cos(angle), math.sin(angle)])
+            anchor = origin + distance_pt * direction
+            centre = anchor + size / 2 * (np.sign(round(direction[0], 6)), direction[1])
+            yield distance_pt, anchor, Bbox([centre - size / 2, centre + size / 2])
+
+
+def _along(start: Array, end: Array) -> Array:
+    return np.linspace(start, end, int(math.dist(start, end) / 3) + 2)
+
+
+def _inside(points: Array, box: Bbox) -> NDArray[np.bool_]:
+    return np.asarray(((points >= box.min) & (points <= box.max)).all(axis=1))

@@ -1,0 +1,198 @@
+"""The one look of every figure. It is applied while a figure is built or drawn, and never left in `rcParams`."""
+
+import io
+import math
+import re
+import textwrap
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import cache, wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.legend import Legend
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from simulator import units
+from simulator.errors import UsageError
+
+P = ParamSpec("P")
+
+# Okabe and Ito's palette, whose hues stay apart under every common kind of colour blindness.
+BLUE, SKY, GREEN, YELLOW = "#0072b2", "#56b4e9", "#009e73", "#f0e442"
+ORANGE, RED, PURPLE = "#e69f00", "#d55e00", "#cc79a7"
+INK, MUTED, GREY, PALE, FAINT = "#1c2430", "#5b6573", "#98a1ad", "#d3d8de", "#e9ecef"
+SERIES = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
+MARKERS = ("o", "s", "^", "D", "v", "P")
+
+WIDTH_IN = 8.0
+_MIN_WIDTH_IN, _NARROW_IN, _MAX_WIDTH_IN = 3.0, 5.5, 40.0
+_MARGIN_IN = 0.06
+_MAX_VECTOR_POINTS = 250
+_NOTEBOOK_DPI = 110
+_CJK_FONTS = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "PingFang SC",
+    "Hiragino Sans",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+)
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_STYLE = {
+    "font.size": 9,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": MUTED,
+    "axes.linewidth": 0.8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9,
+    "axes.titleweight": "bold",
+    "grid.color": FAINT,
+    "xtick.color": GREY,
+    "xtick.labelcolor": MUTED,
+    "xtick.labelsize": 8.5,
+    "ytick.labelcolor": MUTED,
+    "ytick.labelsize": 8.5,
+    "ytick.major.size": 0,
+    "ytick.minor.size": 0,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "legend.borderpad": 0,
+    "legend.borderaxespad": 0,
+    "legend.handlelength": 1.3,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.4,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "simulate",
+}
+
+
+@cache
+def _settings() -> Any:
+    prefixes = {key.partition(".")[0] for key in _STYLE} | {"patch"}
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key.partition(".")[0] in prefixes}
+    installed = set(get_font_names())
+    return defaults | _STYLE | {"font.family": ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]}
+
+
+def _style() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_settings())
+
+
+def styled(build: Callable[P, Figure]) -> Callable[P, Figure]:
+    @wraps(build)
+    def in_style(*arguments: P.args, **keywords: P.kwargs) -> Figure:
+        with _style():
+            return build(*arguments, **keywords)
+
+    return in_style
+
+
+class Plot(Figure):
+    """pyplot does not know of it, so a notebook shows it once, as a cell's value, and nothing has to close it."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with _style():  # Ticks are made as they are drawn.
+            super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=_NOTEBOOK_DPI)
+        return buffer.getvalue()
+
+
+def new_figure(width_in: float, body_in: float) -> Figure:
+    """`add_heading` makes it taller than its body."""
+    if not _MIN_WIDTH_IN <= width_in <= _MAX_WIDTH_IN:
+        raise UsageError(f"A figure's width is in inches, from {_MIN_WIDTH_IN:g} to {_MAX_WIDTH_IN:g}, not {width_in}.")
+    figure = Plot(figsize=(width_in, body_in), dpi=_NOTEBOOK_DPI, facecolor="white")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def is_narrow(width_in: float) -> bool:
+    return width_in < _NARROW_IN
+
+
+def add_heading(figure: Figure, title: str, subtitle: str, legend: Mapping[str, Artist] | None = None) -> Figure:
+    """Stack the title, subtitle and legend above the axes, where they cover nothing."""
+    width_in, body_in = figure.get_size_inches()
+    texts = [
+        figure.text(0, 0, textwrap.fill(title, int(width_in * 10)), size=11, weight="bold", va="top"),
+        figure.text(0, 0, textwrap.fill(subtitle, int(width_in * 14.5)), size=8.5, color=MUTED, va="top"),
+    ]
+    key = _fitting_legend(figure, legend) if legend else None
+    parts = [*texts, key] if key else texts
+    heights_in = [part.get_window_extent().height / figure.dpi + 0.09 for part in parts]
+    height_in = body_in + sum(heights_in) + _MARGIN_IN
+    figure.set_size_inches(width_in, height_in)
+    for position, part in enumerate(parts):
+        corner = (_MARGIN_IN / width_in, 1 - (_MARGIN_IN + sum(heights_in[:position])) / height_in)
+        if isinstance(part, Legend):
+            part.set_bbox_to_anchor(corner)
+        else:
+            part.set_position(corner)
+    figure.set_layout_engine(
+        ConstrainedLayoutEngine(rect=(0, 0, 1, body_in / height_in), w_pad=_MARGIN_IN, h_pad=_MARGIN_IN)
+    )
+    return figure
+
+
+def _fitting_legend(figure: Figure, entries: Mapping[str, Artist]) -> Legend:
+    """In as few rows as the width allows."""
+    rows = 1
+    while True:
+        columns = math.ceil(len(entries) / rows)
+        legend = figure.legend(list(entries.values()), list(entries), loc="upper left", ncols=columns)
+        if columns == 1 or legend.get_window_extent().width < figure.bbox.width - 2 * _MARGIN_IN * figure.dpi:
+            return legend
+        legend.remove()
+        rows += 1
+
+
+def shown(name: str, length: int = 44) -> str:
+    """A name on one line. A long one loses its middle, since names tend to differ at their ends."""
+    name = _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", name)
+    return name if len(name) <= length else f"{name[: length // 2]}…{name[-((length - 1) // 2) :]}"
+
+
+def format_axis(axis: Axis, unit: str, ticks: int = 5) -> None:
+    """Round ticks in `tokens`, `count`, `usd`, `share` or `seconds`."""
+    formats: dict[str, Callable[[float], str]] = {
+        "tokens": units.tokens,
+        "count": lambda value: f"{value:,.0f}",
+        "usd": lambda value: f"${value:,.8g}" if round(value, 8) % 1 == 0 or value < 0.1 else f"${value:,.2f}",
+        "share": lambda value: f"{round(value * 100, 6) + 0:g}%",
+        "seconds": lambda value: f"{value:,g} s",
+    }
+    is_whole = unit in ("tokens", "count")
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1 if is_whole else 2))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: formats[unit](value)))
+
+
+def bound_size(axes: Axes, points: int) -> None:
+    """Save the data of a long session as pixels, so that a vector file does not grow with it."""
+    if points > _MAX_VECTOR_POINTS:
+        for artist in (*axes.collections, *axes.lines, *axes.patches):
+            artist.set_rasterized(True)

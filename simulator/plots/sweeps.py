@@ -1,0 +1,187 @@
+"""Metrics against a swept parameter."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+
+from simulator import units
+from simulator.analysis.labels import changes_text, short_keys, value_text
+from simulator.errors import UsageError, unknown_name
+from simulator.plots import style
+from simulator.plots.selection import compared
+from simulator.running.results import Results
+
+_METRICS = {
+    "cost_usd": ("Cost", "usd"),
+    "missed_rate": ("Needs missed", "share"),
+    "cache_hit_rate": ("Cache hit rate", "share"),
+    "compactions": ("Compactions", "count"),
+    "prefix_stability": ("Prefix stability", "share"),
+    "instruction_retention": ("User's lines kept", "share"),
+    "wait_s": ("Time spent waiting", "seconds"),
+}
+_MAX_BANDS = 3
+_LOG_SPAN = 30
+
+Row = dict[str, Any]
+
+
+def swept_values(results: Results) -> dict[str, list[Any]]:
+    """The values of each parameter that has several. The longest numeric axis comes first."""
+    values: dict[str, list[Any]] = {}
+    for changes in results.runs["changes"]:
+        for key, value in json.loads(changes).items():
+            if value not in values.setdefault(key, []):
+                values[key].append(value)
+    swept = [(key, listed) for key, listed in values.items() if len(listed) > 1]
+    return dict(sorted(swept, key=lambda item: (not _is_numeric(item[1]), -len(item[1]))))
+
+
+@style.styled
+def sweep_curves(
+    results: Results,
+    parameter: str | None = None,
+    *,
+    metrics: Iterable[str] = ("cost_usd", "missed_rate", "cache_hit_rate", "compactions"),
+    window: int | str | None = None,
+    width: float = style.WIDTH_IN,
+) -> Figure:
+    """A panel for each metric against `parameter`, with a line for each setting of whatever else was varied.
+
+    Intervals are those of the paired difference from the baseline, so one that crosses its line is within noise.
+    `window` keeps the sessions that ran on that window.
+    """
+    rows, scope = compared(results, window)
+    parameter, values = _find_parameter(results, parameter)
+    metrics = _drawable([metrics] if isinstance(metrics, str) else list(metrics), rows)
+    baseline = next(row for row in rows if row["baseline"])
+    lines = _lines(results, rows, parameter, values)
+    columns = 1 if style.is_narrow(width) else min(2, len(metrics))
+    height = math.ceil(len(metrics) / columns)
+    figure = style.new_figure(width, height * (1.5 if style.is_narrow(width) else 1.95) + 0.45)
+    grid = list(figure.subplots(height, columns, sharex=True, squeeze=False).flat)
+    for unused in grid[len(metrics) :]:
+        unused.remove()
+    legend: dict[str, Artist] = {}
+    for metric, axes in zip(metrics, grid, strict=False):
+        for position, (name, points) in enumerate(lines.items()):
+            line = _draw_line(axes, points, metric, baseline, position, len(lines), joined=_is_numeric(values))
+            if position >= len(style.SERIES):
+                legend[units.counted(len(lines) - len(style.SERIES), "dearer setting")] = line
+            elif len(lines) > 1:
+                legend[style.shown(name, int(width * 11))] = line
+        if baseline[metric] is not None:
+            legend[f"baseline: {style.shown(baseline['name'], int(width * 9))}"] = axes.axhline(
+                baseline[metric], color=style.MUTED, linewidth=1, dashes=(4, 2)
+            )
+        title, unit = _METRICS[metric]
+        axes.set_title(title)
+        style.format_axis(axes.yaxis, unit)
+    _scale_x(grid[0], values, width / columns)
+    for axes in grid[: len(metrics)][-columns:]:
+        axes.tick_params(labelbottom=True)
+        axes.set_xlabel(style.shown(parameter))
+    if any(row["flagged"] for points in lines.values() for row in points):
+        legend["overflows or gives up"] = Line2D([], [], ls="", marker="o", color=style.MUTED, markerfacecolor="white")
+    subtitle = f"{scope}. Intervals are 95%, for the paired difference from the baseline."
+    return style.add_heading(figure, f"The effect of {style.shown(parameter)}", subtitle, legend)
+
+
+def _is_numeric(values: Sequence[Any]) -> bool:
+    return all(type(value) in (int, float) for value in values)
+
+
+def _find_parameter(results: Results, name: str | None) -> tuple[str, list[Any]]:
+    swept = swept_values(results)
+    if not swept:
+        raise UsageError("No parameter varies in these results; make them with simulator.sweep(corpus, vary={...}).")
+    names = {short: key for key, short in short_keys(swept).items()}
+    key = next(iter(swept)) if name is None else names.get(name, name)
+    if key not in swept:
+        raise unknown_name("swept parameter", key, swept)
+    return key, sorted(swept[key]) if _is_numeric(swept[key]) else swept[key]
+
+
+def _drawable(metrics: list[str], rows: list[Row]) -> list[str]:
+    for metric in metrics:
+        if metric not in _METRICS:
+            raise unknown_name("metric", metric, _METRICS)
+    if drawable := [metric for metric in metrics if any(row[metric] is not None for row in rows)]:
+        return drawable
+    raise UsageError(f"These results have no value for {' or '.join(metrics) or 'an empty list of metrics'}.")
+
+
+def _lines(results: Results, rows: list[Row], parameter: str, values: list[Any]) -> dict[str, list[Row]]:
+    """The runs that differ only in the parameter, each with its `x`. If colours run out, the cheapest come first."""
+    changes = {run_id: json.loads(text) for run_id, text in results.runs.select("run_id", "changes").iter_rows()}
+    rows = [row for row in rows if parameter in changes[row["run_id"]]]
+    others = short_keys(key for key in swept_values(results) if key != parameter)
+    has_one_strategy = len({row["strategy"] for row in rows}) == 1
+    lines: dict[str, list[Row]] = {}
+    for row in rows:
+        own = changes[row["run_id"]]
+        name = changes_text({key: value for key, value in own.items() if key in others}, others)
+        name = name if name and has_one_strategy else f"{row['strategy']} {name}".strip()
+        x = own[parameter] if _is_numeric(values) else values.index(own[parameter])
+        lines.setdefault(name, []).append(row | {"x": x})
+    named = [(name, sorted(points, key=lambda row: row["x"])) for name, points in lines.items()]
+    if len(named) > len(style.SERIES):
+        named.sort(key=lambda item: min((row["flagged"], row["cost_usd"] or 0) for row in item[1]))
+    return dict(named)
+
+
+def _draw_line(
+    axes: Axes, points: list[Row], metric: str, baseline: Row, position: int, count: int, *, joined: bool
+) -> Line2D:
+    def column(name: str) -> Any:
+        return np.array([row[name] for row in points], dtype=float)
+
+    x, y = column("x"), column(metric)
+    if position >= len(style.SERIES):
+        return axes.plot(x, y, color=style.PALE, linewidth=0.8, zorder=1)[0]
+    colour, coloured = style.SERIES[position], min(count, len(style.SERIES))
+    base = np.nan if baseline[metric] is None else baseline[metric]
+    low, high = (
+        base * column(f"cost_ratio_{end}") if metric == "cost_usd" else base + column(f"{metric}_diff_{end}")
+        for end in ("low", "high")
+    )
+    low, high = np.clip((low, high), 0, 1 if _METRICS[metric][1] == "share" else None)
+    if not joined:
+        x += (position - (coloured - 1) / 2) * 0.07
+    if joined and count <= _MAX_BANDS:
+        axes.fill_between(x, low, high, color=colour, alpha=0.14, linewidth=0)
+    else:
+        axes.vlines(x, low, high, color=colour, alpha=0.45, linewidth=1.2)
+    marker, size = style.MARKERS[position], 4.5 if len(points) < 25 else 2
+    (line,) = axes.plot(x, y, color=colour, marker=marker, markersize=size, linewidth=1.6 if joined else 0.7)
+    flagged = column("flagged") > 0
+    axes.plot(x[flagged], y[flagged], marker, color=colour, markerfacecolor="white", markersize=size + 1)
+    return line
+
+
+def _scale_x(axes: Axes, values: list[Any], width_in: float) -> None:
+    room = int(width_in * 2)
+    if not _is_numeric(values):
+        step = math.ceil(len(values) / room)
+        names = [style.shown(value_text(value), max(int(width_in * 10 * step / len(values)), 5)) for value in values]
+        axes.set_xticks(range(len(values))[::step], names[::step])
+        axes.set_xlim(-0.5, len(values) - 0.5)
+        return
+    is_log = values[0] > 0 and values[-1] >= _LOG_SPAN * values[0] and np.median(values) < values[-1] / 4
+    if is_log:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    places = np.log(values) if is_log else np.array(values)
+    if np.diff(places).min() * room >= places[-1] - places[0]:
+        axes.set_xticks(values)
+    elif not is_log:
+        axes.locator_params(axis="x", nbins=room, integer=all(type(value) is int for value in values))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: units.tokens(x) if x >= 1000 else f"{x:g}"))
