@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from simulator.engine.context import PERSISTED, Context
 from simulator.engine.fake_summariser import FakeSummariser
 from simulator.engine.strategy import CompactionPlan, Pipeline, Stage, Strategy
-from simulator.engine.summaries import Summary
+from simulator.engine.summaries import SUMMARY_PROMPT_TOKENS, Summary
 from simulator.engine.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import InputError, SimulatorError, StrategyError, UsageError, unknown_name
 from simulator.model_facts import model_facts
@@ -62,6 +62,7 @@ _LAZY = {
 
 __all__ = [
     "PERSISTED",
+    "SUMMARY_PROMPT_TOKENS",
     "Amount",
     "Block",
     "Cache",

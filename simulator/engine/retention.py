@@ -1,5 +1,6 @@
 """The share of the user's own lines that are still in the context."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from simulator.engine.history import History
@@ -16,13 +17,14 @@ class Retention:
         self._messages: list[tuple[Block, list[str]]] = []
         self._lines = 0
         self._kept_lines = 0
+        self._lost: Counter[str] = Counter()
         self._stale = False
 
     def add(self, message: Block) -> None:
         lines = [stripped for line in message.text.split("\n") if (stripped := line.strip())]
         self._messages.append((message, lines))
         self._lines += len(lines)
-        self._kept_lines += len(lines)
+        self._kept_lines += len(lines) + sum([self._lost.pop(line, 0) for line in lines])
 
     def forget(self, ids: Collection[int]) -> None:
         self._messages = [entry for entry in self._messages if entry[0].id not in ids]
@@ -36,15 +38,18 @@ class Retention:
     def share(self) -> float | None:
         """None until the user has said something."""
         if self._stale:
-            self._kept_lines, self._stale = self._count_kept(), False
+            self._lost, self._stale = self._find_lost(), False
+            self._kept_lines = self._lines - self._lost.total()
         return self._kept_lines / self._lines if self._lines else None
 
-    def _count_kept(self) -> int:
-        # A line outside its own message survives only in text that a strategy wrote.
+    def _find_lost(self) -> Counter[str]:
+        # A line outside its own message survives only in text that a strategy wrote, or as a line of another message.
         written = "\n".join(
             [b.text for b in self._history.blocks if b.key != b.id and b.kind not in _NEVER_HOLDS_USER_TEXT]
         )
-        return sum(
-            len(lines) if self._history.get(message.id) is message else sum([line in written for line in lines])
-            for message, lines in self._messages
-        )
+        intact: list[str] = []
+        lost: list[str] = []
+        for message, lines in self._messages:
+            (intact if self._history.get(message.id) is message else lost).extend(lines)
+        repeated = set(intact)
+        return Counter([line for line in lost if line not in repeated and line not in written])

@@ -80,3 +80,4 @@ class NeedRow(Struct, gc=False):
     removed_by: str | None = None
     refetch_tokens: int = 0
     source_index: int | None = None
+    source_tool: str | None = None

@@ -10,6 +10,8 @@ from simulator.engine.state import State
 from simulator.transcript.model import Block, Kind, Need, Role, Tool
 
 REFETCH_LATENCY_S = 4.0
+REFETCHED = "refetch"
+"""The label of a refetched call and its result."""
 _FILE_ROLES = (Role.READ, Role.EDIT, Role.WRITE)
 
 
@@ -52,6 +54,7 @@ class Scoring:
         row.met = False
         row.removed_by = state.removed_by.get(main_source.id)
         row.source_index = main_source.round
+        row.source_tool = main_source.tool.name if main_source.tool else None
         row.recoverable = main_source.role in _FILE_ROLES or main_source.id in state.persisted_ids
         if self._refetches:
             for source in sources:
@@ -70,9 +73,9 @@ class Scoring:
             tool = Tool(name, "Read", Role.READ, source.path, {"file_path": source.path or ""})
         text = "\n".join(f"{key}: {value}" for key, value in tool.arguments.items())
         call_tokens = state.estimator.framed(text, is_tool=True)
-        call = Block(call_id, hash((name, 0)), Kind.TOOL_CALL, text, call_tokens, state.round, tool, "refetch")
+        call = Block(call_id, hash((name, 0)), Kind.TOOL_CALL, text, call_tokens, state.round, tool, REFETCHED)
         result = Block(
-            result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, source.tokens, state.round, tool, "refetch"
+            result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, source.tokens, state.round, tool, REFETCHED
         )
         return call, result
 

@@ -68,10 +68,17 @@ class AutoCompact(Stage):
         if self.every_turns and context.user_turns - self._turns_at_compaction > self.every_turns:
             self.compact(context)
             self._turns_at_compaction = context.user_turns - 1
-        elif context.tokens >= self._threshold_tokens and not self._breaker.is_open:
+        elif self.is_due(context) and self.breaker_allows(context):
+            self._compact_automatically(context)
+
+    def is_due(self, context: Context) -> bool:
+        return context.tokens >= self._threshold_tokens
+
+    def breaker_allows(self, context: Context) -> bool:
+        """Count that the context is full again, and say whether an automatic compaction may follow."""
+        if not self._breaker.is_open:
             self._breaker.refilled(context, self.max_refills, self.refill_requests)
-            if not self._breaker.is_open:
-                self._compact_automatically(context)
+        return not self._breaker.is_open
 
     def on_manual_compaction(self, context: Context, focus: str) -> None:
         self.compact(context, focus)

@@ -28,7 +28,7 @@ class Budget(Stage):
         if len(results) > 1 or len(results[0].text) > min(
             self.max_chars, self.shell_chars, self.search_chars, self.round_chars
         ):
-            for result, preview in self._decide(results):
+            for result, preview in self.decide(results):
                 context.replace(result, preview, label=PERSISTED)
 
     def on_resume(self, context: Context) -> None:
@@ -37,14 +37,14 @@ class Budget(Stage):
         for _, group in groupby(context.tool_results(), lambda result: result.round):
             # What another stage has changed since is not this one's to redo.
             own = [result for result in group if result.label == PERSISTED or context.is_intact(result)]
-            previews = {result.id: text for result, text in self._decide([context.original(result) for result in own])}
+            previews = {result.id: text for result, text in self.decide([context.original(result) for result in own])}
             for result in own:
                 if result.id in previews:
                     context.replace(result, previews[result.id], label=PERSISTED)
                 else:
                     context.restore(result)
 
-    def _decide(self, results: Sequence[Block]) -> list[tuple[Block, str]]:
+    def decide(self, results: Sequence[Block]) -> list[tuple[Block, str]]:
         """The results to persist, with their previews: those over their limit, then the largest until all fit."""
         total_chars = sum(len(result.text) for result in results)
         eligible = [result for result in results if result.role is not Role.READ and not result.media_tokens]

@@ -1,0 +1,1 @@
+"""Where the money went, what would save it, and what happened in one session."""

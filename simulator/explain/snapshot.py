@@ -1,0 +1,62 @@
+"""The context that a strategy built for one request."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from simulator.engine.environment import Probe
+from simulator.engine.rows import RequestRow
+from simulator.engine.state import State
+from simulator.explain.story import describe, may_be_named
+from simulator.transcript.model import Block
+
+
+class SnapshotRow(Struct, gc=False):
+    """One block of the prompt."""
+
+    agent_id: str | None
+    index: int
+    round: int
+    block: str
+    label: str
+    tokens: int
+    cached: bool
+    """Mostly read from the cache."""
+    change: str
+    text: str
+
+
+class Snapshot(Probe):
+    """Its table holds transcript text, so it is only ever printed."""
+
+    table = "snapshot"
+    row_type = SnapshotRow
+
+    def __init__(self, wanted: str, agent_id: str | None, index: int) -> None:
+        super().__init__()
+        self._wanted = wanted
+        self._request = agent_id, index, "turn"
+
+    def on_request(self, state: State, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        if (row.agent_id, row.index, row.kind) != self._request or not may_be_named(state, self._wanted):
+            return
+        end_tokens = 0
+        for block in prompt:
+            end_tokens += block.tokens
+            original = state.originals.get(block.id, block)
+            change = "inserted" if block.id < 0 else ""
+            if original is not block:
+                change = f"was {original.tokens:,} before {state.removed_by.get(block.id)}"
+            self.rows.append(
+                SnapshotRow(
+                    row.agent_id,
+                    row.index,
+                    block.round,
+                    describe(block),
+                    block.label,
+                    block.tokens,
+                    end_tokens - block.tokens / 2 <= row.cache_read_tokens,
+                    change,
+                    block.text.encode(errors="replace").decode(),
+                )
+            )

@@ -1,0 +1,138 @@
+"""One session, request by request, with each miss blamed on its cause."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+from msgspec import Struct
+
+from simulator import units
+from simulator.engine.environment import Probe
+from simulator.engine.rows import RequestRow
+from simulator.engine.state import State
+from simulator.running.results import Results
+from simulator.transcript.model import Block, Kind
+
+_FIGURES = ("agent_id", "index", "kind", "start_s", "prompt_tokens", "cache_read_tokens", "cost_usd", "miss_cause")
+
+
+class StoryRow(Struct, gc=False):
+    """What the `requests` table cannot say of a request, since it holds no transcript text."""
+
+    agent_id: str | None
+    index: int
+    pause_s: float
+    changed: str | None
+    """The first block of the previous prompt that this one lacks."""
+    added: str | None
+    """The user's message, else the largest new block."""
+
+
+class Story(Probe):
+    """Follows the sessions that `wanted` may name."""
+
+    table = "story"
+    row_type = StoryRow
+
+    def __init__(self, wanted: str) -> None:
+        super().__init__()
+        self._wanted = wanted
+        self._previous: dict[str | None, tuple[float, list[Block]]] = {}
+
+    def on_request(self, state: State, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        if not may_be_named(state, self._wanted):
+            return
+        start_s, before = self._previous.get(row.agent_id, (row.start_s, []))
+        changed = next((old for old, new in zip(before, prompt, strict=False) if old.key != new.key), None)
+        if changed is None and len(before) > len(prompt):
+            changed = before[len(prompt)]
+        known = {block.id for block in before}
+        new = [block for block in prompt if block.id not in known and block.kind is not Kind.PREFIX]
+        added = max(new, key=lambda block: (block.kind is Kind.USER, block.tokens), default=None)
+        is_summary = row.kind == "summary"
+        self.rows.append(
+            StoryRow(
+                row.agent_id,
+                row.index,
+                row.start_s - start_s,
+                f"{describe(changed)} of request {max(changed.round, 0)}" if changed else None,
+                f"+{units.tokens(added.tokens)} {describe(added)}" if added and not is_summary else None,
+            )
+        )
+        if not is_summary:
+            self._previous[row.agent_id] = row.start_s, list(prompt)
+
+
+def may_be_named(state: State, wanted: str) -> bool:
+    """Sessions that share an id are told apart only later, by a suffix such as `~2`."""
+    return state.environment.session.id.startswith(wanted.partition("~")[0])
+
+
+def describe(block: Block) -> str:
+    """A block in a few words."""
+    if block.tool is None:
+        noun = {Kind.USER: "user message", Kind.ASSISTANT: "reply", Kind.OPAQUE: "unrecorded material"}
+        return noun.get(block.kind, block.kind.value)
+    name = (block.tool.path or "").replace("\\", "/").rpartition("/")[2]
+    return f"{block.tool.name} {'call' if block.kind is Kind.TOOL_CALL else 'result'}" + (f" ({name})" if name else "")
+
+
+def story_of(results: Results, session_id: str) -> list[dict[str, Any]]:
+    """From one run replayed with `Story`: each request's figures, and `notes` on what happened just before it."""
+
+    def rows(table: str) -> list[dict[str, Any]]:
+        return results.scan(table).filter(pl.col("session_id") == session_id).collect().to_dicts()
+
+    before_turn: defaultdict[tuple[str | None, int], list[str]] = defaultdict(list)
+    for action in rows("compactions"):
+        before_turn[action["agent_id"], action["index"]].append(_action(action))
+    for need in rows("needs"):
+        if not need["met"]:
+            before_turn[need["agent_id"], need["index"]].append(_missed_need(need))
+    story = []
+    for request, told in zip(rows("requests"), rows("story"), strict=True):
+        notes = [] if request["kind"] == "summary" else before_turn.pop((request["agent_id"], request["index"]), [])
+        if request["miss_cause"] not in (None, "first"):
+            notes.append(f"cache miss of {units.tokens(request['missed_tokens'])}: {_blame(request, told)}")
+        if request["overflow"]:
+            notes.append("overflow: the prompt is over the window, and is priced as if accepted")
+        story.append({name: request[name] for name in _FIGURES} | {"added": told["added"], "notes": notes})
+    return story
+
+
+def _action(action: dict[str, Any]) -> str:
+    stage = action["stage"] + ("" if action["trigger"] == "auto" else f" ({action['trigger']})")
+    if not action["ok"]:
+        return f"{stage} {'gave up' if action['gave_up'] else 'could not summarise'}: {action['reason']}"
+    sizes = f"{units.tokens(action['tokens_before'])} → {units.tokens(action['tokens_after'])}"
+    waited = f" in {units.duration(action['duration_s'])}" if action["duration_s"] else ""
+    return f"{stage}{' summarised' if action['summarised'] else ':'} {sizes}{waited}"
+
+
+def _missed_need(need: dict[str, Any]) -> str:
+    source = f"{need['source_tool'] or 'the dialogue'} at request {max(need['source_index'], 0)}"
+    refetched = f"; refetched {units.tokens(need['refetch_tokens'])}" if need["refetch_tokens"] else ""
+    return f"missed need: a {need['kind']} from {source}, removed by {need['removed_by'] or 'the provider'}{refetched}"
+
+
+def _blame(request: dict[str, Any], told: dict[str, Any]) -> str:
+    stage, block = request["miss_stage"], told["changed"] or "prompt"
+    match request["miss_cause"]:
+        case "expired":
+            return f"the cache expired in a pause of {units.duration(told['pause_s'])}"
+        case "compaction":
+            return f"{stage} replaced the history, starting at the {block}"
+        case "edit" if stage:
+            return f"{stage} changed the prompt at the {block}"
+        case "edit":
+            return f"the {block} left the prompt, by a rewind or the provider's own rule"
+        case "model":
+            return f"the model changed to {request['model']}"
+        case "prefix" if stage:
+            return f"{stage} sent a prompt of its own"
+        case "prefix":
+            return "the system prompt, the tools or the thinking setting changed"
+        case "lookback":
+            return "the cached prompt lay beyond the provider's reach"
+    return "the prompt was too small to be cached"
