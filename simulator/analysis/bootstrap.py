@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Matrix = NDArray[np.float64]
 RESAMPLES = 2000
 _MAX_WEIGHTS = 1 << 22
+"""Resamples are drawn in chunks of this many weights (32 MB), however many sessions there are."""
 
 
 def resampled_sums(values: Matrix, seed: int) -> Matrix:
@@ -13,12 +14,15 @@ def resampled_sums(values: Matrix, seed: int) -> Matrix:
     generator = np.random.default_rng(abs(seed))
     sessions = len(values)
     flat = values.reshape(sessions, -1)
-    sums = [flat.sum(axis=0, keepdims=True)]
+    sums = np.empty((1 + RESAMPLES, flat.shape[1]))
+    sums[0] = flat.sum(axis=0)
     chunk = max(1, _MAX_WEIGHTS // sessions)
     for done in range(0, RESAMPLES, chunk):
-        weights = generator.multinomial(sessions, np.full(sessions, 1 / sessions), min(chunk, RESAMPLES - done))
-        sums.append(weights.astype(np.float64) @ flat)
-    return np.concatenate(sums).reshape(-1, *values.shape[1:])
+        weights = np.empty((min(chunk, RESAMPLES - done), sessions))
+        for times_drawn in weights:
+            times_drawn[:] = np.bincount(generator.integers(sessions, size=sessions), minlength=sessions)
+        np.matmul(weights, flat, out=sums[1 + done : 1 + done + len(weights)])
+    return sums.reshape(-1, *values.shape[1:])
 
 
 def divide(part: Matrix, whole: Matrix) -> Matrix:

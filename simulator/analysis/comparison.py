@@ -1,14 +1,14 @@
 """Configurations side by side: differences from a baseline, flags, and the Pareto front."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
-from simulator.errors import unknown_name
+from simulator.errors import UsageError, unknown_name
 from simulator.running.results import Results
 
 # Each metric is a sum over sessions, or the ratio of two.
@@ -21,7 +21,13 @@ METRICS = {
     "instruction_retention": ("retention_sum", "retention_requests"),
     "wait_s": ("wait_s", None),
 }
-_SUMS = tuple(dict.fromkeys([name for pair in METRICS.values() for name in pair if name] + ["overflows", "breakers"]))
+_COUNTS = ("needs", "missed_needs", "overflows", "breakers", "unpriced_requests")
+_SUMS = tuple(dict.fromkeys([*(name for pair in METRICS.values() for name in pair if name), *_COUNTS]))
+_FLOATS = [
+    name + end
+    for name in (*METRICS, *(f"{name}_diff" for name in METRICS), "cost_ratio")
+    for end in ("", "_low", "_high")
+]
 
 
 class SessionMatrix:
@@ -30,27 +36,54 @@ class SessionMatrix:
     def __init__(self, results: Results, baseline: str | None = None) -> None:
         self.runs = results.runs.to_dicts()
         self.baseline = find_baseline(self.runs, baseline)
-        self.reference = next((n for n, run in enumerate(self.runs) if run["label"] == "default"), self.baseline)
+        self.reference = find_reference(self.runs, self.baseline)
         """The run whose overflows and open breakers the others must not exceed."""
-        shared = results.sessions.filter(pl.len().over("session_id") == len(self.runs)).sort("session_id")
+        # In results from several folders, a session may have grown between the runs.
+        shared = (
+            results.sessions.select("run_id", "session_id", "digest", "window_tokens", *_SUMS)
+            .filter(pl.len().over("session_id", "digest") == len(self.runs))
+            .sort("session_id")
+        )
+        if shared.is_empty():
+            raise UsageError("These runs have no session in common, so they cannot be compared.")
         by_run = shared.partition_by("run_id", as_dict=True)
-        frames = [by_run.get((run["run_id"],), shared) for run in self.runs]
-        self.values: Matrix = np.stack([frame.select(_SUMS).to_numpy().astype(np.float64) for frame in frames], axis=1)
+        frames = [by_run[run["run_id"],] for run in self.runs]
+        self.values: Matrix = np.empty((frames[0].height, len(frames), len(_SUMS)))
+        for position, frame in enumerate(frames):
+            self.values[:, position] = frame.select(_SUMS).to_numpy()
         self.windows = frames[self.baseline]["window_tokens"].to_numpy()
 
-    def groups(self) -> list[tuple[int | None, Matrix]]:
-        """All sessions, then those of each window that the baseline used, if there are several."""
-        windows = sorted(set(self.windows.tolist()))
-        by_window = [(window, self.values[self.windows == window]) for window in windows] if len(windows) > 1 else []
-        return [(None, self.values), *by_window]
+    def by_window(self) -> Iterator[tuple[int, Matrix]]:
+        """The sessions of each window that the baseline used."""
+        for window_tokens in np.unique(self.windows).tolist():
+            yield window_tokens, self.values[self.windows == window_tokens]
+
+    def groups(self) -> Iterator[tuple[int | None, Matrix]]:
+        """All sessions, then those of each window, if there are several."""
+        yield None, self.values
+        if (self.windows != self.windows[0]).any():
+            yield from self.by_window()
 
     def flagged(self, values: Matrix) -> list[bool]:
-        failures = values[:, :, [_SUMS.index("overflows"), _SUMS.index("breakers")]].sum(axis=0)
-        return [bool(worse) for worse in (failures > failures[self.reference]).any(axis=1)]
+        """More overflows or open breakers than the reference, in these sessions or in all."""
+        failures = np.array([total(some, name) for some in (values, self.values) for name in ("overflows", "breakers")])
+        return [bool(worse) for worse in (failures > failures[:, [self.reference]]).any(axis=0)]
+
+    def priced(self, values: Matrix) -> list[bool]:
+        """Whether each run has a cost. One that leaves out more than the baseline does would only look cheap."""
+        has_gap = values[:, :, _SUMS.index("unpriced_requests")] > 0
+        has_own_gap = (has_gap & ~has_gap[:, [self.baseline]]).any(axis=0)
+        has_nothing = has_gap.any(axis=0) & (total(values, "priced_cost_usd") == 0)
+        return [not unknown for unknown in has_own_gap | has_nothing]
 
     def affected(self, values: Matrix) -> list[int]:
         """For each run, how many sessions differ from the baseline."""
         return [int(count) for count in (values != values[:, [self.baseline]]).any(axis=2).sum(axis=0)]
+
+
+def total(values: Matrix, name: str) -> Matrix:
+    """One of the sums over sessions, for each run."""
+    return np.asarray(values[:, :, _SUMS.index(name)].sum(axis=0))
 
 
 def metric(sums: Matrix, name: str) -> Matrix:
@@ -61,13 +94,25 @@ def metric(sums: Matrix, name: str) -> Matrix:
 
 
 def find_baseline(runs: Sequence[dict[str, Any]], wanted: str | None) -> int:
-    """The position of the run with this id or label; by default of `default`, else of the first."""
-    for position, run in enumerate(runs):
-        if (wanted or "default") in (run["run_id"], run["label"]):
-            return position
+    """The position of the run with this id, label or strategy; by default of `default`, else of the first."""
+    for column in ("run_id", "label", "strategy"):
+        for position, run in enumerate(runs):
+            if run[column] == (wanted or "default"):
+                return position
     if wanted is not None:
         raise unknown_name("baseline", wanted, [run["label"] for run in runs])
     return 0
+
+
+def find_reference(runs: Sequence[dict[str, Any]], baseline: int) -> int:
+    """The position of the run that flags are judged against: plain `default` if it is there, else the baseline."""
+    return next((position for position, run in enumerate(runs) if run["label"] == "default"), baseline)
+
+
+def flag_note(results: Results) -> str:
+    runs = results.runs.to_dicts()
+    reference = runs[find_reference(runs, find_baseline(runs, baseline_id(results)))]
+    return f"More overflows or open breakers than {reference['label']}, so never recommended."
 
 
 def baseline_id(results: Results) -> str:
@@ -94,13 +139,12 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
     baseline: 95% bootstrap intervals over sessions. Each changed parameter gets a column under its dotted name.
     """
     matrix = SessionMatrix(results, baseline)
+    changes = _as_columns([json.loads(run["changes"]) for run in matrix.runs])
     rows = []
     for window_tokens, values in matrix.groups():
-        if not len(values):
-            continue
         sums = resampled_sums(values, seed)
         samples = {name: metric(sums, name) for name in METRICS}
-        flagged, affected = matrix.flagged(values), matrix.affected(values)
+        flagged, priced, affected = matrix.flagged(values), matrix.priced(values), matrix.affected(values)
         group = []
         for position, run in enumerate(matrix.runs):
             row = {
@@ -111,24 +155,27 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
                 "baseline": position == matrix.baseline,
                 "flagged": flagged[position],
                 "sees_future": run["sees_future"],
-                **{
-                    name: int(sums[0, position, _SUMS.index(name)])
-                    for name in ("needs", "missed_needs", "overflows", "breakers")
-                },
+                **{name: int(sums[0, position, _SUMS.index(name)]) for name in _COUNTS},
             }
             for name, sample in samples.items():
                 row |= _interval(name, sample[:, position])
                 row |= _interval(f"{name}_diff", sample[:, position] - sample[:, matrix.baseline])
             cost = samples["cost_usd"]
             row |= _interval("cost_ratio", divide(cost[:, position], cost[:, matrix.baseline]))
-            if not run["priced_cost_usd"] and run["unpriced_requests"]:
+            if not priced[position]:
                 row |= {name: None for name in row if name.startswith("cost_")}
-            group.append(row | json.loads(run["changes"]))
+            group.append(row | {key: value for key, value in changes[position].items() if key not in row})
         rows += _with_pareto(group)
-    floats = {name: pl.Float64 for name in (rows[0] if rows else ()) if name.startswith((*METRICS, "cost_ratio"))}
-    return pl.DataFrame(
-        rows, schema_overrides={"window_tokens": pl.Int64, **floats}, infer_schema_length=None, strict=False
-    )
+    types = {"window_tokens": pl.Int64, **dict.fromkeys(_FLOATS, pl.Float64)}
+    return pl.DataFrame(rows, schema_overrides=types, infer_schema_length=None, strict=False)
+
+
+def _as_columns(changes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A list or a mapping becomes JSON text, so that any values can share a column."""
+    return [
+        {key: json.dumps(value) if isinstance(value, list | dict) else value for key, value in own.items()}
+        for own in changes
+    ]
 
 
 def _interval(name: str, samples: Matrix) -> dict[str, float | None]:

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
-from simulator.analysis.comparison import SessionMatrix, metric
+from simulator.analysis.comparison import SessionMatrix, metric, total
 from simulator.running.results import Results
 
-MIN_SESSIONS = 8
-"""With fewer, a half is too small for a bootstrap interval to mean anything."""
+MIN_SESSIONS = 12
+"""Six held-out sessions are the fewest that all get cheaper by chance less than 2.5% of the time."""
+_RATIO = ("cost_ratio", "cost_ratio_low", "cost_ratio_high")
+_MISSED = ("missed_rate", "missed_rate_low", "missed_rate_high")
 _SCHEMA = {
     "window_tokens": pl.Int64,
     "verdict": pl.String,
@@ -19,8 +21,7 @@ _SCHEMA = {
     "sessions": pl.Int64,
     "held_out_sessions": pl.Int64,
     "affected_sessions": pl.Int64,
-    **dict.fromkeys(("cost_ratio", "cost_ratio_low", "cost_ratio_high"), pl.Float64),
-    **dict.fromkeys(("missed_rate", "missed_rate_low", "missed_rate_high", "max_missed"), pl.Float64),
+    **dict.fromkeys((*_RATIO, *_MISSED, "max_missed"), pl.Float64),
 }
 
 
@@ -29,85 +30,91 @@ def recommend(
 ) -> pl.DataFrame:
     """For each window, the cheapest usable setting within `max_missed`, with its held-out figures.
 
-    The verdict is `recommended`, `within noise`, `too lossy` (on the held-out half), `too few sessions`,
+    The verdict is `recommended`, `within noise`, `too lossy` (on the held-out half), `too few sessions`, `no needs`,
     `keep baseline`, `none within limit` or `unpriced`.
     """
     matrix = SessionMatrix(results, baseline)
     rows = [
-        {"window_tokens": window, "max_missed": max_missed}
-        | _recommend(matrix, matrix.values[matrix.windows == window], max_missed, seed)
-        for window in sorted(set(matrix.windows.tolist()))
+        {"window_tokens": window_tokens, "max_missed": max_missed} | _recommend(matrix, values, max_missed, seed)
+        for window_tokens, values in matrix.by_window()
     ]
     return pl.DataFrame(rows, schema=_SCHEMA)
 
 
-def describe(row: dict[str, Any]) -> str:
-    """One row of `recommend` as a sentence."""
-    limit = f"{row['max_missed'] * 100:g}%"
+def describe(row: dict[str, Any], name: str | None = None) -> str:
+    """One row of `recommend` in words. `name` stands in for the label."""
+    name, limit = name or row["label"], f"{row['max_missed'] * 100:g}%"
+    too_few = f"Too few sessions to recommend a setting ({row['sessions']}; it takes {MIN_SESSIONS})."
+    chosen_on = f"on the {row['sessions'] - row['held_out_sessions']:,} sessions used for choosing"
     match row["verdict"]:
         case "unpriced":
             return "No recommendation: these sessions have no price."
+        case "no needs":
+            return "No recommendation: too few of these sessions reuse earlier content, so loss cannot be measured."
         case "none within limit":
-            return f"No setting misses at most {limit} of needs without more overflows or open breakers."
+            return f"No usable setting misses at most {limit} of needs {chosen_on}."
         case "keep baseline":
-            return f"Keep the baseline: nothing cheaper misses at most {limit} of needs."
-    change = f"{row['cost_ratio'] - 1:+.1%} cost"
-    missed = f"{row['missed_rate'] or 0:.1%} of needs missed"
-    if row["verdict"] == "too few sessions":
-        return (
-            f"Too few sessions to recommend ({row['sessions']}; {MIN_SESSIONS} are needed). "
-            f"The cheapest here is {row['label']}: {change}, {missed}."
-        )
+            return f"Keep the baseline: {chosen_on}, no cheaper usable setting misses at most {limit} of needs."
+        case "too few sessions" if row["run_id"] is None:
+            return f"{too_few} None here is cheaper than the baseline and misses at most {limit} of needs."
+        case "too few sessions":
+            return (
+                f"{too_few} The cheapest here within the limit is {name}: {row['cost_ratio'] - 1:+.1%} cost, "
+                f"{row['missed_rate'] or 0:.1%} of needs missed."
+            )
+    change, low, high = (row[column] - 1 for column in _RATIO)
     score = (
-        f"on {row['held_out_sessions']} held-out sessions, {change} "
-        f"(95%: {row['cost_ratio_low'] - 1:+.1%} to {row['cost_ratio_high'] - 1:+.1%}) and {missed}"
+        f"on {row['held_out_sessions']:,} held-out sessions, {change:+.1%} cost (95%: {low:+.1%} to {high:+.1%}) "
+        f"and {row['missed_rate']:.1%} of needs missed ({row['missed_rate_low']:.1%} to {row['missed_rate_high']:.1%})"
     )
     match row["verdict"]:
         case "within noise":
-            return f"The gain of {row['label']} is within noise: {score}."
+            return f"Keep the baseline. The gain of {name} is within noise: {score}."
         case "too lossy":
-            return f"{row['label']} looked best, but passes the limit of {limit}: {score}."
-    return f"Use {row['label']}: {score}. It affects {row['affected_sessions']} of {row['sessions']} sessions."
+            return f"No recommendation. {name} looked best, but misses more than {limit} of needs: {score}."
+    reason = " The baseline itself is flagged or misses too many needs." if high >= 0 else ""
+    return f"Use {name}: {score}. It affects {row['affected_sessions']:,} of {row['sessions']:,} sessions.{reason}"
 
 
 def _recommend(matrix: SessionMatrix, values: Matrix, max_missed: float, seed: int) -> dict[str, Any]:
-    row: dict[str, Any] = {"sessions": len(values), "held_out_sessions": 0}
-    if not metric(values, "cost_usd")[:, matrix.baseline].sum():
+    baseline, is_enough = matrix.baseline, len(values) >= MIN_SESSIONS
+    chosen_on, scored_on = _halves(values, baseline, seed) if is_enough else (values, values)
+    row: dict[str, Any] = {"sessions": len(values), "held_out_sessions": len(scored_on) if is_enough else 0}
+    if not all(total(half, "priced_cost_usd")[baseline] for half in (chosen_on, scored_on)):
         return row | {"verdict": "unpriced"}
-    is_enough = len(values) >= MIN_SESSIONS
-    chosen_on, scored_on = _halves(values, matrix.baseline, seed) if is_enough else (values, values)
+    # Without needs, deleting everything would win.
+    if is_enough and not all(total(half, "needs").all() for half in (chosen_on, scored_on)):
+        return row | {"verdict": "no needs"}
     sums = chosen_on.sum(axis=0)
     costs, missed = metric(sums, "cost_usd"), np.nan_to_num(metric(sums, "missed_rate"))
+    is_acceptable = (missed <= max_missed) & ~np.array(matrix.flagged(values)) & np.array(matrix.priced(values))
     usable = [
-        position
-        for position, is_flagged in enumerate(matrix.flagged(values))
-        if not is_flagged and not matrix.runs[position]["sees_future"] and missed[position] <= max_missed
+        position for position, run in enumerate(matrix.runs) if is_acceptable[position] and not run["sees_future"]
     ]
-    if not usable:
-        return row | {"verdict": "none within limit"}
-    best = min(usable, key=lambda position: (costs[position], missed[position], position != matrix.baseline))
-    samples = resampled_sums(scored_on[:, [best, matrix.baseline]], seed)
+    # A baseline that nobody can choose, such as `recorded`, is still what the user has now.
+    candidates = [baseline, *usable] if is_acceptable[baseline] else usable
+    best = min(candidates, key=lambda position: (costs[position], missed[position]), default=None)
+    if not is_enough and best in (None, baseline):
+        return row | {"verdict": "too few sessions"}
+    if best is None or best == baseline:
+        return row | {"verdict": "none within limit" if best is None else "keep baseline"}
+
+    samples = resampled_sums(scored_on[:, [best, baseline]], seed)
     cost = metric(samples, "cost_usd")
-    ratio, missed_rate = estimate(divide(cost[:, 0], cost[:, 1])), estimate(metric(samples, "missed_rate")[:, 0])
-    if best == matrix.baseline:
-        verdict = "keep baseline"
-    elif ratio[2] is None:
-        verdict = "unpriced"
-    elif not is_enough:
+    row |= dict(zip(_RATIO, estimate(divide(cost[:, 0], cost[:, 1])), strict=True))
+    row |= dict(zip(_MISSED, estimate(metric(samples, "missed_rate")[:, 0]), strict=True))
+    if not is_enough:
         verdict = "too few sessions"
-    elif (missed_rate[0] or 0) > max_missed:
+    elif row["missed_rate"] > max_missed:
         verdict = "too lossy"
     else:
         # Where the baseline itself loses too much, the choice is not made for its saving.
-        verdict = "within noise" if ratio[2] >= 1 and matrix.baseline in usable else "recommended"
+        verdict = "within noise" if row["cost_ratio_high"] >= 1 and is_acceptable[baseline] else "recommended"
     return row | {
         "verdict": verdict,
         "run_id": matrix.runs[best]["run_id"],
         "label": matrix.runs[best]["label"],
-        "held_out_sessions": len(scored_on) if is_enough else 0,
         "affected_sessions": matrix.affected(values)[best],
-        **dict(zip(("cost_ratio", "cost_ratio_low", "cost_ratio_high"), ratio, strict=True)),
-        **dict(zip(("missed_rate", "missed_rate_low", "missed_rate_high"), missed_rate, strict=True)),
     }
 
 

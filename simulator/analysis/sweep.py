@@ -2,8 +2,9 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, Unpack
@@ -18,9 +19,11 @@ from simulator.running.configuration import Configuration, Options, StrategyLike
 from simulator.running.corpus import Corpus, Paths, as_corpus
 from simulator.running.results import Results
 from simulator.running.runner import execute
-from simulator.running.store import check_writable
+from simulator.running.store import CORE_TABLES, check_writable
 
 MAX_CONFIGURATIONS = 1000
+_MAX_EXPONENT = 18
+_RANGE = re.compile(r"\s*[-+.]?\d[\w.+-]*\s*:|[^:\s]*:[^:\s]*:[^:\s]*$")
 
 
 def sweep(
@@ -50,12 +53,16 @@ def sweep(
         max_missed: The largest share of needs that a recommendation may miss, as a fraction or `"5%"`.
     """
     axes = {key: axis_values(key, values) for key, values in (vary or {}).items()}
-    strategies = axes.pop("strategy", None) or (list(strategy) if isinstance(strategy, list | tuple) else [strategy])
+    strategies = list(strategy) if isinstance(strategy, list | tuple) else [strategy]
+    if "strategy" in axes:
+        strategies = [*(() if strategies == ["default"] else strategies), *axes.pop("strategy")]
+    if not strategies or baseline == "all":
+        raise UsageError("A sweep takes one baseline and at least one strategy.")
     max_missed = _share(max_missed)
     first, *varied = configure([baseline, *strategies], params, options)
     configurations = _grid(first, varied, axes)
     if out is not None:
-        check_writable(Path(out))
+        check_writable(Path(out).expanduser(), (*CORE_TABLES, "comparison", "recommendations"))
     results = execute(as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict)
     baseline_id, seed = results.runs["run_id"][0], first.settings.seed
     advice = recommend(results, baseline_id, max_missed=max_missed, seed=seed)
@@ -77,7 +84,7 @@ def axis_values(key: str, values: Iterable[Any] | str) -> list[Any]:
     """One axis of the grid. A range includes its stop."""
     if not isinstance(values, str):
         listed = list(islice(values, MAX_CONFIGURATIONS + 1)) if isinstance(values, Iterable) else [values]
-    elif values.count(":") == 2 and key != "strategy":
+    elif ":" in values and "," not in values and _RANGE.match(values) and key != "strategy":
         listed = _range(key, values)
     else:
         listed = [value.strip() for value in values.split(",") if value.strip()]
@@ -88,17 +95,23 @@ def axis_values(key: str, values: Iterable[Any] | str) -> list[Any]:
 
 def _range(key: str, text: str) -> list[str]:
     try:
-        start, stop, step = (Decimal(expand_size(part)) for part in text.split(":"))
+        start, stop, step = numbers = [Decimal(expand_size(part)) for part in text.split(":")]
+        if any(abs(number.adjusted()) > _MAX_EXPONENT for number in numbers):
+            raise OverflowError
         count = math.floor((stop - start) / step) + 1
-    except (InvalidOperation, ArithmeticError, ValueError):
+    except (ArithmeticError, ValueError):
         raise UsageError(f"'{text}' is not a range for {key}: write START:STOP:STEP, as in 60k:160k:20k.") from None
-    return [f"{start + step * position:f}" for position in range(min(count, MAX_CONFIGURATIONS + 1))]
+    if count < 1:
+        raise UsageError(f"The range '{text}' for {key} is empty: its step leads away from its stop.")
+    return [f"{(start + step * position).normalize():f}" for position in range(min(count, MAX_CONFIGURATIONS + 1))]
 
 
 def _share(value: float | str) -> float:
-    if isinstance(value, str) and value.endswith("%"):
-        value = convert(value[:-1], float, "max-missed") / 100
-    return float(convert(value, Fraction, "max-missed"))
+    try:
+        is_percent = isinstance(value, str) and value.endswith("%")
+        return float(convert(float(Decimal(str(value)[:-1]) / 100) if is_percent else value, Fraction, ""))
+    except (UsageError, ArithmeticError, ValueError):
+        raise UsageError(f"'{value}' is not valid for max-missed: write a share, such as 5% or 0.05.") from None
 
 
 def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[str, list[Any]]) -> list[Configuration]:

@@ -1,16 +1,23 @@
 """`simulate sweep`"""
 
+import textwrap
+from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simulator import units
+from simulator.analysis.labels import short_keys, short_labels, value_text
 from simulator.cli.options import DEFAULT_OUT, Flag, Repeatable, RunOptions, StrategyOptions, pairs
-from simulator.cli.replay import FLAG_NOTE, print_heading, print_notes
+from simulator.cli.replay import print_heading, print_notes
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.errors import UsageError
 
 if TYPE_CHECKING:
     from simulator.running.results import Results
+
+_WIDTH = 80
+_COLUMN_GAP = 2
+_HEADINGS = ("cost", "change\n(95% interval)", "missed\nneeds", "cache\nhits", "compac-\ntions", "sessions\naffected")
 
 
 def sweep(
@@ -40,7 +47,7 @@ def sweep(
         raise UsageError("Give something to vary, such as --vary auto_compact.threshold=80k:160k:20k.")
     results = run_sweep(
         run.corpus(paths),
-        pairs("--vary", vary),
+        _axes(vary),
         strategy=chosen.strategies,
         baseline=against,
         params=chosen.params,
@@ -53,60 +60,84 @@ def sweep(
         print_json(results.runs.to_dicts())
         return
     print_heading(results)
-    _print_comparison(results)
-    _print_recommendations(results)
+    _print_findings(results)
     print_notes(results, out)
 
 
-def _print_comparison(results: "Results") -> None:
-    rows = [row for row in results.table("comparison").to_dicts() if row["window_tokens"] is None]
-    # What every label shares is said once, so that the table fits a terminal.
-    words = [row["label"].split(" ") for row in rows if not row["baseline"]]
-    keys = {tuple(word.partition("=")[0] for word in label) for label in words}
-    is_uniform = len(keys) == 1 and len(words[0]) > 1
-    heading = "\n".join(next(iter(keys))[1:]) if is_uniform else "setting"
-    headings = [
-        heading,
-        "cost",
-        "change\n(95% interval)",
-        "cache\nhits",
-        "compac-\ntions",
-        "missed\nneeds",
-        "sessions\nchanged",
-    ]
-    print_table(headings, (_comparison_row(row, is_uniform) for row in rows))
-    print_line("* On the Pareto front of cost against missed needs.", "dim")
-    if any(row["flagged"] for row in rows):
-        print_line(FLAG_NOTE, "yellow")
+def _axes(vary: list[str] | None) -> dict[str, str]:
+    keys = [text.partition("=")[0].strip() for text in vary or ()]
+    if repeated := next((key for key in keys if keys.count(key) > 1), None):
+        raise UsageError(f"--vary names {repeated} twice; list its values once, as in {repeated}=A,B,C.")
+    return pairs("--vary", vary)
 
 
-def _comparison_row(row: dict[str, Any], is_uniform: bool) -> list[str]:
-    label, difference = row["label"], "baseline"
-    if not row["baseline"]:
-        if is_uniform:
-            label = " ".join(word.partition("=")[2] for word in label.split(" ")[1:])
-        ratios = [row[name] for name in ("cost_ratio", "cost_ratio_low", "cost_ratio_high")]
-        difference = units.MISSING if None in ratios else "{:+.1%} ({:+.0%}, {:+.0%})".format(*(r - 1 for r in ratios))
-    return [
-        label + (" *" if row["pareto"] else " !" if row["flagged"] else ""),
-        units.dollars(row["cost_usd"]),
-        difference,
-        units.percent(row["cache_hit_rate"]),
-        f"{row['compactions']:,.0f}",
-        units.percent(row["missed_rate"]),
-        f"{row['affected_sessions']:,}",
-    ]
-
-
-def _print_recommendations(results: "Results") -> None:
+def _print_findings(results: "Results") -> None:
+    from simulator.analysis.comparison import flag_note
     from simulator.analysis.recommendation import describe
 
-    for row in results.table("recommendations").to_dicts():
+    runs, rows = results.runs.to_dicts(), results.table("comparison").to_dicts()
+    heading, names = _first_column(runs)
+    _print_comparison(heading, names, [row for row in rows if row["window_tokens"] is None])
+    print_line("* On the Pareto front of cost against missed needs.", "dim")
+    if any(row["flagged"] for row in rows if row["window_tokens"] is None):
+        print_line(f"! {flag_note(results)}", "yellow")
+    for advice in results.table("recommendations").to_dicts():
+        window_tokens = advice["window_tokens"]
+        own = [row for row in rows if row["window_tokens"] == window_tokens]
+        title = f"On a {units.tokens(window_tokens)} window ({units.counted(advice['sessions'], 'session')})"
         print_line()
-        print_line(
-            f"On a {units.tokens(row['window_tokens'])} window ({units.counted(row['sessions'], 'session')})", "bold"
-        )
-        print_line(describe(row))
-        if row["client_setting"]:
-            lead = "To apply its threshold" if row["verdict"] == "recommended" else "To try its threshold anyway"
-            print_line(f"{lead}: {row['client_setting']}")
+        print_line(title + (": the baseline and the front" if own else ""), "bold")
+        if own:
+            _print_comparison(heading, names, [row for row in own if row["baseline"] or row["pareto"]])
+        print_line(textwrap.fill(describe(advice), _WIDTH, break_on_hyphens=False, break_long_words=False))
+        if advice["client_setting"]:
+            lead = "To apply it" if advice["verdict"] == "recommended" else "To try it anyway"
+            print_line(f"{lead}: {advice['client_setting']}")
+
+
+def _first_column(runs: list[dict[str, Any]]) -> tuple[str, dict[str, str]]:
+    """Its heading, and each run's cell. The keys of a plain grid are said once, in the heading."""
+    names = short_labels(runs)
+    changes = {run["run_id"]: own for run in runs if (own := loads(run["changes"]))}
+    grids = {tuple(own) for own in changes.values()}
+    if len(grids) != 1 or len({run["strategy"] for run in runs}) > 1:
+        return "setting", names
+    values = {run_id: " ".join(map(value_text, own.values())) for run_id, own in changes.items()}
+    return " ".join(short_keys(grids.pop()).values()), names | values
+
+
+def _print_comparison(heading: str, names: dict[str, str], rows: list[dict[str, Any]]) -> None:
+    figures = [
+        [
+            units.dollars(row["cost_usd"]),
+            _cost_change(row),
+            units.percent(row["missed_rate"]),
+            units.percent(row["cache_hit_rate"]),
+            f"{row['compactions']:,.0f}",
+            f"{row['affected_sessions']:,}",
+        ]
+        for row in rows
+    ]
+    widths = [
+        max(len(line) for cell in cells for line in cell.split("\n")) for cells in zip(_HEADINGS, *figures, strict=True)
+    ]
+    room = _WIDTH - sum(width + _COLUMN_GAP for width in widths)
+    marks = [" *" if row["pareto"] else " !" if row["flagged"] else "" for row in rows]
+    cells = [
+        textwrap.fill(names[row["run_id"]], room - len(mark), subsequent_indent=" ") + mark
+        for row, mark in zip(rows, marks, strict=True)
+    ]
+    print_table(
+        [textwrap.fill(heading, room), *_HEADINGS], ([cell, *own] for cell, own in zip(cells, figures, strict=True))
+    )
+
+
+def _cost_change(row: dict[str, Any]) -> str:
+    if row["baseline"]:
+        return "baseline"
+    if row["cost_ratio"] is None:
+        return units.MISSING
+    change, low, high = (100 * (row[f"cost_ratio{end}"] - 1) for end in ("", "_low", "_high"))
+    # An end near zero keeps a decimal, since its sign decides whether the change is noise.
+    ends = ", ".join(f"{end:+.{1 if abs(end) < 0.95 else 0}f}" if round(end, 1) else "0" for end in (low, high))
+    return f"{change:+.1f}% ({ends})"
