@@ -1,0 +1,146 @@
+import gzip
+import json
+import lzma
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import simulate
+
+import simulator
+from simulator.export.outlines import filler, marker, outlines_of
+
+QUOTE = "secret_total = sum(secret.amount for secret in lines)"
+
+
+class Truncate(simulator.Strategy):
+    chars: int = 2000
+
+    def on_results(self, context, results):
+        for result in results:
+            context.replace(result, result.text[: self.chars])
+
+
+def transcript(path, session="secret-session", requests=4):
+    """Every string that must not survive holds the word `secret`."""
+    calls = [
+        (
+            "Read",
+            {"file_path": "/secret/a.py", "offset": 7_654_321},
+            "".join(f"secret 秘密 {n}\n" for n in range(300)) + QUOTE,
+        ),
+        ("mcp__secret__read_file", {"secret_key": ["secret", {"secret": True}]}, "secret rows"),
+        ("Edit", {"file_path": "/secret/a.py", "old_string": QUOTE, "new_string": "secret"}, "secret done"),
+        ("TodoWrite", {"todos": [{"content": "secret task", "status": "pending"}]}, "secret list"),
+    ]
+    records = [{"type": "user", "message": {"content": "The secret plan"}}]
+    for n, (name, arguments, result) in enumerate(calls[:requests]):
+        content = [{"type": "thinking", "thinking": "secret"}]
+        content.append({"type": "tool_use", "id": f"secret-call-{n}", "name": name, "input": arguments})
+        usage = {"input_tokens": 3, "cache_creation_input_tokens": 20_000 + 2000 * n}
+        message = {"id": f"secret-message-{n}", "model": "claude-sonnet-4-6", "content": content, "usage": usage}
+        answer = [{"type": "tool_result", "tool_use_id": f"secret-call-{n}", "content": result}]
+        records += [{"type": "assistant", "message": message}, {"type": "user", "message": {"content": answer}}]
+    records += [
+        {"type": "user", "isMeta": True, "message": {"content": "Base directory for this skill: /x/secret\nsecret"}},
+        {
+            "type": "user",
+            "message": {"content": "<command-name>/compact</command-name><command-args>secret</command-args>"},
+        },
+        {"type": "user", "isCompactSummary": True, "message": {"content": "secret summary"}},
+        {"type": "assistant", "isSidechain": True, "agentId": "secret-agent", "message": message | {"id": session}},
+    ]
+    path.parent.mkdir(exist_ok=True)
+    stamps = ({"sessionId": session, "timestamp": f"2026-03-01T10:00:{n:02}Z"} for n in range(60))
+    path.write_text("".join(json.dumps(record | stamp) + "\n" for record, stamp in zip(records, stamps, strict=False)))
+    return path
+
+
+@pytest.fixture
+def exported(cli, tmp_path):
+    transcript(tmp_path / "secret-folder" / "secret.jsonl")
+    assert cli("export", "secret-folder", "--out", "out.xz").status == 0
+    return tmp_path / "out.xz"
+
+
+def test_no_text_argument_path_or_id_remains(exported):
+    stored = lzma.decompress(exported.read_bytes()).decode()
+    assert not re.findall("secret|秘密|7654321", stored)
+
+
+@pytest.mark.parametrize("strategy", ["default", "recorded", Truncate])
+def test_an_export_replays_like_its_original(exported, strategy):
+    original, copy = (simulator.run(path, strategy, jobs=1) for path in (exported.with_name("secret-folder"), exported))
+    for table, columns in (("requests", ["index", "kind", "start_s", "miss_cause"]), ("needs", ["index", "met"])):
+        assert copy.table(table).select(columns).rows() == original.table(table).select(columns).rows()
+    assert copy.runs["cost_usd"][0] == pytest.approx(original.runs["cost_usd"][0], rel=0.01)
+    assert copy.runs["missed_needs"][0] == (strategy is Truncate)
+
+
+def test_the_bytes_owe_nothing_to_names_places_or_the_hash_seed(exported, tmp_path):
+    transcript(tmp_path / "elsewhere" / "renamed.jsonl")
+    assert simulate("export", "elsewhere", "--out", "again.xz", cwd=tmp_path, PYTHONHASHSEED="77").returncode == 0
+    assert (tmp_path / "again.xz").read_bytes() == exported.read_bytes()
+
+
+def test_a_session_keeps_its_id_and_digest_when_others_join_and_a_fork_is_billed_once(cli, exported, tmp_path):
+    before = simulator.run(exported, jobs=1).sessions.select("session_id", "digest").row(0)
+    transcript(tmp_path / "secret-folder" / "fork.jsonl", "secret-fork", requests=2)
+    cli("export", "secret-folder", "--out", "out.xz")
+    after = simulator.run(exported, "none", jobs=1)
+    assert before in after.sessions.select("session_id", "digest").rows()
+    assert after.runs["requests"][0] == 4 + 2  # Four shared requests, and each session's subagent.
+
+
+def test_an_export_in_its_own_folder_is_replaced_and_no_other_file_is(cli, tmp_path):
+    original = transcript(tmp_path / "in" / "a.jsonl")
+    for _ in range(2):
+        assert json.loads(cli("export", "in", "--out", "in/all.gz", "--json").out)["sessions"] == 1
+    assert gzip.decompress((tmp_path / "in" / "all.gz").read_bytes())
+    content = original.read_bytes()
+    refused = cli("export", "in", "--out", original)
+    assert (refused.status, original.read_bytes()) == (2, content)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[: len(data) // 2], "damaged or cut short"),
+        (lambda data: data.rsplit(b"\n", 2)[0], "damaged or cut short"),
+        (lambda data: data.split(b"\n")[0], "damaged or cut short"),
+        (lambda data: data.replace(b"20003", b"10003"), "damaged or cut short"),
+        (lambda data: data.replace(b'"version":1', b'"version":2'), "newer than this release"),
+        (lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), ""),
+    ],
+)
+def test_damage_is_refused_and_line_ends_are_not_damage(cli, exported, change, message):
+    exported.with_name("plain.jsonl").write_bytes(change(lzma.decompress(exported.read_bytes())))
+    done = cli("plain.jsonl", "--jobs", 1)
+    assert (done.status, message in done.err) == (2 if message else 0, True)
+
+
+@given(st.text(st.characters(codec="utf-8") | st.just("\n"), min_size=1))
+def test_filler_has_the_same_characters_and_bytes_on_every_line(text):
+    def shape(lines):
+        return [(len(line), len(line.encode())) for line in lines.split("\n")]
+
+    assert shape(filler(outlines_of([text], [])[0], 0, 0)) == shape(text)
+
+
+def test_a_marker_ends_where_its_piece_did_and_overlapping_pieces_both_stay():
+    (outline,) = outlines_of(["first line\nopen the file notes.txt\nlast"], ["the file notes.txt", "notes.txt"])
+    second = filler(outline, 0, 2).split("\n")[1]
+    assert len(second) == len("open the file notes.txt")
+    assert second.endswith(marker(0, 2) + marker(1, 2))
+
+
+@pytest.mark.slow
+def test_real_sessions_export_small_and_replay_alike(cli, real_transcripts):
+    corpus = real_transcripts / "claude-code"
+    sizes = json.loads(cli("export", corpus, "--out", "real.xz", "--json").out)
+    assert sizes["bytes"] < 0.03 * sizes["original_bytes"]
+    original, copy = (simulator.run(path, ["default", Truncate], refetch=False) for path in (corpus, "real.xz"))
+    assert copy.runs["requests"].to_list() == original.runs["requests"].to_list()
+    for column in ("cost_usd", "cache_hit_rate"):
+        assert copy.runs[column].to_list() == pytest.approx(original.runs[column].to_list(), rel=0.01)
