@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from corpora.tools import todo_state
 from corpora.values import render_arguments
 from simulator import (
     Block,
@@ -17,6 +18,7 @@ from simulator import (
     ManualCompaction,
     RecordedCompaction,
     Rewind,
+    Role,
     Step,
     Tool,
 )
@@ -50,6 +52,8 @@ class Request:
     reply: list[Block] = field(default_factory=list)
     results: list[Block] = field(default_factory=list)
     result_times_s: list[float | None] = field(default_factory=list)
+    untimed_tool_s: float = DEFAULT_TOOL_S
+    """How long a result without a timestamp took."""
 
 
 class ConversationBuilder:
@@ -133,8 +137,10 @@ class ConversationBuilder:
     def add_result(self, call_id: str, text: str, time_s: float | None, **fields: Any) -> Block:
         """A tool's result. If its call is not in the current round, a stand-in call is put before it."""
         if waiting := self._open_calls.get(call_id):
-            request = self.requests[-1]
-            request.results.append(block := self._content(Kind.TOOL_RESULT, text, tool=waiting.popleft(), **fields))
+            request, tool = self.requests[-1], waiting.popleft()
+            if tool.role is Role.TODO and "state" not in fields and not fields.get("is_error"):
+                fields["state"] = todo_state(tool)
+            request.results.append(block := self._content(Kind.TOOL_RESULT, text, tool=tool, **fields))
             request.result_times_s.append(time_s)
             return block
         tool = self._with_unique_id(Tool(call_id, "unknown"))
@@ -166,7 +172,7 @@ class ConversationBuilder:
             step.reply, step.results = tuple(request.reply), tuple(request.results)
             step.result_delays_s = tuple(
                 [
-                    DEFAULT_TOOL_S if time_s is None or end_s is None else max(0.0, time_s - end_s)
+                    request.untimed_tool_s if time_s is None or end_s is None else max(0.0, time_s - end_s)
                     for time_s in request.result_times_s
                 ]
             )
@@ -188,7 +194,7 @@ class ConversationBuilder:
         return block
 
     def _with_unique_id(self, tool: Tool) -> Tool:
-        if tool.call_id in self._call_ids:
+        while tool.call_id in self._call_ids:
             tool = replace(tool, call_id=f"{tool.call_id}~{len(self._call_ids)}")
         self._call_ids.add(tool.call_id)
         return tool
@@ -196,8 +202,16 @@ class ConversationBuilder:
     def _close_round(self) -> None:
         for call_id, waiting in self._open_calls.items():
             while waiting:
-                self.add_result(call_id, INTERRUPTED, self.requests[-1].end_s, label="interrupted")
+                self.add_result(call_id, INTERRUPTED, self.requests[-1].end_s, label="interrupted", state=())
         self._open_calls.clear()
+
+    def _with_whole_pairs(self, kept_ids: frozenset[int]) -> frozenset[int]:
+        """A result is kept if its call is, even if it was recorded late or not at all."""
+        if not kept_ids:
+            return kept_ids
+        paired = [(block, block.tool.call_id) for block in self.blocks if block.tool]
+        calls = {call_id for block, call_id in paired if block.kind is Kind.TOOL_CALL and block.id in kept_ids}
+        return (kept_ids - {block.id for block, _ in paired}) | {b.id for b, call_id in paired if call_id in calls}
 
     def _advance(self, time_s: float | None, default_s: float) -> float:
         """Move to a moment, and return how long that took."""
@@ -218,6 +232,7 @@ class ConversationBuilder:
             event.delay_s = self._advance(timed.time_s, DEFAULT_PAUSE_S if is_user and not paused else 0.0)
             paused = paused or is_user
             if isinstance(event, RecordedCompaction):
+                event.kept_ids = self._with_whole_pairs(event.kept_ids)
                 event.duration_s = _compaction_s(event)
                 event.delay_s = max(0.0, event.delay_s - event.duration_s)
         return tuple([timed.event for timed in events])

@@ -38,6 +38,8 @@ _OLD_TEXT_KEYS = ("oldstring", "oldstr", "oldtext", "search")
 _COMMAND_KEYS = ("command", "cmd", "keystrokes", "input")
 _PATCH_KEYS = ("patchtext", "patch", "input")
 _FOLDER_KEYS = ("workdir", "cwd", "dirpath", "directory", "workingdirectory")
+_TODO_KEYS = ("todos", "plan", "task_list")
+_TODO_TEXT_KEYS = ("content", "step", "description", "title")
 _SCRIPT_STRING = re.compile(r"""(\bcmd"?\s*:\s*)?("(?:[^"\\\n]|\\.)*+"|`(?:[^`\\]|\\.)*+`)""", re.DOTALL)
 _SCRIPT_FOLDER = re.compile(r"""\bworkdir"?\s*:\s*"([^"\n]*)""")
 
@@ -47,6 +49,15 @@ def describe_tool(call_id: str, name: str, arguments: object) -> Tool:
     given = _as_mapping(arguments)
     effect = _effect(_plain(name), {_plain(key): value for key, value in given.items()})
     return Tool(call_id, name, effect.role, effect.path, given, effect.quote)
+
+
+def todo_state(tool: Tool) -> tuple[tuple[str, str], ...]:
+    """The todo list that a call sets, as a block's `state`."""
+    items = next((value for key in _TODO_KEYS if isinstance(value := tool.arguments.get(key), list)), None)
+    if items is None:
+        return ()
+    todos = [item for item in items if isinstance(item, dict)]
+    return (("todo", "\n".join(f"[{_text(todo, ('status',))}] {_text(todo, _TODO_TEXT_KEYS)}" for todo in todos)),)
 
 
 @lru_cache(maxsize=4096)

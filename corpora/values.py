@@ -5,7 +5,7 @@ import io
 import math
 import warnings
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -14,20 +14,27 @@ MEDIA_ALLOWANCE_TOKENS = 1600
 _PIXELS_PER_TOKEN = 750
 _MAX_IMAGE_EDGE = 1568
 _LATEST_EPOCH_S = 1e11
+_PER_SECOND = (1, 1e3, 1e6, 1e9)
+_MAX_RENDERED_DEPTH = 100
+
+Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**9)] | None
+"""A recorded count for one request. Anything outside these bounds is damage."""
+Time = str | float | None
 
 
-def parse_time_s(value: str | float | None) -> float | None:
-    """Seconds since the epoch, from ISO 8601 (UTC unless it says otherwise) or epoch seconds or milliseconds."""
+def parse_time_s(value: Time) -> float | None:
+    """Seconds since the epoch, from ISO 8601 (UTC unless it says otherwise) or an epoch count, from s down to ns."""
     if value is None:
         return None
     try:
         if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-            moment = datetime.fromisoformat(value)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        number = float(value)
+            moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        else:
+            number = float(value)
+            seconds = next((number / unit for unit in _PER_SECOND if number / unit <= _LATEST_EPOCH_S), -1.0)
     except (ValueError, OverflowError):
         return None
-    seconds = number / 1000 if number > _LATEST_EPOCH_S else number
     return seconds if 0 <= seconds <= _LATEST_EPOCH_S else None
 
 
@@ -44,16 +51,18 @@ def image_tokens(encoded: str | None) -> int:
     return min(math.ceil(width * height * scale * scale / _PIXELS_PER_TOKEN), MEDIA_ALLOWANCE_TOKENS)
 
 
-def render_arguments(arguments: dict[str, Any]) -> str:
+def render_arguments(arguments: dict[str, Any], depth: int = 0) -> str:
     """A call's text. Strings stay unescaped, so that a later edit can be found to quote them."""
-    return "\n".join([f"{name}: {_render(value)}" for name, value in arguments.items()])
+    return "\n".join([f"{name}: {_render(value, depth + 1)}" for name, value in arguments.items()])
 
 
-def _render(value: Any) -> str:
+def _render(value: Any, depth: int) -> str:
     if isinstance(value, str):
         return value
+    if depth > _MAX_RENDERED_DEPTH:
+        return "…"
     if isinstance(value, dict):
-        return render_arguments(value)
+        return render_arguments(value, depth)
     if isinstance(value, list):
-        return "\n".join(map(_render, value))
+        return "\n".join([_render(item, depth + 1) for item in value])
     return msgspec.json.encode(value).decode()

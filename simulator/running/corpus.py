@@ -3,6 +3,7 @@
 import codecs
 import os
 import random
+import traceback
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from simulator import plugins
-from simulator.errors import InputError, UsageError
+from simulator.errors import InputError, SimulatorError, UsageError
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import Session
 from simulator.transcript.needs import index_needs
@@ -109,14 +110,24 @@ def _parse(source: Source, skips: list[Skip], since_s: float | None) -> Iterator
             session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
             if since_s is None or session.ended_at_s is None or session.ended_at_s >= since_s:
                 yield session
-    except InputError as error:
+    except Exception as error:  # One file that trips its reader must not cost the whole run.
+        reason = _reason(error, source.format)
         if source.named:
-            raise InputError(f"{files[0].path}: {error}") from None
-        skips += [Skip(file.label, None, str(error)) for file in files]
+            raise InputError(f"{files[0].path}: {reason}") from None
+        skips += [Skip(file.label, None, reason) for file in files]
         return
     skips += [skip for file in files for skip in file.skips]
     if not found:
         skips += [Skip(file.label, None, "holds no model request", damage=False) for file in files]
+
+
+def _reason(error: Exception, reader_name: str) -> str:
+    if isinstance(error, SimulatorError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "JSON nested too deeply"
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"the {reader_name} reader failed at {Path(place.filename).name}:{place.lineno} with {error!r}"
 
 
 @cache
@@ -204,13 +215,13 @@ class _Finder:
             if not path.is_file():
                 raise InputError("not a regular file")
             head = file.head()
+            key = _group_key(file, head)
         except (OSError, InputError) as error:
             reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
             if named:
                 raise InputError(f"{path}: {reason}") from None
             self.skips.append(Skip(file.label, None, reason))
             return None
-        key = _group_key(file, head)
         if only_group is not None and key != only_group:
             return None
         self._seen.add(identity)
@@ -225,13 +236,16 @@ class _Finder:
 
 def _group_key(file: SourceFile, head: bytes) -> tuple[str, str] | None:
     for name, reader in _readers().items():
-        if reader.recognises(file, head):
-            return name, reader.group(file, head)
+        try:
+            if reader.recognises(file, head):
+                return name, reader.group(file, head)
+        except Exception as error:
+            raise InputError(_reason(error, name)) from None
     return None
 
 
 def _label(path: Path, root: Path) -> str:
-    return path.relative_to(root).as_posix()
+    return path.relative_to(root).as_posix().encode(errors="replace").decode()
 
 
 def as_corpus(corpus: Corpus | Paths | None) -> Corpus:

@@ -1,26 +1,33 @@
 """One file of a corpus, as a reader sees it: bytes, lines or records, with damage reported."""
 
 import codecs
-import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 from xopen import xopen
 
 from simulator.errors import InputError
+from simulator.transcript import lenient
+from simulator.transcript.outline import SAMPLED_RECORDS, key_paths, loose_keys
 
 MAX_LINE_BYTES = 64 << 20
 MAX_DOCUMENT_BYTES = 256 << 20
+MAX_EXPANDED_BYTES = 2 << 30
+MAX_LINES = 5_000_000
+MAX_DAMAGED_LINES = 10_000
 HEAD_BYTES = 64 << 10
-_MAX_SALVAGE_ATTEMPTS = 5000
-_OBJECT_START = re.compile(r'\{\s*"')
-_LENIENT = json.JSONDecoder(strict=False)
+
+_ARRAY = re.compile(rb"\s*\[\s*\{")
+_INDENTED = re.compile(rb'\s*\{[ \r]*\n\s*"')
+_OBJECT_LINE = re.compile(rb"^[ \t]*\{.*", re.MULTILINE)
 
 T = TypeVar("T")
 
@@ -46,55 +53,70 @@ class SourceFile:
         self.label = label
         self.skips: list[Skip] = []
         self.digest = 0
+        self._head: bytes | None = None
 
     @property
     def stem(self) -> str:
         """The file's name without its format and compression suffixes."""
-        return re.sub(r"(\.(jsonl?|toml|traj|gz|zst))+$", "", Path(self.label).name, flags=re.IGNORECASE)
+        return re.sub(r"(\.(jsonl?|toml|traj|gz|zst|bz2|xz))+$", "", Path(self.label).name, flags=re.IGNORECASE)
 
     def report(self, line: int, reason: str) -> None:
         """Count a damaged line."""
         if not self.skips or self.skips[-1].line != line:
             self.skips.append(Skip(self.label, line, reason))
+        if len(self.skips) > MAX_DAMAGED_LINES:
+            first = self.skips[0]
+            raise InputError(
+                f"over the limit of {MAX_DAMAGED_LINES:,} damaged lines; line {first.line}: {first.reason}"
+            )
 
     def head(self) -> bytes:
         """The first bytes, for telling the format."""
-        with self._open() as stream:
-            return stream.read1(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)  # type: ignore[attr-defined,no-any-return]
+        if self._head is None:
+            head = b""
+            with self._open() as stream, suppress(EOFError):  # Reading on reports a compressed file that is cut short.
+                while len(head) < HEAD_BYTES and (more := stream.read1(HEAD_BYTES - len(head))):
+                    head += more
+            self._head = head.removeprefix(codecs.BOM_UTF8)
+        return self._head
+
+    def has_keys(self, *paths: str) -> bool:
+        """Whether the JSON document, or the first records, have all these keys, in any order and layout.
+
+        A path has one or two levels, and looks through arrays: `messages.role`. If the JSON is damaged, keys at any
+        depth count, so that the file still reaches its reader and is reported.
+        """
+        if self._key_paths is not None:
+            return self._key_paths.issuperset(paths)
+        return self._loose_keys.issuperset(key for path in paths for key in path.split("."))
 
     def text(self) -> str:
         """The whole file."""
-        with self._open() as stream:
-            data = stream.read(MAX_DOCUMENT_BYTES + 1)
-        if len(data) > MAX_DOCUMENT_BYTES:
-            raise InputError(f"larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for one document")
-        self.digest = zlib.crc32(data.removeprefix(codecs.BOM_UTF8).translate(None, b"\r\n"))
+        data = self._whole()
+        self.digest = zlib.crc32(data.translate(None, b"\r\n"))
         try:
-            return data.decode("utf-8-sig")
+            return data.decode()
         except UnicodeDecodeError as error:
             raise InputError(f"not UTF-8 at byte {error.start}; save it as UTF-8") from None
 
     def document(self, shape: type[T]) -> T:
         """The whole file as one JSON value."""
-        text = self.text()
+        data = self._whole()
+        self.digest = zlib.crc32(data.translate(None, b" \t\r\n"))
         try:
-            try:
-                return msgspec.json.decode(text, type=shape)
-            except msgspec.ValidationError:
-                raise
-            except msgspec.DecodeError:
-                return _convert(_LENIENT.decode(text), shape)
+            return lenient.decode(data, shape)
         except RecursionError:
             raise InputError("JSON nested too deeply") from None
+        except UnicodeDecodeError:
+            raise InputError("not UTF-8; save it as UTF-8") from None
         except ValueError as error:
             raise InputError(f"damaged JSON: {error}") from None
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Numbered lines that are not blank, split on the newline byte alone."""
-        number = 0
+        self.digest = size_bytes = 0
         with self._open() as stream:
-            while True:
-                number += 1
+            for number in range(1, MAX_LINES + 2):
                 try:
                     line = stream.readline(MAX_LINE_BYTES + 1)
                 except EOFError:
@@ -104,33 +126,83 @@ class SourceFile:
                     return
                 if len(line) > MAX_LINE_BYTES:
                     raise InputError(f"line {number} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+                size_bytes += len(line)
+                if size_bytes > MAX_EXPANDED_BYTES and size_bytes > self.path.stat().st_size:
+                    raise InputError(f"expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB; decompress it first")
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
                     self.digest = zlib.crc32(line, self.digest)
                     yield number, line
+        raise InputError(f"longer than the limit of {MAX_LINES:,} lines")
 
     def records(
         self, shape: type[T], *, keys: tuple[str, ...] = ("type",), known: Callable[[Any], bool] = lambda _: True
     ) -> Iterator[tuple[int, T]]:
         """Every whole JSON record with its line number, also from torn or glued lines.
 
+        Records may also be indented one after another, or be in one array, where they are numbered by position.
         A record found after a tear must have all of `keys`, which tells it from a nested object. One that does not fit
         `shape` is damage if `known` accepts it, and otherwise an unknown type, which is ignored.
         """
         decode = msgspec.json.Decoder(shape).decode
-        for number, line in self.lines():
+        for number, data in self._record_bytes():
             try:
-                record = decode(line)
+                record = decode(data)
             except (ValueError, RecursionError):
-                yield from self._recover(number, line, shape, keys, known)
+                yield from self._recover(number, data, shape, keys, known)
             else:
                 yield number, record
+
+    @cached_property
+    def _key_paths(self) -> frozenset[str] | None:
+        """None for JSON that cannot be parsed."""
+        head = self.head()
+        if not self._is_document and not _OBJECT_LINE.search(head):
+            return frozenset()
+        paths: set[str] = set()
+        if not self._is_document:
+            for line in islice(_OBJECT_LINE.finditer(head), SAMPLED_RECORDS):
+                with suppress(ValueError, RecursionError):
+                    paths.update(key_paths(line[0]))
+        if not paths:
+            with suppress(InputError, ValueError, RecursionError):
+                paths.update(key_paths(self._first_value()))
+        return frozenset(paths) or None
+
+    @cached_property
+    def _loose_keys(self) -> frozenset[str]:
+        return loose_keys(self.head()) if self.head().lstrip()[:1] in (b"{", b"[") else frozenset()
+
+    @property
+    def _is_document(self) -> bool:
+        return bool(_ARRAY.match(self.head()) or _INDENTED.match(self.head()))
+
+    def _first_value(self) -> bytes:
+        if _ARRAY.match(self.head()):
+            return self._whole()
+        first = next(SourceFile(self.path, self.label)._record_bytes(), None)
+        return first[1] if first else b""
+
+    def _record_bytes(self) -> Iterator[tuple[int, bytes]]:
+        if _ARRAY.match(self.head()):
+            return enumerate(map(bytes, self.document(list[msgspec.Raw])), 1)
+        return self._indented_records() if _INDENTED.match(self.head()) else self.lines()
+
+    def _indented_records(self) -> Iterator[tuple[int, bytes]]:
+        """Inside a value, one object never follows another without a comma."""
+        data = self._whole()
+        self.digest = zlib.crc32(data.translate(None, b" \t\r\n"))
+        number, start = 1, 0
+        for boundary in re.finditer(rb"\n\}\s*\n(?=\{)", data):
+            yield number, data[start : boundary.end()].strip()
+            number, start = number + data.count(b"\n", start, boundary.end()), boundary.end()
+        yield number, data[start:].strip()
 
     def _recover(
         self, number: int, line: bytes, shape: type[T], keys: tuple[str, ...], known: Callable[[Any], bool]
     ) -> Iterator[tuple[int, T]]:
         text = line.decode(errors="replace")
         try:
-            values, whole = _salvage(text, keys)
+            values, whole = lenient.salvage(text, keys)
             if not whole:
                 self.report(number, "torn or not JSON")
             elif len(values) > 1:
@@ -139,49 +211,35 @@ class SourceFile:
                 self.report(number, "bytes that are not UTF-8 (replaced)")
             for value in values:
                 try:
-                    yield number, _convert(value, shape)
-                except msgspec.ValidationError as error:
-                    if not isinstance(value, dict) or known(value):
+                    record = lenient.convert(value, shape)
+                except ValueError as error:
+                    if not isinstance(value, dict) or _is_known(value, known):
                         self.report(number, f"malformed record: {error}")
+                else:
+                    yield number, record
         except RecursionError:
             self.report(number, "JSON nested too deeply")
 
+    def _whole(self) -> bytes:
+        with self._open() as stream:
+            data = stream.read(MAX_DOCUMENT_BYTES + 1)
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise InputError(f"larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for one document")
+        return data.removeprefix(codecs.BOM_UTF8)
+
     @contextmanager
-    def _open(self) -> Iterator[BinaryIO]:
+    def _open(self) -> Iterator[BufferedIOBase]:
         try:
             with self.path.open("rb", buffering=HEAD_BYTES) as raw, xopen(raw, "rb", threads=0) as stream:
-                yield stream
+                yield cast("BufferedIOBase", stream)
         except InputError:
             raise
         except Exception as error:  # Each decompressor has its own exception type.
             raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _convert(value: Any, shape: type[T]) -> T:
-    # The round trip replaces lone surrogates, which are valid JSON but cannot be encoded.
-    return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"), type=shape)
-
-
-def _decode_run(text: str, position: int) -> tuple[list[Any], int]:
-    values = []
-    while position < len(text):
-        try:
-            value, position = _LENIENT.raw_decode(text, position)
-        except ValueError:
-            break
-        values.append(value)
-        while text[position : position + 1].isspace():
-            position += 1
-    return values, position
-
-
-def _salvage(text: str, keys: tuple[str, ...]) -> tuple[list[Any], bool]:
-    """The whole values on a line, and whether they were all of it."""
-    values, end = _decode_run(text, 0)
-    if end == len(text):
-        return values, True
-    for start in islice(_OBJECT_START.finditer(text, end + 1), _MAX_SALVAGE_ATTEMPTS):
-        glued, glued_end = _decode_run(text, start.start())
-        if glued_end == len(text) and all(key in glued[0] for key in keys):
-            return values + glued, False
-    return values, False
+def _is_known(value: dict[str, Any], known: Callable[[Any], bool]) -> bool:
+    try:
+        return known(value)
+    except TypeError:  # The field that names the type is itself damaged.
+        return True
