@@ -9,6 +9,7 @@ from strategies.stages.session_memory import SessionMemory
 
 # The client's override is a percentage of the window less this.
 _CLIENT_RESERVE_TOKENS = 20_000
+_TTL_SETTINGS = {"1h": "ENABLE_PROMPT_CACHING_1H=1", "5m": "FORCE_PROMPT_CACHING_5M=1"}
 
 
 class Default(Pipeline):
@@ -22,10 +23,10 @@ class Default(Pipeline):
     reactive: Reactive = Reactive()
     hooks: Hooks = Hooks()
 
-    def client_setting(self, window_tokens: int) -> str | None:
-        stage = self.auto_compact
-        threshold_tokens = stage.threshold_tokens(window_tokens)
-        if threshold_tokens == AutoCompact().threshold_tokens(window_tokens) or window_tokens <= _CLIENT_RESERVE_TOKENS:
-            return None
-        percent = 100 * threshold_tokens / (window_tokens - _CLIENT_RESERVE_TOKENS)
-        return f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE={percent:.0f}"
+    def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
+        settings = [_TTL_SETTINGS[ttl]] if ttl else []
+        threshold_tokens = self.auto_compact.threshold_tokens(window_tokens)
+        if threshold_tokens != AutoCompact().threshold_tokens(window_tokens) and window_tokens > _CLIENT_RESERVE_TOKENS:
+            percent = 100 * threshold_tokens / (window_tokens - _CLIENT_RESERVE_TOKENS)
+            settings.insert(0, f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE={percent:.0f}")
+        return " ".join(settings) or None

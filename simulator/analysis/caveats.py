@@ -5,7 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from simulator import plugins
 from simulator.analysis.calibration import poorly_calibrated
+from simulator.engine.environment import cache_class
 from simulator.running.results import Results
 from simulator.units import change, counted
 
@@ -15,7 +17,14 @@ _SHOWN_SKIPS = 5
 def caveats(results: Results) -> list[str]:
     """Sentences for the terminal and the report."""
     runs = results.runs.to_dicts()
-    return [*_skips(results), *_prices(runs), *_estimates(results), *_failures(runs), *_calibration(results)]
+    return [
+        *_skips(results),
+        *_prices(runs),
+        *_estimates(results),
+        *_caches(runs),
+        *_failures(runs),
+        *_calibration(results),
+    ]
 
 
 def _skips(results: Results) -> list[str]:
@@ -46,6 +55,18 @@ def _prices(runs: list[dict[str, Any]]) -> list[str]:
 def _estimates(results: Results) -> list[str]:
     sessions = results.sessions.filter("estimated")["session_id"].n_unique()
     return [f"Estimated: {counted(sessions, 'session')} without recorded times or usage."] if sessions else []
+
+
+def _caches(runs: list[dict[str, Any]]) -> list[str]:
+    notes = set()
+    for settings in (json.loads(run["settings"]) for run in runs):
+        # Only installed caches: a file that stored results name must never be imported.
+        for name in settings["caches"].keys() & plugins.registered("cache").keys():
+            cache = cache_class(name)
+            notes.add(cache.caveat)
+            if settings.get("ttl") and not cache.takes_ttl:
+                notes.add(f"--ttl has no effect on the `{name}` cache, whose lifetime a client cannot choose.")
+    return sorted(notes - {""})
 
 
 def _failures(runs: list[dict[str, Any]]) -> list[str]:

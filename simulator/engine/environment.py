@@ -16,7 +16,7 @@ from simulator.transcript.model import Block, Session
 if TYPE_CHECKING:
     from simulator.engine.state import State
 
-FALLBACK_CACHE = "anthropic"
+FALLBACK_CACHE = "ideal"
 
 
 class Probe:

@@ -71,7 +71,7 @@ class Strategy(Configurable):
     def on_recorded(self, context: "Context", edit: RecordedCompaction | RecordedClearing) -> None:
         """The recorded client changed its context here. Needs `sees_future`."""
 
-    def client_setting(self, window_tokens: int) -> str | None:
+    def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
         """How to make the real client behave like this, where it can be told to. Sweeps print it."""
         return None
 

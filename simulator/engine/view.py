@@ -110,7 +110,8 @@ class View:
     @property
     def ttl_s(self) -> float | None:
         """The cache lifetime that requests ask for, where the provider offers a choice."""
-        return self._state.environment.ttl_s or self._state.step.ttl_s
+        environment = self._state.environment
+        return (environment.ttl_s or self._state.step.ttl_s) if environment.cache(self.model).takes_ttl else None
 
     @property
     def rates(self) -> Rates | None:

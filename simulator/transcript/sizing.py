@@ -120,6 +120,8 @@ class _Anchoring:
         self._client_edited = False
         self._client_added_tokens = 0
         self._tail_tokens = 0
+        # Where writes go unreported, every new token looks uncached, and says nothing of a breakpoint.
+        self._shows_tails = any(step.usage and step.usage.cache_write_tokens for step in conversation.steps)
 
     def run(self) -> None:
         for index, step in enumerate(self._conversation.steps):
@@ -167,7 +169,7 @@ class _Anchoring:
         else:
             new_tokens = _total(self._unsent) + self._client_added_tokens
         # More uncached tokens than are new is a recorded miss, which the model must not copy.
-        if usage.uncached_tokens <= new_tokens and usage.uncached_tokens < prompt_tokens:
+        if self._shows_tails and usage.uncached_tokens <= new_tokens and usage.uncached_tokens < prompt_tokens:
             self._tail_tokens = step.tail_tokens = usage.uncached_tokens
         else:
             step.tail_tokens = min(self._tail_tokens, new_tokens)
