@@ -86,7 +86,7 @@ class Timeline:
             self._rounds.append([])
             self._add((*step.reply, *step.results))
             if step.results and self._stages.budget.enabled:
-                for result, preview in self._stages.budget._decide(step.results):
+                for result, preview in self._stages.budget.decide(step.results):
                     self._shrink(result, self._estimate(preview))
 
     def _apply_events(self, step: Step) -> None:
