@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from corpora.claude_code.tools import AgentState, make_tool
+from corpora.claude_code.tools import AgentState
 from corpora.synthetic.chance import Chance
 from corpora.synthetic.generator import Agent
 from corpora.synthetic.script import Attachment, Call, Scenario, Script, ScriptStep, Subagent
 from corpora.synthetic.text import log, prose
+from corpora.tools import describe_tool
 from corpora.values import render_arguments
 from simulator import (
     Block,
@@ -202,10 +203,9 @@ def _extend(text: str, padding: str, chars: int) -> str:
 
 
 def _tool(call: Call, call_id: str) -> Tool:
-    """Claude Code's names bring their roles; any other tool states its own."""
     named = {name: value for name, value in (("file_path", call.path), ("old_string", call.quote)) if value}
-    tool = make_tool(call_id, call.tool, named | call.arguments)
-    return replace(tool, role=call.role or tool.role, quote=call.quote or tool.quote)
+    tool = describe_tool(call_id, call.tool, named | call.arguments)
+    return replace(tool, role=call.role or tool.role, path=call.path or tool.path, quote=call.quote or tool.quote)
 
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:

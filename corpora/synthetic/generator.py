@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from corpora.synthetic import measured, text
 from corpora.synthetic.chance import Chance, Weights
 from corpora.synthetic.project import Project
-from corpora.synthetic.script import Call, Generate, ScriptStep, Subagent, bounds
+from corpora.synthetic.script import Attachment, Call, Generate, ScriptStep, Subagent, bounds
 
 _TASKS_IN_A_LIST = (3, 6)
 
@@ -36,6 +36,8 @@ class Agent:
                     step.pause_s = chance.draw(measured.PAUSE_S) * generate.pause_scale
             self._has_started = True
             starts_turn = number == requests - 1 or chance.happens(1 / generate.requests_per_turn)
+            if number and chance.happens(measured.REMINDER_SHARE):
+                step.attachment = [Attachment(label="reminder", chars=int(chance.draw(measured.REMINDER_CHARS)))]
             step.latency_s = chance.draw(measured.LATENCY_S)
             if chance.happens(measured.THINKING_SHARE):
                 step.thinking_tokens = int(chance.draw(measured.THINKING_TOKENS))

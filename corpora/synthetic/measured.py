@@ -25,8 +25,11 @@ REREAD_SHARE = 0.49
 THINKING_SHARE = 0.42
 REMARK_SHARE = 0.44
 """Of replies that call a tool, those that also say something."""
+SCRIPT_SHARE = 0.12
 ERROR_SHARE = 0.1
-"""Of shell commands."""
+"""Of shell commands: those that are a script of many lines, and those that fail."""
+REMINDER_SHARE = 0.12
+"""Of requests, those before which the client attaches some text."""
 CHARS_PER_CALL = 3500
 """About the mean text of a call, its result and its share of the talk."""
 
@@ -38,7 +41,8 @@ WRITE_CHARS = _spread(200, 600, 3400, 11_000, 21_000, 30_000)
 REPORT_CHARS = _spread(300, 540, 1100, 12_000, 18_000, 24_000)
 USER_CHARS = _spread(5, 17, 83, 1035, 5200, 9000)
 ANSWER_CHARS = _spread(40, 150, 700, 2500, 5000, 8000)
-QUOTED_LINES = _spread(1, 2, 8, 30, 70, 100)
+QUOTED_LINES = _spread(1, 3, 12, 42, 90, 130)
+REMINDER_CHARS = _spread(20, 60, 245, 7000, 27_000, 40_000)
 THINKING_TOKENS = _spread(10, 28, 136, 1200, 4400, 9000)
 
 RESULTS_BACK = Quantiles({0: 1, 0.5: 2.2, 0.57: 3, 0.77: 10, 0.87: 20, 0.97: 80, 1: 300})

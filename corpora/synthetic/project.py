@@ -1,6 +1,6 @@
 """An invented code base, and what an agent has seen of it. Later calls rely on earlier results, as real ones do."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,14 +8,14 @@ from corpora.synthetic import measured, text
 from corpora.synthetic.chance import Chance
 from corpora.synthetic.script import Call
 
-_NUMBERED_LINE_CHARS = 44
+_NUMBERED_LINE_CHARS = 46
 _MATCH_CHARS = 75
-_MOST_NEW_MATCHES = 4
+_MOST_NEW_MATCHES = 2
 _FILE_TOOL_S = 0.05
 # Fitted, so that needs arise and are missed at the measured rates.
 _FOLLOWS_A_SEARCH = 0.75
 _SEARCHES_A_SEEN_NAME = 0.8
-_RUNS_A_SEEN_NAME = 0.15
+_RUNS_A_SEEN_NAME = 0.17
 
 
 @dataclass(slots=True)
@@ -23,6 +23,8 @@ class _File:
     path: str
     own_name: str
     lines: list[str] = field(default_factory=list)
+    shown_at: list[int] = field(default_factory=list)
+    """For each line, the number of the last call that showed it."""
 
 
 class _Sight(NamedTuple):
@@ -32,6 +34,11 @@ class _Sight(NamedTuple):
     file: _File
     start: int
     end: int
+
+    @property
+    def is_newest(self) -> bool:
+        """Whether no later call has shown the middle of these lines again."""
+        return self.file.shown_at[(self.start + self.end) // 2] == self.call_number
 
 
 class Project:
@@ -59,7 +66,7 @@ class Project:
         if self._sights and chance.happens(reread_share):
             file = self._recall().file
         elif self._found and chance.happens(_FOLLOWS_A_SEARCH):
-            file = self._found.pop(-min(len(self._found), int(chance.draw(measured.RESULTS_BACK))))
+            file = self._found.pop()
         else:
             file = self._new_file()
         start = chance.between(0, len(file.lines))
@@ -94,7 +101,7 @@ class Project:
 
     def write(self) -> Call:
         file = self._new_file()
-        count = int(self._chance.draw(measured.WRITE_CHARS) / _NUMBERED_LINE_CHARS)
+        count = 1 + int(self._chance.draw(measured.WRITE_CHARS) / _NUMBERED_LINE_CHARS)
         file.lines = text.code(self._chance, file.own_name, count)
         self._show(file, 0, count)
         arguments = {"content": "\n".join(file.lines)}
@@ -115,6 +122,8 @@ class Project:
         chance = self._chance
         name = self._seen_name(_RUNS_A_SEEN_NAME)
         command = f"pytest -q -k {name}" if name else text.phrase(chance, text.COMMANDS)
+        if chance.happens(measured.SCRIPT_SHARE):
+            command = "\n".join(["python - <<END", *text.code(chance, "app", chance.between(5, 40)), "END"])
         failed = chance.happens(measured.ERROR_SHARE)
         return Call(
             arguments={"command": command, "description": text.phrase(chance, text.TASKS)},
@@ -130,12 +139,14 @@ class Project:
 
     def _show(self, file: _File, start: int, end: int) -> None:
         self._round_sights.append(_Sight(self._calls, file, start, end))
+        file.shown_at[start:end] = [self._calls] * (end - start)
 
     def _recall(self) -> _Sight:
         """Something seen, about as far back as real agents reach."""
         wanted = self._calls - int(self._chance.draw(measured.RESULTS_BACK))
-        position = bisect_left(self._sights, wanted, key=lambda sight: sight.call_number)
-        return self._sights[min(position, len(self._sights) - 1)]
+        position = bisect_right(self._sights, wanted, key=lambda sight: sight.call_number)
+        earlier = (self._sights[place] for place in reversed(range(position)))
+        return next((sight for sight in earlier if sight.is_newest), None) or self._chance.pick(self._sights)
 
     def _seen_name(self, probability: float) -> str | None:
         """Sometimes, a function that an earlier call showed."""

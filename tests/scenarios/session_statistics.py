@@ -1,0 +1,54 @@
+"""One way to measure sessions, for generated and recorded ones alike."""
+
+from collections import Counter, defaultdict
+
+from simulator import Input, Kind, Role
+
+
+class Statistics:
+    def __init__(self, sessions):
+        self.samples = defaultdict(list)
+        self.counts = Counter()
+        for session in sessions:
+            for conversation in session.conversations:
+                self.counts["requests"] += len(conversation.steps)
+                self.counts.update(need.kind for step in conversation.steps for need in step.needs)
+                if conversation.agent_id is None:
+                    self._add(conversation)
+
+    def quantile(self, name, share):
+        values = sorted(self.samples[name])
+        return values[int(share * len(values))]
+
+    def share(self, name, holds=bool):
+        return sum(map(holds, self.samples[name])) / len(self.samples[name])
+
+    def per_request(self, kind):
+        return self.counts[kind] / self.counts["requests"]
+
+    def _add(self, conversation):
+        samples, read_paths, results_before, results = self.samples, set(), {}, 0
+        for index, step in enumerate(conversation.steps):
+            inputs = [block for event in step.events if isinstance(event, Input) for block in event.blocks]
+            if index:
+                samples["growth"].append(sum(block.tokens for block in (*inputs, *step.reply, *step.results)))
+                samples["starts turn"].append(any(block.kind is Kind.USER for block in inputs))
+                if samples["starts turn"][-1]:
+                    samples["pause"].append(sum(event.delay_s for event in step.events) + step.delay_s)
+            samples["output"].append(step.output_tokens)
+            samples["latency"].append(step.latency_s)
+            for need in step.needs:
+                source_id = Counter(need.source_ids).most_common(1)[0][0]
+                if source_id in results_before:
+                    samples[f"{need.kind} distance"].append(results - results_before[source_id])
+            if step.results:
+                samples["width"].append(len(step.results))
+            results_before |= dict.fromkeys((block.id for block in step.reply), results)
+            for result in step.results:
+                results_before[result.id] = results
+                results += 1
+                samples["tool"].append(result.tool.name)
+                samples[result.tool.name].append(len(result.text))
+                if result.role is Role.READ and result.tool.name == "Read":
+                    samples["reread"].append(result.path in read_paths)
+                    read_paths.add(result.path)
