@@ -26,6 +26,8 @@ class Funnel(Pipeline):
 
     def before_request(self, context: Context) -> None:
         budget_tokens = self._budget_tokens(context.window_tokens)
+        with context.acting_as("collapse"):
+            self.collapse.apply_finished(context)
         with context.acting_as("unfold"):
             self.collapse.undo_while_room(context, budget_tokens)
         tokens_before = context.tokens

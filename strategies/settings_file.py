@@ -46,8 +46,6 @@ _PARAMETERS = {
 def read_settings(path: Path, strategies: Sequence[Any]) -> dict[str, Any]:
     """The parameters that the file changes, each addressed to the funnels among `strategies` and to no other."""
     funnels = dict(_funnels(strategies))
-    if not funnels:
-        raise UsageError("--settings configures `funnel` only; add --strategy funnel.")
     try:
         document = SourceFile(path.expanduser(), path.name).document(dict[str, Any])
         values = {
@@ -58,7 +56,9 @@ def read_settings(path: Path, strategies: Sequence[Any]) -> dict[str, Any]:
     except (InputError, UsageError) as error:
         raise InputError(f"{path}: {error}") from None
     if "compact" not in document:
-        _warn(f"{path} has no `compact` object, so `funnel` keeps its defaults.")
+        _warn(f"{path} has no `compact` object, so it changes nothing.")
+    elif not funnels:
+        raise UsageError(f"The `compact` object of {path} configures `funnel` only; add --strategy funnel.")
     if document.get("hooks"):
         _warn(f"The shell commands under `hooks` in {path} are never run; use --hook file.py:function.")
     return values

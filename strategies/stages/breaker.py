@@ -18,13 +18,16 @@ class Breaker:
         if self._failures == limit:
             self.open(context, "summary calls keep failing")
 
+    def keeps_refilling(self, limit: int) -> bool:
+        return 0 < limit <= self._refills
+
     def refilled(self, context: Context, limit: int, within_requests: int) -> None:
         """Count that the context is full again, if that is soon after a compaction."""
         if self._compacted_at is None:
             return
         self._refills = self._refills + 1 if context.index - self._compacted_at <= within_requests else 0
         self._compacted_at = None
-        if limit and self._refills >= limit:
+        if self.keeps_refilling(limit):
             self.open(context, "the context keeps refilling")
 
     def succeeded(self, context: Context) -> None:

@@ -25,9 +25,11 @@ class BackgroundCollapse(Folding):
     def on_start(self, context: Context) -> None:
         super().on_start(context)
         self._pending: list[Summary] = []
+        self._finished: list[Summary] = []
         self._folds: list[tuple[Block, list[Block]]] = []
 
     def before_request(self, context: Context) -> None:
+        self.apply_finished(context)
         segments = list(self._segments(context))
         if not segments or (instructions := self._instructions(context)) is None:
             return
@@ -41,7 +43,12 @@ class BackgroundCollapse(Folding):
     def on_background(self, context: Context, summary: Summary) -> None:
         if summary in self._pending:
             self._pending.remove(summary)
-            self._finish(context, summary)
+            self._finished.append(summary)
+
+    def apply_finished(self, context: Context) -> None:
+        """All in one action, so that folds which land together count as one compaction."""
+        while self.enabled and self._finished:
+            self._finish(context, self._finished.pop(0))
 
     def after_compaction(self, context: Context, summary: Block) -> None:
         """Folds that were under way are paid for and discarded."""

@@ -98,6 +98,15 @@ class FullCompact(AutoCompact):
         self._cutting_hard = False
         return worked
 
+    def is_stopped(self, context: Context) -> bool:
+        """Count that the context is full again, and say whether refills have stopped the ladder."""
+        return not self.breaker_allows(context) and self._breaker.keeps_refilling(self.max_refills)
+
+    def _compact_automatically(self, context: Context) -> None:
+        # The tail has no limit, so a summary may free nothing. That counts as a refill at the next request.
+        if self.compact(context) is False:
+            self._breaker.failed(context, self.max_failures)
+
 
 class Emergency(Stage):
     """Cuts down to a summary and the newest round. If the call fails, it cuts all the same."""
@@ -116,7 +125,7 @@ class Emergency(Stage):
         return self.enabled and is_full(context, self.full)
 
     def before_request(self, context: Context) -> None:
-        if self.is_due(context) and self._compactor.breaker_allows(context):
+        if self.is_due(context) and not self._compactor.is_stopped(context):
             self._cut(context)
 
     def on_overflow(self, context: Context) -> None:
