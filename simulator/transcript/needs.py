@@ -2,12 +2,16 @@
 
 import re
 import string
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import PurePosixPath
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
 
-from simulator.transcript.model import Block, Conversation, Input, Kind, Need, Rewind, Role, Tool
+from simulator.transcript.model import Block, Conversation, Input, Kind, Need, Rewind, Role, Step, Tool
+from simulator.transcript.walk import all_blocks
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MIN_QUOTED_LINE_CHARS = 20
 MAX_ARGUMENT_CHARS = 2000
@@ -19,29 +23,29 @@ _FILE_NAME = re.compile(r"[\w@-][\w.@-]*\.[A-Za-z]\w{0,4}", re.ASCII)
 # Plain words are not references: an identifier has an underscore, a hump, or digits among letters.
 _IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Za-z]_[A-Za-z]|\d[A-Za-z]+\d", re.ASCII)
 _MIN_IDENTIFIER_CHARS = 7
-_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
-_SPLIT_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
+_WORD_CHARS = frozenset(string.ascii_letters + string.digits + "_")
 _PROSE_ROLES = (Role.TODO, Role.PLAN, Role.AGENT, Role.SKILL)
+_Wanted = tuple[Literal["quote", "reference", "fact"], list[str]]
 
 
 def index_needs(conversation: Conversation) -> None:
     """Set each step's `needs`."""
-    calls = [[block.tool for block in step.reply if block.tool] for step in conversation.steps]
-    references = [[_references(tool) for tool in tools] for tools in calls]
-    past = _Past({piece for per_step in references for per_call in per_step for piece in per_call})
-    for step, tools, per_call in zip(conversation.steps, calls, references, strict=True):
+    wanted = [_wanted(step) for step in conversation.steps]
+    pieces = {piece for per_step in wanted for _, pieces in per_step for piece in pieces}
+    if not pieces:
+        return
+    past = _Past(conversation, pieces)
+    for step, per_step in zip(conversation.steps, wanted, strict=True):
         for event in step.events:
             if isinstance(event, Input):
                 past.add(event.blocks)
             elif isinstance(event, Rewind):
                 past.abandoned_ids |= event.block_ids
-        needs = [_need("fact", {fact: past.newest_holder(fact)}) for fact in step.facts]
-        for tool, pieces in zip(tools, per_call, strict=True):
-            if tool.quote:
-                needs.append(_need("quote", {line: past.newest_holder(line) for line in quoted_lines(tool.quote)}))
-            if pieces:
-                needs.append(_need("reference", {piece: past.supplier(piece) for piece in pieces}))
-        step.needs = tuple([need for need in needs if need])
+        step.needs = ()
+        for kind, sought in per_step:
+            find = past.supplier if kind == "reference" else past.newest_holder
+            if sources := {piece: block.id for piece in sought if (block := find(piece))}:
+                step.needs += (Need(kind, tuple(sources), tuple(sources.values())),)
         past.add(step.reply)
         past.add(step.results)
 
@@ -52,9 +56,16 @@ def quoted_lines(text: str) -> list[str]:
     return [line for line in lines if len(line) >= MIN_QUOTED_LINE_CHARS]
 
 
-def _need(kind: str, holders: dict[str, Block | None]) -> Need | None:
-    found = {piece: block.id for piece, block in holders.items() if block is not None}
-    return Need(kind, tuple(found), tuple(found.values())) if found else None  # type: ignore[arg-type]
+def _wanted(step: Step) -> list[_Wanted]:
+    """What the reply may rely on. Only the pieces that came earlier make a need."""
+    wanted: list[_Wanted] = [("fact", [fact]) for fact in step.facts]
+    for block in step.reply:
+        if tool := block.tool:
+            if tool.quote:
+                wanted.append(("quote", quoted_lines(tool.quote)))
+            if references := _references(tool):
+                wanted.append(("reference", references))
+    return wanted
 
 
 def _references(tool: Tool) -> list[str]:
@@ -66,61 +77,70 @@ def _references(tool: Tool) -> list[str]:
         arguments = [
             value for name, value in tool.arguments.items() if isinstance(value, str) and name != "description"
         ]
-    found = (piece for text in arguments for piece in _reference_pieces(text[:MAX_ARGUMENT_CHARS]))
-    return list(dict.fromkeys(found))
+    candidates = [word for text in arguments for word in _REFERENCE.findall(text, 0, MAX_ARGUMENT_CHARS)]
+    return list(dict.fromkeys(filter(None, map(_reference_piece, candidates))))
 
 
-def _reference_pieces(text: str) -> Iterator[str]:
-    for candidate in _REFERENCE.findall(text):
-        candidate = candidate.rstrip("./,")
-        if "://" in candidate:
-            yield candidate
-            continue
-        # A listing gives relative paths and a call absolute ones, so a path is known by its last part.
-        name = PurePosixPath(candidate).name if "/" in candidate else candidate
-        if _FILE_NAME.fullmatch(name) or (len(name) >= _MIN_IDENTIFIER_CHARS and _IDENTIFIER.search(name)):
-            yield name
+@lru_cache(maxsize=4096)
+def _reference_piece(candidate: str) -> str | None:
+    candidate = candidate.rstrip("./,")
+    if "://" in candidate:
+        return candidate
+    # A listing gives relative paths and a call absolute ones, so a path is known by its last part.
+    name = candidate.rpartition("/")[2]
+    is_reference = _FILE_NAME.fullmatch(name) or (len(name) >= _MIN_IDENTIFIER_CHARS and _IDENTIFIER.search(name))
+    return name if is_reference else None
 
 
 class _Past:
-    """The text so far, searchable from its end, and by word for the references that some call will use."""
+    """Which blocks so far hold each piece. All text is searched once for all pieces, by Aho-Corasick."""
 
-    def __init__(self, references: set[str]) -> None:
-        self._word_of = {piece: max(piece.encode().translate(_SPLIT_WORDS).split(), key=len) for piece in references}
-        self._words = set(self._word_of.values())
-        self._blocks_by_word: defaultdict[bytes, list[Block]] = defaultdict(list)
-        self._text = bytearray()
-        self._starts: list[int] = []
-        self._blocks: list[Block] = []
+    def __init__(self, conversation: Conversation, pieces: set[str]) -> None:
+        # Some providers strip thinking, so it is never counted on as a source.
+        blocks = [block for block in all_blocks(conversation) if block.text and block.kind is not Kind.THINKING]
+        found = _strings([block.text for block in blocks]).str.extract_many(
+            _strings(pieces).implode(), overlapping=True
+        )
+        self._pieces_in = dict(zip([block.id for block in blocks], found.to_list(), strict=True))
+        self._holders: defaultdict[str, list[Block]] = defaultdict(list)
         self.abandoned_ids: set[int] = set()
 
     def add(self, blocks: tuple[Block, ...]) -> None:
         for block in blocks:
-            # Some providers strip thinking, so it is never counted on as a source.
-            if block.text and block.kind is not Kind.THINKING:
-                data = block.text.encode(errors="replace")
-                self._starts.append(len(self._text))
-                self._blocks.append(block)
-                self._text += data
-                self._text += b"\n"
-                for word in self._words.intersection(data.translate(_SPLIT_WORDS).split()):
-                    self._blocks_by_word[word].append(block)
+            if pieces := self._pieces_in.get(block.id):
+                for piece in set(pieces):
+                    self._holders[piece].append(block)
 
     def newest_holder(self, line: str) -> Block | None:
-        data, end = line.encode(errors="replace"), len(self._text)
-        while (offset := self._text.rfind(data, 0, end)) >= 0:
-            position = bisect_right(self._starts, offset) - 1
-            if self._blocks[position].id not in self.abandoned_ids:
-                return self._blocks[position]
-            end = self._starts[position]
+        for block in reversed(self._holders[line]):
+            if block.id not in self.abandoned_ids:
+                return block
         return None
 
     def supplier(self, piece: str) -> Block | None:
         """The newest result that holds a reference, if nothing but results do."""
         newest = None
-        for block in reversed(self._blocks_by_word.get(self._word_of[piece], ())):
-            if piece in block.text and block.id not in self.abandoned_ids:
-                if block.kind is not Kind.TOOL_RESULT:
+        for block in reversed(self._holders[piece]):
+            is_result = block.kind is Kind.TOOL_RESULT
+            if not (is_result and newest) and block.id not in self.abandoned_ids and _mentions(block.text, piece):
+                if not is_result:
                     return None
-                newest = newest or block
+                newest = block
         return newest
+
+
+def _strings(texts: Iterable[str]) -> "pl.Series":
+    import polars as pl  # `simulate --help` must not wait for it.
+
+    return pl.Series([text.encode(errors="replace") for text in texts], dtype=pl.Binary).cast(pl.String)
+
+
+def _mentions(text: str, piece: str) -> bool:
+    """Whether the piece stands on its own: `test_a.py` does not mention `a.py`."""
+    start = text.find(piece)
+    while start >= 0:
+        end = start + len(piece)
+        if text[start - 1 : start] not in _WORD_CHARS and text[end : end + 1] not in _WORD_CHARS:
+            return True
+        start = text.find(piece, start + 1)
+    return False
