@@ -68,11 +68,10 @@ class Context(View):
     def drop(self, blocks: Block | Iterable[Block]) -> None:
         """Remove blocks; those already gone are ignored. A call and its result must both be gone by the request."""
         state = self._state
-        ids = {block.id for block in _several(blocks) if self._history.get(block.id)} - state.protected_ids
+        ids = self._history.live_ids(_several(blocks)) - state.protected_ids
         if ids:
             self._begin_edit(min(map(self._history.position, ids)))
-            for block in self._history.remove(ids):
-                self._lose(block)
+            self._lose(self._history.remove(ids))
 
     def insert(
         self,
@@ -249,24 +248,25 @@ class Context(View):
         if position < self._history.edited_from:
             self._state.edit_stage = self._state.stage
 
-    def _lose(self, block: Block) -> None:
-        self._state.removed_by.setdefault(block.id, self._state.stage)
-        self._state.retention.changed(block)
+    def _lose(self, blocks: Sequence[Block]) -> None:
+        removed_by, stage = self._state.removed_by, self._state.stage
+        for block in blocks:
+            removed_by.setdefault(block.id, stage)
+        self._state.retention.changed(blocks)
 
     def _put(self, live: Block, new: Block) -> Block:
         if live is new or live.id in self._state.protected_ids:
             return live
         self._begin_edit(self._history.position(live.id))
         self._history.put(new)
-        self._lose(live)
-        self._state.retention.changed(new)
+        self._lose((live,))
+        self._state.retention.changed((new,))
         return new
 
     def _insert(self, position: int, blocks: Sequence[Block]) -> None:
         self._begin_edit(position)
         self._history.insert(position, blocks)
-        for block in blocks:
-            self._state.retention.changed(block)
+        self._state.retention.changed(blocks)
 
 
 def _several(blocks: Block | Iterable[Block]) -> list[Block]:

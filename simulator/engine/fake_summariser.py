@@ -2,14 +2,18 @@
 
 import random
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
 
 from simulator.engine.summariser import SummaryReply, SummaryRequest
 from simulator.parameters import Amount, Configurable, Fraction, Positive
 from simulator.transcript.model import Block, Kind
 
 MAX_LINE_CHARS = 500
+_THINKING = Kind.THINKING
+_shorten = itemgetter(slice(MAX_LINE_CHARS))
 _FOCUS, _USER, _DECISIONS, _TASKS, _FILES, _ERRORS, _NEWEST = (
     "## Focus",
     "## Requests and constraints",
@@ -63,11 +67,11 @@ def _write(blocks: Sequence[Block], instructions: str, budget_chars: int) -> str
     candidates: dict[str, Iterable[str]] = {
         _FOCUS: _focused(blocks, instructions),
         _USER: _requests(blocks, earlier.pop(_USER, [])),
-        _DECISIONS: (line for block in _newest_first(blocks, Kind.ASSISTANT) for line in _decisions(block.text)),
+        _DECISIONS: chain.from_iterable(map(_decisions, _texts_newest_first(blocks, Kind.ASSISTANT))),
         _TASKS: _open_tasks(blocks),
-        _FILES: (block.tool.path for block in reversed(blocks) if block.tool and block.tool.path),
+        _FILES: [block.tool.path for block in reversed(blocks) if block.tool and block.tool.path],
         _ERRORS: (line for block in reversed(blocks) if block.is_error for line in _lines(block.text[:1000])[:2]),
-        _NEWEST: (line for block in reversed(blocks) if block.kind is not Kind.THINKING for line in _lines(block.text)),
+        _NEWEST: chain.from_iterable(_lines(block.text) for block in reversed(blocks) if block.kind is not _THINKING),
     }
     written: list[str] = []
     seen = set(_SHARES)
@@ -100,11 +104,16 @@ def _take(lines: Iterable[str], allowance_chars: int, seen: set[str]) -> list[st
 
 
 def _lines(text: str) -> list[str]:
-    return [stripped[:MAX_LINE_CHARS] for line in text.split("\n") if (stripped := line.strip())]
+    return list(map(_shorten, filter(None, map(str.strip, text.split("\n")))))
 
 
-def _newest_first(blocks: Sequence[Block], kind: Kind) -> Iterator[Block]:
-    return (block for block in reversed(blocks) if block.kind is kind)
+def _texts_newest_first(blocks: Sequence[Block], kind: Kind) -> list[str]:
+    return [block.text for block in reversed(blocks) if block.kind is kind]
+
+
+@lru_cache(maxsize=8192)
+def _is_constraint(line: str) -> bool:
+    return _CONSTRAINT.search(line) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -120,7 +129,7 @@ def _focused(blocks: Sequence[Block], instructions: str) -> list[str]:
     scored: list[tuple[int, bool, int, str]] = []
     for block in reversed(blocks):
         lowered = block.text.lower()
-        if block.kind is not Kind.THINKING and (present := [word for word in words if word in lowered]):
+        if block.kind is not _THINKING and (present := [word for word in words if word in lowered]):
             for line in _lines(block.text):
                 if hits := sum(word in line.lower() for word in present):
                     scored.append((-hits, block.tool is not None, len(scored), line))
@@ -129,23 +138,23 @@ def _focused(blocks: Sequence[Block], instructions: str) -> list[str]:
 
 def _requests(blocks: Sequence[Block], earlier: list[str]) -> list[str]:
     """Constraints, then the opening line, then the rest from the newest message back."""
-    messages = [_lines(block.text) for block in _newest_first(blocks, Kind.USER)]
+    messages = [_lines(text) for text in _texts_newest_first(blocks, Kind.USER)]
     lines = [line for message in messages for line in message] + earlier
     opening = earlier[:1] or (messages[-1][:1] if messages else [])
-    return [line for line in lines if _CONSTRAINT.search(line)] + opening + lines
+    return [*filter(_is_constraint, lines), *opening, *lines]
 
 
 def _open_tasks(blocks: Sequence[Block]) -> list[str]:
-    lists = (text for block in reversed(blocks) for name, text in block.state if name == "todo")
+    lists = (text for block in reversed(blocks) if block.state for name, text in block.state if name == "todo")
     return [line for line in _lines(next(lists, "")) if not line.startswith("[completed]")]
 
 
 def _earlier_sections(blocks: Sequence[Block]) -> dict[str, list[str]]:
     """The sections of earlier summaries among the blocks, which compete with newer material."""
     sections: dict[str, list[str]] = {}
-    for block in _newest_first(blocks, Kind.SUMMARY):
+    for text in _texts_newest_first(blocks, Kind.SUMMARY):
         section: list[str] = []
-        for line in _lines(block.text):
+        for line in _lines(text):
             if line in _SHARES:
                 section = sections.setdefault(line, [])
             elif line.strip("."):

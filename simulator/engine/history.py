@@ -1,6 +1,6 @@
 """A conversation's live blocks, with running totals that make each request cost only what changed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from simulator.transcript.model import Block, Kind
 
@@ -26,13 +26,17 @@ class History:
         position = self._positions.get(block_id)
         return None if position is None else self.blocks[position]
 
+    def live_ids(self, blocks: Iterable[Block]) -> set[int]:
+        return self._positions.keys() & [block.id for block in blocks]
+
     def position(self, block_id: int) -> int:
         return self._positions[block_id]
 
     def extend(self, blocks: Sequence[Block]) -> None:
-        for position, block in enumerate(blocks, len(self.blocks)):
-            self._positions[block.id] = position
-        self.blocks += blocks
+        positions, live = self._positions, self.blocks
+        for block in blocks:
+            positions[block.id] = len(live)
+            live.append(block)
         self._count(blocks, 1)
 
     def put(self, block: Block) -> None:

@@ -1,7 +1,7 @@
 """The share of the user's own lines that are still in the context."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from simulator.engine.history import History
 from simulator.transcript.model import Block, Kind
@@ -31,9 +31,11 @@ class Retention:
         self._lines = sum(len(lines) for _, lines in self._messages)
         self._stale = True
 
-    def changed(self, block: Block) -> None:
-        if block.kind is Kind.USER or (block.key != block.id and block.kind not in _NEVER_HOLDS_USER_TEXT):
-            self._stale = True
+    def changed(self, blocks: Sequence[Block]) -> None:
+        for block in blocks:
+            if block.kind not in _NEVER_HOLDS_USER_TEXT and (block.key != block.id or block.kind is Kind.USER):
+                self._stale = True
+                return
 
     def share(self) -> float | None:
         """None until the user has said something."""
