@@ -9,6 +9,7 @@ from strategies.stages.session_memory import SessionMemory
 
 # The client's override is a percentage of the window less this.
 _CLIENT_RESERVE_TOKENS = 20_000
+_CLIENT_WINDOWS_TOKENS = range(100_000, 1_000_001)
 _TTL_SETTINGS = {"1h": "ENABLE_PROMPT_CACHING_1H=1", "5m": "FORCE_PROMPT_CACHING_5M=1"}
 
 
@@ -24,9 +25,15 @@ class Default(Pipeline):
     hooks: Hooks = Hooks()
 
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
+        if self.with_parameters({"auto_compact.threshold": None}).parameters() != Default().parameters():
+            return None  # The client has no setting for the other parameters.
         settings = [_TTL_SETTINGS[ttl]] if ttl else []
         threshold_tokens = self.auto_compact.threshold_tokens(window_tokens)
-        if threshold_tokens != AutoCompact().threshold_tokens(window_tokens) and window_tokens > _CLIENT_RESERVE_TOKENS:
-            percent = 100 * threshold_tokens / (window_tokens - _CLIENT_RESERVE_TOKENS)
-            settings.insert(0, f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE={percent:.0f}")
+        if threshold_tokens != AutoCompact().threshold_tokens(window_tokens):
+            if window_tokens not in _CLIENT_WINDOWS_TOKENS:
+                return None
+            # Without a window of its own, the override is ignored on some models, and means another size on others.
+            percent = max(100 * threshold_tokens / (window_tokens - _CLIENT_RESERVE_TOKENS), 1)
+            window = f"CLAUDE_CODE_AUTO_COMPACT_WINDOW={window_tokens}"
+            settings = [window, f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE={percent:.0f}", *settings]
         return " ".join(settings) or None

@@ -25,7 +25,7 @@ _COUNTS = ("needs", "missed_needs", "overflows", "breakers", "unpriced_requests"
 _SUMS = tuple(dict.fromkeys([*(name for pair in METRICS.values() for name in pair if name), *_COUNTS]))
 _FLOATS = [
     name + end
-    for name in (*METRICS, *(f"{name}_diff" for name in METRICS), "cost_ratio")
+    for name in (*METRICS, *(f"{name}_diff" for name in METRICS), "cost_ratio", "regret")
     for end in ("", "_low", "_high")
 ]
 
@@ -109,6 +109,16 @@ def find_reference(runs: Sequence[dict[str, Any]], baseline: int) -> int:
     return next((position for position, run in enumerate(runs) if run["label"] == "default"), baseline)
 
 
+def find_yardsticks(runs: Sequence[dict[str, Any]]) -> list[int | None]:
+    """For each other run, the position of the cheapest `hindsight` under the same settings."""
+    # The rates and caches that a run used follow from its other settings.
+    settings = [json.loads(run["settings"]) | {"rates": None, "caches": None} for run in runs]
+    seers = [position for position, run in enumerate(runs) if run["strategy"] == "hindsight"]
+    seers.sort(key=lambda position: runs[position]["priced_cost_usd"])
+    found = [next((seer for seer in seers if settings[seer] == own), None) for own in settings]
+    return [None if yardstick == position else yardstick for position, yardstick in enumerate(found)]
+
+
 def flag_note(results: Results) -> str:
     runs = results.runs.to_dicts()
     reference = runs[find_reference(runs, find_baseline(runs, baseline_id(results)))]
@@ -122,24 +132,36 @@ def baseline_id(results: Results) -> str:
     return str(runs[find_baseline(runs, next(iter(stored), None))]["run_id"])
 
 
+def is_one_sweep(results: Results) -> bool:
+    """Whether the stored comparison is of exactly these runs, and not of some more or fewer."""
+    if "comparison" not in results.table_names:
+        return False
+    overall = results.table("comparison").filter(pl.col("window_tokens").is_null())
+    counts = {overall.height, results.runs.height, *overall["compared_runs"]}
+    return overall["baseline"].sum() == 1 and len(counts) == 1
+
+
+def seed_of(results: Results) -> int:
+    return int(json.loads(results.runs["settings"][0])["seed"])
+
+
 def comparison_of(results: Results) -> pl.DataFrame:
-    """The stored comparison, if it is of exactly these runs; otherwise a new one."""
-    if "comparison" in results.table_names:
-        stored = results.table("comparison")
-        overall = stored.filter(pl.col("window_tokens").is_null())
-        if overall["baseline"].sum() == 1 and overall.height == results.runs.height:
-            return stored
-    return compare(results, baseline_id(results), seed=json.loads(results.runs["settings"][0])["seed"])
+    """A sweep's stored comparison; for other results, a new one."""
+    if is_one_sweep(results):
+        return results.table("comparison")
+    return compare(results, baseline_id(results), seed=seed_of(results))
 
 
 def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> pl.DataFrame:
     """One row for each run, over all sessions (`window_tokens` is null) and for each window.
 
     Every metric M has `M_low` and `M_high`, and the paired `M_diff`, `M_diff_low` and `M_diff_high` against the
-    baseline: 95% bootstrap intervals over sessions. Each changed parameter gets a column under its dotted name.
+    baseline: 95% bootstrap intervals over sessions. `regret` is the share by which a run costs more than `hindsight`.
+    Each changed parameter gets a column under its dotted name.
     """
     matrix = SessionMatrix(results, baseline)
     changes = _as_columns([json.loads(run["changes"]) for run in matrix.runs])
+    yardsticks = find_yardsticks(matrix.runs)
     rows = []
     for window_tokens, values in matrix.groups():
         sums = resampled_sums(values, seed)
@@ -150,6 +172,7 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
             row = {
                 **{name: run[name] for name in ("run_id", "strategy", "label")},
                 "window_tokens": window_tokens,
+                "compared_runs": len(matrix.runs),
                 "sessions": len(values),
                 "affected_sessions": affected[position],
                 "baseline": position == matrix.baseline,
@@ -162,8 +185,11 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
                 row |= _interval(f"{name}_diff", sample[:, position] - sample[:, matrix.baseline])
             cost = samples["cost_usd"]
             row |= _interval("cost_ratio", divide(cost[:, position], cost[:, matrix.baseline]))
+            yardstick = yardsticks[position]
+            best = cost[:, yardstick] if yardstick is not None and priced[yardstick] else np.zeros(len(cost))
+            row |= _interval("regret", divide(cost[:, position], best) - 1)
             if not priced[position]:
-                row |= {name: None for name in row if name.startswith("cost_")}
+                row |= {name: None for name in row if name.startswith(("cost_", "regret"))}
             group.append(row | {key: value for key, value in changes[position].items() if key not in row})
         rows += _with_pareto(group)
     types = {"window_tokens": pl.Int64, **dict.fromkeys(_FLOATS, pl.Float64)}

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from simulator import units
+
 _TELLING_SETTINGS = ("window", "ttl", "cache", "model", "refetch", "tokenizer", "price_date", "seed")
 
 CAUSE_NAMES = {
@@ -17,6 +19,7 @@ CAUSE_NAMES = {
     "lookback": "beyond lookback",
     "minimum": "below minimum",
 }
+REGRET_NOTE = "Regret: how much more a run costs than hindsight, which sees the future, under the same settings."
 
 
 def value_text(value: Any) -> str:
@@ -62,6 +65,22 @@ def short_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return {
         run["run_id"]: label if counts[label] == 1 else run["run_id"] for run, label in zip(runs, labels, strict=True)
     }
+
+
+def cost_change(row: Mapping[str, Any]) -> str:
+    """From a row of the comparison: the change from the baseline, with its interval in percent."""
+    if row["baseline"]:
+        return "baseline"
+    if row["cost_ratio"] is None:
+        return units.MISSING
+    if not row["affected_sessions"]:
+        return "the same"
+    change, low, high = (100 * (row[f"cost_ratio{end}"] - 1) for end in ("", "_low", "_high"))
+    if row["sessions"] == 1:
+        return f"{change:+.1f}%"
+    # An end near zero keeps a decimal, since its sign decides whether the change is noise.
+    ends = ", ".join(f"{end:+.{1 if abs(end) < 0.95 else 0}f}" if round(end, 1) else "0" for end in (low, high))
+    return f"{change:+.1f}% ({ends})"
 
 
 def _differs(key: str, mappings: Sequence[Mapping[str, Any]]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
-from simulator.analysis.comparison import SessionMatrix, metric, total
+from simulator.analysis.comparison import SessionMatrix, baseline_id, is_one_sweep, metric, seed_of, total
 from simulator.running.results import Results
 
 MIN_SESSIONS = 12
@@ -41,6 +41,14 @@ def recommend(
     return pl.DataFrame(rows, schema=_SCHEMA)
 
 
+def recommendations_of(results: Results) -> pl.DataFrame:
+    """A sweep's stored recommendations; for other results, new ones at the default limit."""
+    if is_one_sweep(results) and "recommendations" in results.table_names:
+        return results.table("recommendations")
+    advice = recommend(results, baseline_id(results), seed=seed_of(results))
+    return advice.with_columns(client_setting=pl.lit(None, pl.String))
+
+
 def describe(row: dict[str, Any], name: str | None = None) -> str:
     """One row of `recommend` in words. `name` stands in for the label."""
     name, limit = name or row["label"], f"{row['max_missed'] * 100:g}%"
@@ -50,7 +58,7 @@ def describe(row: dict[str, Any], name: str | None = None) -> str:
         case "unpriced":
             return "No recommendation: these sessions have no price."
         case "no needs":
-            return "No recommendation: too few of these sessions reuse earlier content, so loss cannot be measured."
+            return "No recommendation: too few sessions reuse earlier content, so loss cannot be measured."
         case "none within limit":
             return f"No usable setting misses at most {limit} of needs {chosen_on}."
         case "keep baseline":
@@ -60,7 +68,7 @@ def describe(row: dict[str, Any], name: str | None = None) -> str:
         case "too few sessions":
             return (
                 f"{too_few} The cheapest here within the limit is {name}: {row['cost_ratio'] - 1:+.1%} cost, "
-                f"{row['missed_rate'] or 0:.1%} of needs missed."
+                f"{row['missed_rate']:.1%} of needs missed."
             )
     change, low, high = (row[column] - 1 for column in _RATIO)
     score = (
@@ -72,7 +80,7 @@ def describe(row: dict[str, Any], name: str | None = None) -> str:
             return f"Keep the baseline. The gain of {name} is within noise: {score}."
         case "too lossy":
             return f"No recommendation. {name} looked best, but misses more than {limit} of needs: {score}."
-    reason = " The baseline itself is flagged or misses too many needs." if high >= 0 else ""
+    reason = " The baseline is flagged, misses too many needs or sees the future." if high >= 0 else ""
     return f"Use {name}: {score}. It affects {row['affected_sessions']:,} of {row['sessions']:,} sessions.{reason}"
 
 
@@ -83,7 +91,7 @@ def _recommend(matrix: SessionMatrix, values: Matrix, max_missed: float, seed: i
     if not all(total(half, "priced_cost_usd")[baseline] for half in (chosen_on, scored_on)):
         return row | {"verdict": "unpriced"}
     # Without needs, deleting everything would win.
-    if is_enough and not all(total(half, "needs").all() for half in (chosen_on, scored_on)):
+    if not all(total(half, "needs").all() for half in (chosen_on, scored_on)):
         return row | {"verdict": "no needs"}
     sums = chosen_on.sum(axis=0)
     costs, missed = metric(sums, "cost_usd"), np.nan_to_num(metric(sums, "missed_rate"))
@@ -91,7 +99,8 @@ def _recommend(matrix: SessionMatrix, values: Matrix, max_missed: float, seed: i
     usable = [
         position for position, run in enumerate(matrix.runs) if is_acceptable[position] and not run["sees_future"]
     ]
-    # A baseline that nobody can choose, such as `recorded`, is still what the user has now.
+    # Nobody can choose `recorded`, but as a baseline it is what the user has now.
+    is_acceptable[baseline] &= baseline in usable or matrix.runs[baseline]["strategy"] == "recorded"
     candidates = [baseline, *usable] if is_acceptable[baseline] else usable
     best = min(candidates, key=lambda position: (costs[position], missed[position]), default=None)
     if not is_enough and best in (None, baseline):

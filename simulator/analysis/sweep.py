@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice, product
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from simulator.analysis.calibration import calibration_table
 from simulator.analysis.comparison import compare
 from simulator.analysis.recommendation import recommend
 from simulator.errors import UsageError
@@ -42,7 +44,7 @@ def sweep(
 ) -> Results:
     """Replay the baseline and every point of a grid, parsing each session once.
 
-    The results have two more tables, `comparison` and `recommendations`. Other arguments are those of `run`.
+    The results also have the tables `comparison` and `recommendations`. Other arguments are those of `run`.
 
     Args:
         corpus: From `load`, or paths. None means the bundled scenarios.
@@ -61,14 +63,16 @@ def sweep(
     max_missed = _share(max_missed)
     first, *varied = configure([baseline, *strategies], params, options)
     configurations = _grid(first, varied, axes)
+    if first.name != "default" and all(one.label != "default" for one in configurations):
+        configurations.append(_plain("default", first))  # Overflows and open breakers are judged against it.
     if out is not None:
         check_writable(Path(out).expanduser(), (*CORE_TABLES, "comparison", "recommendations"))
-    results = execute(as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict)
+    results = _replay(as_corpus(corpus), configurations, first, jobs=jobs, scheduler=scheduler, strict=strict)
     baseline_id, seed = results.runs["run_id"][0], first.settings.seed
     advice = recommend(results, baseline_id, max_missed=max_missed, seed=seed)
     by_id = dict(zip(results.runs["run_id"], configurations, strict=True))
     settings = [
-        by_id[run_id].strategy.client_setting(by_id[run_id].settings.window or window) if run_id else None
+        _client_setting(by_id[run_id], window) if run_id else None
         for run_id, window in advice.select("run_id", "window_tokens").iter_rows()
     ]
     results = results.with_tables(
@@ -78,6 +82,27 @@ def sweep(
     if out is not None:
         results.write(out)
     return results
+
+
+def _plain(name: str, like: Configuration) -> Configuration:
+    return replace(configure(name, None, {})[0], settings=like.settings)
+
+
+def _replay(corpus: Corpus, configurations: list[Configuration], baseline: Configuration, **execution: Any) -> Results:
+    """With a `calibration` table, unless the baseline's settings depart from what the provider saw."""
+    if any((baseline.settings.model, baseline.settings.cache, baseline.settings.ttl)):
+        return execute(corpus, configurations, **execution)
+    everything = execute(corpus, [*configurations, _plain("recorded", baseline)], **execution)
+    *run_ids, recorded_id = everything.runs["run_id"]
+    return everything.only(run_ids).with_tables(calibration=calibration_table(everything.only([recorded_id])))
+
+
+def _client_setting(chosen: Configuration, window_tokens: int) -> str | None:
+    """None where the grid also changed what no client can be told, so that the figures would not hold."""
+    beyond_client = [key for key in chosen.changes if key not in ("ttl", "window") and not chosen.parameter_key(key)]
+    if beyond_client or chosen.settings.window not in (None, window_tokens):
+        return None
+    return chosen.strategy.client_setting(window_tokens, chosen.settings.ttl)
 
 
 def axis_values(key: str, values: Iterable[Any] | str) -> list[Any]:
@@ -114,8 +139,14 @@ def _share(value: float | str) -> float:
         raise UsageError(f"'{value}' is not valid for max-missed: write a share, such as 5% or 0.05.") from None
 
 
+def _varied_in(key: str, strategies: list[Configuration]) -> list[Configuration]:
+    """`hindsight` has the parameters of `default`, but is one yardstick for all their values."""
+    takers = takers_of(key, strategies)
+    return [one for one in takers if not (one.strategy.sees_future and one.parameter_key(key))] or takers
+
+
 def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[str, list[Any]]) -> list[Configuration]:
-    takers = {key: takers_of(key, strategies) for key in axes}
+    takers = {key: _varied_in(key, strategies) for key in axes}
     own_keys = [[key for key in axes if any(one is taker for taker in takers[key])] for one in strategies]
     if sum(math.prod(len(axes[key]) for key in keys) for keys in own_keys) > MAX_CONFIGURATIONS:
         raise UsageError(f"The grid is larger than the limit of {MAX_CONFIGURATIONS} configurations.")

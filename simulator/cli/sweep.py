@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simulator import units
-from simulator.analysis.labels import short_keys, short_labels, value_text
+from simulator.analysis.labels import REGRET_NOTE, cost_change, short_keys, short_labels, value_text
 from simulator.cli.options import DEFAULT_OUT, Flag, Repeatable, RunOptions, StrategyOptions, pairs
 from simulator.cli.replay import print_heading, print_notes
 from simulator.cli.terminal import print_json, print_line, print_table
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 80
 _COLUMN_GAP = 2
-_HEADINGS = ("cost", "change\n(95% interval)", "missed\nneeds", "cache\nhits", "compac-\ntions", "sessions\naffected")
+_MIN_NAME_WIDTH = 12
 
 
 def sweep(
@@ -77,67 +77,72 @@ def _print_findings(results: "Results") -> None:
 
     runs, rows = results.runs.to_dicts(), results.table("comparison").to_dicts()
     heading, names = _first_column(runs)
-    _print_comparison(heading, names, [row for row in rows if row["window_tokens"] is None])
-    print_line("* On the Pareto front of cost against missed needs.", "dim")
-    if any(row["flagged"] for row in rows if row["window_tokens"] is None):
-        print_line(f"! {flag_note(results)}", "yellow")
+    overall = [row for row in rows if row["window_tokens"] is None]
+    _print_comparison(heading, names, overall)
+    notes = {
+        "*": "On the Pareto front of cost against missed needs.",
+        "!": flag_note(results),
+        "~": "Sees the future, or repeats the recording, so never recommended.",
+    }
+    for mark, note in notes.items():
+        if mark in map(_mark, overall):
+            print_line(f"{mark} {note}", "yellow" if mark == "!" else "dim")
+    if _has_regret(overall):
+        print_line(_wrapped(REGRET_NOTE), "dim")
     for advice in results.table("recommendations").to_dicts():
         window_tokens = advice["window_tokens"]
         own = [row for row in rows if row["window_tokens"] == window_tokens]
+        front = [row for row in own if row["baseline"] or (row["pareto"] and row["affected_sessions"])]
         title = f"On a {units.tokens(window_tokens)} window ({units.counted(advice['sessions'], 'session')})"
         print_line()
-        print_line(title + (": the baseline and the front" if own else ""), "bold")
-        if own:
-            _print_comparison(heading, names, [row for row in own if row["baseline"] or row["pareto"]])
-        print_line(textwrap.fill(describe(advice), _WIDTH, break_on_hyphens=False, break_long_words=False))
+        print_line(title + (": the baseline and the front" if len(front) > 1 else ""), "bold")
+        if len(front) > 1:
+            _print_comparison(heading, names, front)
+        print_line(_wrapped(describe(advice)))
         if advice["client_setting"]:
-            lead = "To apply it" if advice["verdict"] == "recommended" else "To try it anyway"
-            print_line(f"{lead}: {advice['client_setting']}")
+            print_line("To apply it:" if advice["verdict"] == "recommended" else "To try it anyway:")
+            print_line(f"  {advice['client_setting']}")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False)
 
 
 def _first_column(runs: list[dict[str, Any]]) -> tuple[str, dict[str, str]]:
     """Its heading, and each run's cell. The keys of a plain grid are said once, in the heading."""
     names = short_labels(runs)
     changes = {run["run_id"]: own for run in runs if (own := loads(run["changes"]))}
-    grids = {tuple(own) for own in changes.values()}
-    if len(grids) != 1 or len({run["strategy"] for run in runs}) > 1:
+    grids = {(run["strategy"], *changes[run["run_id"]]) for run in runs if run["run_id"] in changes}
+    if len(grids) != 1:
         return "setting", names
+    strategy, *keys = grids.pop()
+    owner = [f"{strategy}:"] if any(run["strategy"] != strategy for run in runs) else []
     values = {run_id: " ".join(map(value_text, own.values())) for run_id, own in changes.items()}
-    return " ".join(short_keys(grids.pop()).values()), names | values
+    return " ".join([*owner, *short_keys(keys).values()]), names | values
+
+
+def _mark(row: dict[str, Any]) -> str:
+    return "*" if row["pareto"] else "~" if row["sees_future"] else "!" if row["flagged"] else ""
+
+
+def _has_regret(rows: list[dict[str, Any]]) -> bool:
+    return any(row["regret"] is not None for row in rows)
 
 
 def _print_comparison(heading: str, names: dict[str, str], rows: list[dict[str, Any]]) -> None:
-    figures = [
-        [
-            units.dollars(row["cost_usd"]),
-            _cost_change(row),
-            units.percent(row["missed_rate"]),
-            units.percent(row["cache_hit_rate"]),
-            f"{row['compactions']:,.0f}",
-            f"{row['affected_sessions']:,}",
-        ]
-        for row in rows
+    columns = {
+        "cost": [units.dollars(row["cost_usd"]) for row in rows],
+        "change\n(95% interval)": [cost_change(row) for row in rows],
+        "regret": [units.change(row["regret"]) for row in rows],
+        "missed\nneeds": [units.percent(row["missed_rate"]) for row in rows],
+        "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
+        "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
+        "sessions\naffected": [f"{row['affected_sessions']:,}" for row in rows],
+    }
+    del columns["compac-\ntions" if _has_regret(rows) else "regret"]  # There is room for one of them.
+    widths = [max(map(len, [*title.split("\n"), *cells])) for title, cells in columns.items()]
+    room = max(_WIDTH - sum(width + _COLUMN_GAP for width in widths), _MIN_NAME_WIDTH)
+    first = [
+        f"{textwrap.fill(names[row['run_id']], room - 2, subsequent_indent=' ')} {_mark(row)}".rstrip() for row in rows
     ]
-    widths = [
-        max(len(line) for cell in cells for line in cell.split("\n")) for cells in zip(_HEADINGS, *figures, strict=True)
-    ]
-    room = _WIDTH - sum(width + _COLUMN_GAP for width in widths)
-    marks = [" *" if row["pareto"] else " !" if row["flagged"] else "" for row in rows]
-    cells = [
-        textwrap.fill(names[row["run_id"]], room - len(mark), subsequent_indent=" ") + mark
-        for row, mark in zip(rows, marks, strict=True)
-    ]
-    print_table(
-        [textwrap.fill(heading, room), *_HEADINGS], ([cell, *own] for cell, own in zip(cells, figures, strict=True))
-    )
-
-
-def _cost_change(row: dict[str, Any]) -> str:
-    if row["baseline"]:
-        return "baseline"
-    if row["cost_ratio"] is None:
-        return units.MISSING
-    change, low, high = (100 * (row[f"cost_ratio{end}"] - 1) for end in ("", "_low", "_high"))
-    # An end near zero keeps a decimal, since its sign decides whether the change is noise.
-    ends = ", ".join(f"{end:+.{1 if abs(end) < 0.95 else 0}f}" if round(end, 1) else "0" for end in (low, high))
-    return f"{change:+.1f}% ({ends})"
+    print_table([textwrap.fill(heading, room), *columns], zip(first, *columns.values(), strict=True))

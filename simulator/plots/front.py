@@ -16,7 +16,8 @@ _KINDS: dict[str, dict[str, Any]] = {
     "on the front": {"marker": "o", "color": style.BLUE, "markersize": 6.5, "zorder": 4},
     "beaten on both": {"marker": "o", "color": style.GREY, "zorder": 3},
     "overflows or gives up": {"marker": "x", "color": style.RED, "markeredgewidth": 1.4, "zorder": 3},
-    "needs the recording": {"marker": "D", "color": style.MUTED, "markerfacecolor": "white", "zorder": 3},
+    "sees the future": {"marker": "D", "color": style.PURPLE, "markerfacecolor": "none", "zorder": 3},
+    "as recorded": {"marker": "s", "color": style.MUTED, "markerfacecolor": "none", "markersize": 7, "zorder": 3},
 }
 _MAX_LABELS = 26
 _LOG_SPAN = 3
@@ -72,5 +73,7 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
 
 
 def _kind(row: dict[str, Any]) -> str:
-    on_front, beaten, flagged, sees_future = _KINDS
-    return on_front if row["pareto"] else sees_future if row["sees_future"] else flagged if row["flagged"] else beaten
+    on_front, beaten, flagged, sees_future, recorded = _KINDS
+    if row["sees_future"]:
+        return recorded if row["strategy"] == "recorded" else sees_future
+    return on_front if row["pareto"] else flagged if row["flagged"] else beaten

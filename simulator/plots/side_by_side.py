@@ -109,7 +109,8 @@ def _replays(results: Results, session: str | None, runs: Iterable[str] | None) 
 
 def _outcome(replayed: Replayed) -> str:
     totals = replayed.totals
-    return f"{replayed.cost}, {totals['missed_needs']:,} missed" + (", overflows" if totals["overflows"] else "")
+    missed = units.counted(totals["missed_needs"], "need")
+    return f"{replayed.cost}, " + ("overflows" if totals["overflows"] else f"{missed} missed")
 
 
 def _panels(width: float, replays: Sequence[Replayed], notes: Sequence[str], y_label: str) -> tuple[Figure, list[Axes]]:

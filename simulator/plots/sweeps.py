@@ -28,6 +28,7 @@ _METRICS = {
     "instruction_retention": ("User's lines kept", "share"),
     "wait_s": ("Time spent waiting", "seconds"),
 }
+_FROM_ZERO = ("missed_rate", "compactions", "wait_s")
 _MAX_BANDS = 3
 _LOG_SPAN = 30
 
@@ -84,6 +85,9 @@ def sweep_curves(
             )
         title, unit = _METRICS[metric]
         axes.set_title(title)
+        if metric in _FROM_ZERO:
+            top = max(axes.get_ylim()[1], 0.01 if unit == "share" else 1)
+            axes.set_ylim(-0.04 * top, top)
         style.format_axis(axes.yaxis, unit)
     _scale_x(grid[0], values, width / columns)
     for axes in grid[: len(metrics)][-columns:]:
@@ -160,8 +164,12 @@ def _draw_line(
         axes.fill_between(x, low, high, color=colour, alpha=0.14, linewidth=0)
     else:
         axes.vlines(x, low, high, color=colour, alpha=0.45, linewidth=1.2)
-    marker, size = style.MARKERS[position], 4.5 if len(points) < 25 else 2
-    (line,) = axes.plot(x, y, color=colour, marker=marker, markersize=size, linewidth=1.6 if joined else 0.7)
+    # Each line is thinner than the last, so that all show where they coincide.
+    weight = 1 + 0.7 * (coloured - 1 - position) / max(coloured - 1, 1)
+    marker, size = style.MARKERS[position], (4 if len(points) < 25 else 2) * weight
+    (line,) = axes.plot(
+        x, y, color=colour, marker=marker, markersize=size, linewidth=1.3 * weight**2 if joined else 0.7
+    )
     flagged = column("flagged") > 0
     axes.plot(x[flagged], y[flagged], marker, color=colour, markerfacecolor="white", markersize=size + 1)
     return line
