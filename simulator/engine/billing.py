@@ -53,9 +53,9 @@ class Billing:
 
     def send_summary(
         self,
-        prefix: tuple[Block, ...],
         blocks: Sequence[Block],
         *,
+        is_own_prefix: bool,
         model: str,
         output_tokens: int,
         duration_s: float,
@@ -65,9 +65,8 @@ class Billing:
         """Send a prompt other than the context. Its last block is the instruction."""
         state = self._state
         prompt = self._prompt.copy()
-        shared = prompt.advance(prefix, blocks, 0)
+        shared = prompt.advance(state.prefix if is_own_prefix else (), blocks, 0)
         request = self._request(prompt, model, min(_SUMMARY_FIRST_TOKEN_S, duration_s), 0, ())
-        is_own_prefix = prefix is state.prefix
         if not is_own_prefix:
             request.warm_tokens = 0
             request.breakpoints = request.breakpoints[-1:] if write_cache else ()
@@ -83,8 +82,11 @@ class Billing:
             "summary", model, rates, prompt, shared, outcome, output_tokens, duration_s, [*by_kind.values()]
         )
         row.stage, row.wait_s = state.stage, duration_s if blocking else 0.0
-        if row.miss_cause and not is_own_prefix and row.miss_cause != "minimum":
-            row.miss_cause, row.miss_stage = "prefix", state.stage
+        if not is_own_prefix:
+            # It leaves the conversation's prompt alone, so it says nothing of that prompt's stability.
+            row.stable_prefix_tokens = row.previous_prompt_tokens = 0
+            if row.miss_cause not in (None, "minimum"):
+                row.miss_cause, row.miss_stage = "prefix", state.stage
         if is_own_prefix and blocking and model == self._model:
             self._prompt, state.history.unchanged = prompt, 0
             self._remember(row, outcome)

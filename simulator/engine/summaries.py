@@ -80,8 +80,8 @@ class SummaryCalls:
             return self._finish(Summary("", 0, blocks, state.stage, state.now_s, "too long"), background)
 
         self._billing.send_summary(
-            prefix,
             [*sent, asking],
+            is_own_prefix=cached,
             model=model,
             output_tokens=output_tokens,
             duration_s=reply.latency_s,
@@ -109,8 +109,8 @@ class SummaryCalls:
             asking_tokens = call.usage.prompt_tokens - sum([block.tokens for block in (*prefix, *blocks)])
         asking = state.new_block(Kind.USER if asking_tokens >= 0 else Kind.CORRECTION, "", asking_tokens)
         row = self._billing.send_summary(
-            prefix,
             [*blocks, asking],
+            is_own_prefix=call is None or call.cached,
             model=model,
             output_tokens=output_tokens,
             duration_s=duration_s,
