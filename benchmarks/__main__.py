@@ -1,0 +1,132 @@
+"""Run every measurement and print the tables of docs/performance.md."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.copies import repeat_corpus, repeat_session
+from benchmarks.measuring import Measurement, best_of
+from benchmarks.peers import PEERS, search_path
+
+Command = list[str | Path]
+Row = tuple[str, ...]
+
+SIMULATE: Command = [Path(sys.executable).with_name("simulate")]
+TASK: Command = [sys.executable, "-m", "benchmarks.tasks"]
+THRESHOLDS = range(60_000, 160_000, 2500)
+
+
+class Benchmark:
+    """The corpora, in a scratch folder that is also every command's home."""
+
+    def __init__(self, corpus: Path, scratch: Path, peers: Path | None, repeats: int) -> None:
+        self._scratch, self._repeats, self._peer_path = scratch, repeats, search_path(peers)
+        self._plain = repeat_corpus(corpus, scratch / "plain", 1)
+        self._tenfold = repeat_corpus(corpus, scratch / "tenfold", 10)
+        if not self._plain.exists():
+            raise SystemExit(f"{corpus} holds no .json or .jsonl transcript.")
+        self._out = scratch / "results"
+        self._environment = os.environ | {"HOME": str(scratch), "CLAUDE_CONFIG_DIR": str(self._tenfold)}
+
+    def against_peers(self) -> Iterator[Row]:
+        commands: dict[str, Command] = {
+            "yardstick": [*TASK, "yardstick", self._tenfold],
+            "library": [*TASK, "library_run", self._tenfold, self._out],
+            "command": self._replay(self._tenfold),
+        }
+        for peer in PEERS:
+            if command := peer.command(self._peer_path, self._tenfold / "projects"):
+                commands[peer.program] = [*command]
+        measured = self._best(commands)
+
+        def row(name: str, key: str, policies: int, sessions: int) -> Row:
+            yardsticks = measured[key].cpu_s / measured["yardstick"].cpu_s
+            return name, f"{yardsticks:.1f}", str(policies), str(sessions), f"{measured[key].peak_bytes / 1e6:.0f} MB"
+
+        sessions = int(measured["library"].output)
+        yield "On the tenfold corpus", "CPU, yardsticks", "Policies", "Sessions scored", "Peak memory"
+        yield row("`simulator.run`: `default`, with needs", "library", 1, sessions)
+        yield row("`simulate`: `default` and `recorded`", "command", 2, sessions)
+        for peer in PEERS:
+            if peer.program in measured:
+                yield row(peer.program, peer.program, *peer.scored(measured[peer.program].output))
+            else:
+                yield peer.program, "not installed", "", "", ""
+
+    def scaling(self) -> Iterator[Row]:
+        yield "Measure", "Result", "Target"
+        yield from self._sweeps()
+        yield from self._long_session()
+        peaks = self._best({"plain": self._replay(self._plain), "tenfold": self._replay(self._tenfold)}, repeats=1)
+        ratio = peaks["tenfold"].peak_bytes / peaks["plain"].peak_bytes
+        yield "Peak memory, tenfold against plain", f"{ratio:.2f} times", "at most 1.5"
+        yield "Heavy imports of `simulate --help`", self._answer("help_imports"), "neither"
+        rows = self._answer("dask_rows", self._tenfold) if find_spec("distributed") else "not installed"
+        yield "Dask's rows against the pool's, also with a worker killed", rows, "identical"
+
+    def _sweeps(self) -> Iterator[Row]:
+        def sweep(corpus: Path, thresholds: range, jobs: int) -> Command:
+            vary = f"auto_compact.threshold={','.join(map(str, thresholds))}"
+            return [*SIMULATE, "sweep", corpus, "--vary", vary, "--jobs", str(jobs), "--out", self._out]
+
+        measured = self._best(
+            {
+                "yardstick": [*TASK, "yardstick", self._tenfold],
+                "first": sweep(self._plain, THRESHOLDS[-1:], 1),
+                "all": sweep(self._plain, THRESHOLDS, 1),
+                "one worker": sweep(self._tenfold, THRESHOLDS[::4], 1),
+                "two workers": sweep(self._tenfold, THRESHOLDS[::4], 2),
+            }
+        )
+        # A tenth of the tenfold yardstick, which the interpreter's start does not inflate.
+        each_s = (measured["all"].cpu_s - measured["first"].cpu_s) / (len(THRESHOLDS) - 1)
+        each = each_s / (measured["yardstick"].cpu_s / 10)
+        yield f"Each further threshold of {len(THRESHOLDS)}", f"{each:.2f} yardsticks", "at most 1"
+        speed_up = measured["one worker"].wall_s / measured["two workers"].wall_s
+        yield "Two workers against one, on a sweep", f"{speed_up:.2f} times as fast", "at least 1.7"
+
+    def _long_session(self) -> Iterator[Row]:
+        longest = max(self._plain.rglob("*.jsonl"), key=lambda path: path.read_bytes().count(b"\n"), default=None)
+        if longest is None:
+            return
+        paths = [repeat_session(longest, self._scratch / f"long-{times}/session.jsonl", times) for times in (1, 10)]
+        for strategy in ("none", "default"):
+            (short, short_s), (long, long_s) = (self._answer("warm_run", path, strategy).split() for path in paths)
+            name = f"A session of {long} requests against one of {short}, `{strategy}`"
+            yield name, f"{float(long_s) / float(short_s):.1f} times the CPU", "at most 12"
+
+    def _replay(self, corpus: Path) -> Command:
+        return [*SIMULATE, "--strategy", "default", corpus, "--jobs", "1", "--out", self._out]
+
+    def _answer(self, *task: str | Path) -> str:
+        return self._best({"task": [*TASK, *task]}, repeats=1)["task"].output.splitlines()[-1]
+
+    def _best(self, commands: Mapping[str, Command], repeats: int | None = None) -> dict[str, Measurement]:
+        return best_of(repeats or self._repeats, commands, self._environment)
+
+
+def print_table(rows: Iterator[Row]) -> None:
+    """As Markdown, each row as soon as it is measured."""
+    for number, row in enumerate(rows):
+        print(f"| {' | '.join(row)} |" + ("" if number else f"\n|{'---|' * len(row)}"), flush=True)
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("corpus", type=Path, help="a folder of transcripts; the peers read Claude Code's")
+    parser.add_argument("--peers", type=Path, help="the folder that `make peers` filled")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each command, of which the best counts")
+    options = parser.parse_args()
+    with TemporaryDirectory(prefix="benchmark-") as scratch:
+        benchmark = Benchmark(options.corpus, Path(scratch), options.peers, options.repeats)
+        print_table(benchmark.against_peers())
+        print_table(benchmark.scaling())
+
+
+if __name__ == "__main__":
+    main()

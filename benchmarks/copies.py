@@ -1,0 +1,40 @@
+"""Larger corpora made from a given one."""
+
+import hashlib
+import re
+from pathlib import Path
+
+_UUID = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_IDS = re.compile(rb"(\b(?:msg|req|toolu|resp|call)_)([0-9A-Za-z_]{12,})|(" + _UUID + rb")")
+
+
+def with_fresh_ids(data: bytes, copy_number: int) -> bytes:
+    """Other ids of the same length and shape, so that no tool takes the copy for a duplicate."""
+
+    def fresh(match: re.Match[bytes]) -> bytes:
+        kind, old = (match[1], match[2]) if match[2] else (b"", match[3])
+        digits = hashlib.shake_128(b"%d%s" % (copy_number, old)).hexdigest(len(old)).encode()
+        return kind + bytes(kept if kept == ord("-") else new for kept, new in zip(old, digits, strict=False))
+
+    return _IDS.sub(fresh, data) if copy_number else data
+
+
+def repeat_corpus(corpus: Path, target: Path, times: int) -> Path:
+    """Copy the uncompressed JSON transcripts into `target/projects/NAME/`, where the peers look for them."""
+    for path in sorted(corpus.rglob("*.json*")):
+        if path.suffix in (".json", ".jsonl") and path.is_file():
+            relative, data = path.relative_to(corpus).as_posix(), path.read_bytes()
+            for number in range(times):
+                name = with_fresh_ids(relative.encode(), number).decode()
+                copy = target / "projects" / (f"{number}-{name}" if "/" in name else f"{number}/{name}")
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(with_fresh_ids(data, number))
+    return target
+
+
+def repeat_session(transcript: Path, target: Path, times: int) -> Path:
+    """One session that goes through the lines of a Claude Code transcript several times."""
+    data = transcript.read_bytes().rstrip() + b"\n"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(b"".join(with_fresh_ids(data, number) for number in range(times)))
+    return target
