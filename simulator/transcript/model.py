@@ -101,6 +101,8 @@ class Usage(Struct, frozen=True, gc=False):
     """The part of the write that went to the 1-hour tier."""
     output_is_final: bool = True
     """False where `output_tokens` may be a streaming placeholder."""
+    thinking_tokens: int = 0
+    """The part of the output that was thinking, where that is reported."""
 
     @property
     def prompt_tokens(self) -> int:

@@ -90,15 +90,18 @@ def _estimate(conversation: Conversation, tokenizer: str) -> None:
     for step in conversation.steps:
         size((*event_blocks(step.events), *step.reply, *step.results), step.model)
         if step.usage and step.usage.output_is_final and step.usage.output_tokens:
-            _fit_reply(step.reply, step.usage.output_tokens)
+            _fit_reply(step.reply, step.usage.output_tokens, step.usage.thinking_tokens)
     size(list(event_blocks(conversation.ending)), conversation.steps[-1].model)
 
 
-def _fit_reply(reply: Sequence[Block], output_tokens: int) -> None:
+def _fit_reply(reply: Sequence[Block], output_tokens: int, thinking_tokens: int) -> None:
     """Thinking is often blank or abridged, so it takes what the visible reply leaves."""
     thinking = [block for block in reply if block.kind is Kind.THINKING]
     estimate = _total(reply)
-    if thinking and output_tokens > estimate:
+    if 0 < thinking_tokens < output_tokens:
+        _share(thinking, thinking_tokens)
+        _fit_reply([block for block in reply if block.kind is not Kind.THINKING], output_tokens - thinking_tokens, 0)
+    elif thinking and output_tokens > estimate:
         _share(thinking, _total(thinking) + output_tokens - estimate)
     else:
         _share(reply, min(output_tokens, _plausible_tokens(estimate)))
