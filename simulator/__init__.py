@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
     from simulator.analysis.sweep import sweep
+    from simulator.report import write_report
     from simulator.running.results import Results
     from simulator.running.runner import run
 
@@ -58,6 +59,7 @@ _LAZY = {
     "compare": "simulator.analysis.comparison",
     "run": "simulator.running.runner",
     "sweep": "simulator.analysis.sweep",
+    "write_report": "simulator.report",
 }
 
 __all__ = [
@@ -122,6 +124,7 @@ __all__ = [
     "run",
     "sweep",
     "unknown_name",
+    "write_report",
 ]
 
 

@@ -42,14 +42,22 @@ def changes_text(changes: Mapping[str, Any], names: Mapping[str, str]) -> str:
 
 def short_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """A distinct name for each `run_id`, without what all runs share."""
+    return _labels(runs, with_strategy=len(runs) == 1 or len({run["strategy"] for run in runs}) > 1)
+
+
+def full_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """Like `short_labels`, but each starts with its strategy, so that it can stand in a sentence."""
+    return _labels(runs, with_strategy=True)
+
+
+def _labels(runs: Sequence[Mapping[str, Any]], *, with_strategy: bool) -> dict[str, str]:
     changes = [json.loads(run["changes"]) for run in runs]
     names = short_keys(key for own in changes for key in own)
-    has_one_strategy = len(runs) > 1 and len({run["strategy"] for run in runs}) == 1
     labels = []
     for run, own in zip(runs, changes, strict=True):
         telling = {key: value for key, value in own.items() if len(runs) == 1 or _differs(key, changes)}
         text = changes_text(telling, names)
-        labels.append(text if text and has_one_strategy else f"{run['strategy']} {text}".strip())
+        labels.append(text if text and not with_strategy else f"{run['strategy']} {text}".strip())
     # Runs from several folders may share a label, and differ in a setting or only in code.
     settings = [json.loads(run["settings"]) for run in runs]
     counts = Counter(labels)

@@ -19,7 +19,7 @@ Cause = tuple[str, str]
 """A cause, and a detail such as the tool."""
 
 _REFETCHES = ("refetches", "")
-_REWRITING_AFTER = {
+REWRITING_AFTER = {
     "expired": "expiry",
     "edit": "an edit",
     "compaction": "a compaction",
@@ -75,13 +75,13 @@ class Bill(Probe):
         unread_usd_each = (input_usd - read_usd) / max(tokens - read, 1)
         # Without a miss, what is stable and yet unread was carried at the full rate, as when there is no cache.
         carried = read if row.miss_cause else max(read, row.stable_prefix_tokens)
-        rewritten = min(row.missed_tokens, tokens - carried) if row.miss_cause in _REWRITING_AFTER else 0
+        rewritten = min(row.missed_tokens, tokens - carried) if row.miss_cause in REWRITING_AFTER else 0
         carried_usd_each = (read_usd + (carried - read) * unread_usd_each) / max(carried, 1)
         new = tokens - carried - rewritten
         refetched = _last_tokens(prompt, new)[_REFETCHES]
 
         if rewritten:
-            cause = f"rewriting after {_REWRITING_AFTER[row.miss_cause or '']}"
+            cause = f"rewriting after {REWRITING_AFTER[row.miss_cause or '']}"
             stage = (row.miss_stage or "rewind or lost thinking") if row.miss_cause == "edit" else ""
             self._add(row, (cause, stage), rewritten, rewritten * unread_usd_each)
         self._add(row, ("sending new content", ""), new - refetched, (new - refetched) * unread_usd_each)
