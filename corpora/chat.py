@@ -74,6 +74,9 @@ class ApiUsage(Struct, gc=False):
     cache_read_input_tokens: Tokens = None
     cache_creation_input_tokens: Tokens = None
     cache_creation: CacheCreation | None = None
+    type: str | None = None
+    iterations: "list[ApiUsage] | None" = None
+    """Anthropic's server-side compaction is billed here alone, under the type `compaction`."""
 
     def disjoint(self) -> Usage | None:
         """Anthropic's `input_tokens` leaves out what was cached; every other spelling of the input includes it."""

@@ -9,7 +9,7 @@ from corpora.builder import ConversationBuilder, Request
 from corpora.chat import Content, Function, Message, Part, Response, media_tokens_of, parts_of, text_of
 from corpora.tools import describe_tool
 from corpora.values import parse_time_s, render_arguments
-from simulator import InputError, Kind, RecordedCompaction, Tool
+from simulator import InputError, Kind, RecordedCall, RecordedCompaction, Tool
 
 UNKNOWN_MODEL = "unknown"
 _CALL_ITEMS = ("function_call", "custom_tool_call")
@@ -97,16 +97,24 @@ class ChatConversation:
         parts = parts_of(message.content)
         self._note_lifetime(parts)
         if summary := next((text_of(part.content) for part in parts if part.type == "compaction"), ""):
-            if self.builder.requests:
-                self.builder.add_event(RecordedCompaction(blocks=(self.builder.block(Kind.SUMMARY, summary),)), None)
-            else:
-                self.builder.add_input(Kind.SUMMARY, summary, None)
+            self._compaction(summary, message)
         last, self._replying = self._replying, message
         # The Responses API spreads one reply over several items.
         if last is None or message.usage or not {last.type, message.type} & set(_REPLY_ITEMS):
             request_id = message.id if isinstance(message.id, str) else None
             self.start_request(response or Response(request_id, message.model, message.usage))
         self.add_reply(message, time_s)
+
+    def _compaction(self, summary: str, message: Message) -> None:
+        if not self.builder.requests:
+            self.builder.add_input(Kind.SUMMARY, summary, None)
+            return
+        iterations = message.usage.iterations if message.usage else None
+        paid = [iteration.disjoint() for iteration in iterations or () if iteration.type == "compaction"]
+        calls = tuple(RecordedCall(message.model or self.model, usage, summary) for usage in paid if usage)
+        self.builder.add_event(
+            RecordedCompaction(blocks=(self.builder.block(Kind.SUMMARY, summary),), calls=calls), None
+        )
 
     def _reply_part(self, part: Part, time_s: float | None) -> None:
         if part.type == "tool_use":

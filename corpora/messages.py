@@ -23,6 +23,8 @@ class MessagesReader(Reader):
     priority = 60  # Several agents' own formats are message lists with additions.
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
+        if file.has_keys("parentUuid", "message"):  # In damaged JSON, Claude Code's nested messages would match.
+            return False
         return file.has_keys("role", "content") or file.has_keys("messages.role", "messages.content")
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
@@ -48,9 +50,9 @@ def _conversations(file: SourceFile) -> Iterator[ChatConversation]:
 
 
 def _continues(later: _Record, earlier: _Record) -> bool:
-    """A log of requests repeats the history in each, so only the last of a run is read."""
+    """A log of requests repeats the history in each, and a retry repeats all of it, so only the last is read."""
     old, new = earlier.messages or [], later.messages or []
-    return len(new) > len(old) and all(map(_same_message, old, new))
+    return len(new) >= len(old) and all(map(_same_message, old, new))
 
 
 def _same_message(one: Message, other: Message) -> bool:

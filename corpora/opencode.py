@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
@@ -27,6 +27,8 @@ from simulator import (
 
 _INLINED_FILES = ("text/plain", "application/x-directory")
 """Their content follows as synthetic text."""
+
+T = TypeVar("T")
 
 
 class _Times(Struct, gc=False):
@@ -117,24 +119,25 @@ class OpenCodeReader(Reader):
     """A session's export, with those of its child sessions in the same folder as subagents."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        return file.has_keys("messages.info", "messages.parts")
+        return file.has_keys("messages.info", "messages.parts") or _is_database(file)
 
     def group(self, file: SourceFile, head: bytes) -> str:
         try:
-            info = file.document(_Header).info
+            info = _document(file, _Header).info
         except InputError:
             return str(file.path)
         return f"{file.path.parent}/{info.parent_id or info.id or file.path.name}"
 
     def companions(self, path: Path) -> Iterable[Path]:
         try:
-            is_child = SourceFile(path, path.name).document(_Header).info.parent_id
+            is_child = _document(SourceFile(path, path.name), _Header).info.parent_id
         except InputError:
             return ()
         return () if is_child else sorted(path.parent.glob("ses_*.json*"))
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
-        exports = sorted(read_each(files, lambda file: file.document(_Export)), key=lambda pair: len(pair[1].messages))
+        found = read_each(files, lambda file: _document(file, _Export))
+        exports = sorted(found, key=lambda pair: len(pair[1].messages))
         # Of several exports of one session, the longest is the latest.
         latest = {export.info.id: (file, export) for file, export in exports}
         for file, export in latest.values():
@@ -147,6 +150,16 @@ class OpenCodeReader(Reader):
             session = join_session(export.info.id or file.stem, builders, parent_calls=main.child_calls)
             session.source = file.label
             yield session
+
+
+def _is_database(file: SourceFile) -> bool:
+    return file.path.name.startswith("opencode") and file.head().startswith(b"SQLite format 3")
+
+
+def _document(file: SourceFile, shape: type[T]) -> T:
+    if _is_database(file):
+        raise InputError("is OpenCode's database; save each session with `opencode export ID > ID.json`")
+    return file.document(shape)
 
 
 class _Conversation:

@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\([ '"()])""", re.DOTALL)
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:^\s*?\1$|\Z)", re.DOTALL | re.MULTILINE)
+_HEREDOC = re.compile(r"(?<!<)<<-?[ \t]*['\"]?(\w++)['\"]?([^\n]*+).*?(?:^[ \t]*+\1\r?$|\Z)", re.DOTALL | re.MULTILINE)
 _PATCH_FILE = re.compile(r"\*\*\* (Update|Add|Delete) File: *(.*)")
 _ASSIGNMENT = re.compile(r"\w+=")
 _NOT_ONE_FILE = re.compile(r"[*?{]|^-?$")

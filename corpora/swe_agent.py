@@ -11,6 +11,7 @@ from msgspec.structs import force_setattr, replace
 
 from corpora.chat import Message, Response, text_of
 from corpora.chat_conversation import ChatConversation
+from corpora.shell import resolve
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
 from simulator import Kind, Reader, RecordedClearing, Session, SourceFile, Tool
@@ -40,6 +41,7 @@ class _Sent(Struct, gc=False):
 
 class _State(Struct):
     open_file: str | None = None
+    working_dir: str | None = None
 
 
 class _Entry(Struct):
@@ -139,14 +141,20 @@ class _Run:
             request.untimed_tool_s = entry.execution_time
         tool = next((block.tool for block in request.reply if block.tool), None)
         self._call_ids.append(tool.call_id if tool else None)
-        open_file = _embedded(entry.state, _State).open_file
-        if tool and tool.name in _ON_OPEN_FILE and open_file not in (None, "n/a"):
-            force_setattr(tool, "path", open_file)  # Nothing else has seen the call yet.
+        if tool:
+            force_setattr(tool, "path", _path(tool, _embedded(entry.state, _State)))  # Nothing else has seen it yet.
 
     def _clear(self, replies: set[int]) -> None:
         self._cleared |= replies
         if call_ids := frozenset(call_id for reply in replies if (call_id := self._call_ids[reply])):
             self._chat.builder.add_event(RecordedClearing(call_ids), None)
+
+
+def _path(tool: Tool, state: _State) -> str | None:
+    if tool.name in _ON_OPEN_FILE and state.open_file not in (None, "n/a"):
+        return state.open_file
+    # A shell command may have changed the folder that the state shows.
+    return resolve(tool.path, state.working_dir or "") if tool.path and tool.name != "bash" else tool.path
 
 
 def _elided_replies(prompt: list[_Sent]) -> tuple[int, set[int]]:

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -23,12 +24,12 @@ Time = str | float | None
 
 
 def parse_time_s(value: Time) -> float | None:
-    """Seconds since the epoch, from ISO 8601 (UTC unless it says otherwise) or an epoch count, from s down to ns."""
+    """Seconds since the epoch, from a date (UTC unless it says otherwise) or an epoch count, from s down to ns."""
     if value is None:
         return None
     try:
         if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-            moment = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+            moment = _parse_date(value)
             seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         else:
             number = float(value)
@@ -36,6 +37,14 @@ def parse_time_s(value: Time) -> float | None:
     except (ValueError, OverflowError):
         return None
     return seconds if 0 <= seconds <= _LATEST_EPOCH_S else None
+
+
+def _parse_date(text: str) -> datetime:
+    """Year first, or with the month's name. 01/02/2026 is ambiguous, and stays unread."""
+    try:
+        return datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
+    except ValueError:
+        return parsedate_to_datetime(text)
 
 
 def image_tokens(encoded: str | None) -> int:

@@ -14,6 +14,7 @@ from simulator import InputError, Reader, RecordedCall, RecordedCompaction, Sess
 WINDOW_TOKENS = 200_000
 LARGE_WINDOW_TOKENS = 1_000_000
 _MARKERS = re.compile(rb'[{,]\s*"(?:parentUuid|isSidechain|leafUuid|isSnapshotUpdate|sessionId|messageId)"\s*:')
+_CHAIN_MARKER = re.compile(rb'"parentUuid"\s*:')
 _BARE_RECORD = re.compile(rb'\{\s*"type"\s*:\s*"(?:user|assistant)"\s*,.{0,500}?"message"\s*:\s*\{')
 _SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]+)"')
 _SUMMARY_CALL = "acompact"
@@ -26,8 +27,11 @@ class ClaudeCodeReader(Reader):
     priority = 70
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        has_records = head.lstrip().startswith(b"{") or b"\n{" in head
-        return has_records and b'"type"' in head and bool(_MARKERS.search(head) or _BARE_RECORD.search(head))
+        # Other agents' logs share these words, but are arrays.
+        markers = _CHAIN_MARKER if head.lstrip().startswith(b"[") else _MARKERS
+        return file.has_keys("type") and bool(
+            markers.search(head) or _BARE_RECORD.search(head) or file.has_keys("parentUuid")
+        )
 
     def group(self, file: SourceFile, head: bytes) -> str:
         path = file.path.resolve()

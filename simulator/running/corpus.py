@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from functools import cache
 from pathlib import Path
+from stat import S_ISREG
 
 from simulator import plugins
 from simulator.errors import InputError, SimulatorError, UsageError
@@ -165,6 +166,8 @@ class _Finder:
     def __init__(self) -> None:
         self.skips: list[Skip] = []
         self._seen: set[tuple[int, int]] = set()
+        self._passed_over: dict[Path, tuple[str, str] | None] = {}
+        """The keys of files that were offered as companions, and belong elsewhere."""
         self._groups: dict[tuple[str, str], list[tuple[str, str, int, bool]]] = {}
 
     def add_root(self, root: Path) -> None:
@@ -178,8 +181,14 @@ class _Finder:
         if root.is_dir():
             self._add_folder(root)
         elif key := self._add_file(root, root.name, named=True):
-            for companion in _readers()[key[0]].companions(root):
-                self._add_file(companion, companion.relative_to(root.parent).as_posix(), only_group=key)
+            try:
+                companions = list(_readers()[key[0]].companions(root))
+            except Exception as error:
+                raise InputError(f"{root}: {_reason(error, key[0])}") from None
+            for companion in companions:
+                # A shell pattern names many files of one folder, and each is offered all the others.
+                if self._passed_over.get(companion, key) == key:
+                    self._add_file(companion, Path(os.path.relpath(companion, root.parent)).as_posix(), only_group=key)
 
     def sources(self) -> list[Source]:
         sources = []
@@ -212,22 +221,24 @@ class _Finder:
             status = path.stat()
             if (identity := (status.st_dev, status.st_ino)) in self._seen:
                 return None
-            if not path.is_file():
-                raise InputError("not a regular file")
-            head = file.head()
-            key = _group_key(file, head)
+            if named and not S_ISREG(status.st_mode):
+                raise InputError("not a regular file; save it as one first")
+            head = file.head() if S_ISREG(status.st_mode) else b""
+            key = _group_key(file, head) if S_ISREG(status.st_mode) else None
         except (OSError, InputError) as error:
             reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
             if named:
                 raise InputError(f"{path}: {reason}") from None
+            self._passed_over[path] = None
             self.skips.append(Skip(file.label, None, reason))
             return None
         if only_group is not None and key != only_group:
+            self._passed_over[path] = key
             return None
         self._seen.add(identity)
         if key is not None:
             self._groups.setdefault(key, []).append((str(path), file.label, status.st_size, named))
-        elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (named or file.stem != path.name):
             self.skips.append(Skip(file.label, None, "is UTF-16; save it as UTF-8"))
         else:
             self.skips.append(Skip(file.label, None, "not a transcript in a known format", damage=False))

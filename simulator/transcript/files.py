@@ -156,7 +156,7 @@ class SourceFile:
     def _key_paths(self) -> frozenset[str] | None:
         """None for JSON that cannot be parsed."""
         head = self.head()
-        if not self._is_document and not _OBJECT_LINE.search(head):
+        if not self._may_be_json or not (self._is_document or _OBJECT_LINE.search(head)):
             return frozenset()
         paths: set[str] = set()
         if not self._is_document:
@@ -170,7 +170,12 @@ class SourceFile:
 
     @cached_property
     def _loose_keys(self) -> frozenset[str]:
-        return loose_keys(self.head()) if self.head().lstrip()[:1] in (b"{", b"[") else frozenset()
+        return loose_keys(self.head())
+
+    @property
+    def _may_be_json(self) -> bool:
+        """Prose and code may quote JSON lines, so only the name tells them from a file whose first line is torn."""
+        return self.head().lstrip()[:1] in (b"{", b"[") or ".json" in self.path.name.lower()
 
     @property
     def _is_document(self) -> bool:
@@ -204,7 +209,9 @@ class SourceFile:
         try:
             values, whole = lenient.salvage(text, keys)
             if not whole:
-                self.report(number, "torn or not JSON")
+                self.report(
+                    number, "the JSON from here on is damaged or cut short" if "\n" in text else "torn or not JSON"
+                )
             elif len(values) > 1:
                 self.report(number, "several records on one line (all kept)")
             elif text.encode() != line:
