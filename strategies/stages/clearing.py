@@ -1,6 +1,8 @@
 """What every stage that blanks old tool results needs."""
 
 from simulator import Block, Context, Kind
+from strategies.stages.cuts import newest_within
+from strategies.stages.measures import guessed_tokens
 
 MASKED = "masked"
 """The label of a blanked result."""
@@ -19,3 +21,8 @@ def unmasked_results(context: Context) -> list[Block]:
 
 def all_but_newest(results: list[Block], keep: int) -> list[Block]:
     return results[: max(0, len(results) - keep)]
+
+
+def beyond_protection(results: list[Block], protect_tokens: int) -> list[Block]:
+    """Counting back from the newest, the result that takes the guessed total past the protection, and all older."""
+    return results[: newest_within([[result] for result in results], protect_tokens, guessed_tokens)]

@@ -1,6 +1,6 @@
 """Choosing where to cut a history. Cuts fall between rounds, so no call is parted from its result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 from simulator import Block
@@ -16,9 +16,9 @@ def flatten(rounds: Rounds) -> list[Block]:
     return list(chain.from_iterable(rounds))
 
 
-def newest_within(rounds: Rounds, budget_tokens: int) -> int:
+def newest_within(rounds: Rounds, budget_tokens: int, size: Callable[[Sequence[Block]], int] = tokens_of) -> int:
     """Where the longest run of newest rounds within a budget starts."""
     cut = len(rounds)
-    while cut and (budget_tokens := budget_tokens - tokens_of(rounds[cut - 1])) >= 0:
+    while cut and (budget_tokens := budget_tokens - size(rounds[cut - 1])) >= 0:
         cut -= 1
     return cut

@@ -1,0 +1,155 @@
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from simulator import PERSISTED, Block, Context, Count, Fraction, Kind, Pipeline, Role, Stage
+from strategies.stages.clearing import beyond_protection
+from strategies.stages.clip import Clip
+from strategies.stages.cuts import flatten
+from strategies.stages.grouping import Message, messages_of, unanswered_from
+from strategies.stages.measures import Tally, chars_of, guessed_tokens, reported_tokens
+from strategies.stages.summarising import Summarising, acknowledge, has_news, stand_in, summarise_cold, summary_block
+
+_PROMPT_TOKENS = 900
+_ACKNOWLEDGEMENT = stand_in("Understood", 42)
+_MASK_TAG = "<tool_output_masked>"
+_PREVIEW_CHARS = 250
+_PREVIEW_LINES = 10
+_ASKING_TOOLS = ("ask_user", "AskUserQuestion")
+
+
+def split_point(entries: Sequence[Message], keep_share: float) -> int:
+    """The first entry that stays: a user's message with enough before it. 0 means that there is no useful cut."""
+    sizes = [chars_of(entry) for entry in entries]
+    target_chars, before_chars, last_split = sum(sizes) * (1 - keep_share), 0, 0
+    for position, entry in enumerate(entries):
+        if entry.speaker in ("user", "summary"):
+            if before_chars >= target_chars:
+                return position
+            last_split = position
+        before_chars += sizes[position]
+    is_finished = entries and entries[-1].speaker == "assistant" and not entries[-1].has(Kind.TOOL_CALL)
+    return len(entries) if is_finished else last_split
+
+
+class Compression(Summarising):
+    """Summarises the older part of the history, and has a second call check the summary."""
+
+    window_share: Fraction = 0.5
+    """Compress when the previous prompt reached this share of the window."""
+    keep_share: Fraction = 0.3
+    """The most of the history, in characters, that stays if a user's message allows the cut."""
+    result_tokens: Count = 50_000
+    """Results older than this many tokens of them are clipped, whatever their tool."""
+    verify: bool = True
+    """Make the second call."""
+
+    def on_start(self, context: Context) -> None:
+        super().on_start(context)
+        self._has_inflated = False
+        self._uncut_turn: int | None = None
+        self._clip = context.find_stage(Clip) or Clip()
+
+    def threshold_tokens(self, window_tokens: int) -> int:
+        return int(window_tokens * self.window_share)
+
+    def is_due(self, context: Context) -> bool:
+        is_full = reported_tokens(context, with_output=False) >= self._threshold_tokens
+        return is_full and context.user_turns != self._uncut_turn
+
+    def compact(self, context: Context, instructions: str) -> None:
+        history = context.blocks[: unanswered_from(context.blocks)]
+        old = beyond_protection([block for block in history if block.kind is Kind.TOOL_RESULT], self.result_tokens)
+        if self._has_inflated and context.trigger == "auto":
+            self._clip_all(context, old)
+            return
+        clipped = {result.id: self._clipped_copy(result) for result in old}
+        entries = messages_of(clipped.get(block.id, block) for block in history)
+        clipped_head = flatten(entries[: split_point(entries, self.keep_share)])
+        if not has_news(clipped_head):
+            if not any(block.kind is Kind.USER for block in context.blocks[len(history) :]):
+                self._uncut_turn = context.user_turns  # Only a new message from the user can bring a cut.
+            return
+        head = list(history[: len(clipped_head)])
+        for sent in (head, clipped_head):
+            summary = summarise_cold(context, sent, instructions, _PROMPT_TOKENS)
+            if summary.failure != "too long":
+                break
+        if summary.ok and self.verify:
+            checked = summarise_cold(context, [*sent, summary_block(summary)], instructions, _PROMPT_TOKENS)
+            summary = checked if checked.ok else summary
+        if not summary.ok or not summary.text.strip():
+            return
+        self._has_inflated = len(summary.text + _ACKNOWLEDGEMENT) > chars_of(head)
+        if self._has_inflated:
+            context.give_up("the summary is larger than what it replaces")
+            return
+        acknowledge(context, context.compact(head, summary.text), _ACKNOWLEDGEMENT)
+        self._clip_all(context, old)
+
+    def _clipped_copy(self, result: Block) -> Block:
+        text = self._clip.clipped(result.text)
+        if text is result.text or result.label == PERSISTED:
+            return result
+        tokens = result.tokens * len(text) // len(result.text)
+        return replace(result, key=hash((result.key, tokens)), text=text, tokens=tokens)
+
+    def _clip_all(self, context: Context, results: list[Block]) -> None:
+        for result in results:
+            if result.label != PERSISTED and context.current(result):
+                self._clip.apply(context, result)
+
+
+class OutputMasking(Stage):
+    """Swaps old results for a preview and a path, once there are enough of them."""
+
+    protect_tokens: Count = 50_000
+    """The newest results stay, up to this many tokens."""
+    min_tokens: Count = 30_000
+    """The older ones are masked once they come to this."""
+
+    def on_start(self, context: Context) -> None:
+        self._maskable_tokens = Tally(lambda block: guessed_tokens([block]) if _is_maskable(block) else 0)
+
+    def before_request(self, context: Context) -> None:
+        if self._masks_before(context) is None:
+            return
+        self._maskable_tokens.reset()  # Another stage may have shortened a result since it was measured.
+        for result in context.blocks[: self._masks_before(context) or 0]:
+            if _is_maskable(result) and len(text := _masked(result)) < chars_of([result]):
+                context.replace(result, text, label=PERSISTED)
+        self._maskable_tokens.reset()
+
+    def _masks_before(self, context: Context) -> int | None:
+        sums, end = self._maskable_tokens.sums(context), unanswered_from(context.blocks)
+        cut = bisect_left(sums, sums[end] - self.protect_tokens)
+        return cut if cut and sums[cut] >= self.min_tokens else None
+
+
+def _is_maskable(block: Block) -> bool:
+    if block.kind is not Kind.TOOL_RESULT or block.tool is None or block.text.startswith(_MASK_TAG):
+        return False
+    return block.role not in (Role.SKILL, Role.PLAN) and block.tool.name not in _ASKING_TOOLS
+
+
+def _masked(result: Block) -> str:
+    preview = result.text
+    if result.role is Role.SHELL:
+        if len(lines := preview.split("\n")) > 2 * _PREVIEW_LINES:
+            preview = "\n".join([*lines[:_PREVIEW_LINES], "...", *lines[-_PREVIEW_LINES:]])
+    elif len(preview) > 2 * _PREVIEW_CHARS:
+        preview = f"{preview[:_PREVIEW_CHARS]}\n...\n{preview[-_PREVIEW_CHARS:]}"
+    return f"{_MASK_TAG}\n{preview}\nThe whole output is in tool-outputs/{result.id}.txt\n</tool_output_masked>"
+
+
+class GeminiCli(Pipeline):
+    """Gemini CLI 0.61.0: mask old results in batches; at half the window, summarise the older 70% in two cold calls.
+
+    The window is the session's, not Gemini's million tokens. A cut needs a message from the user, so one long tool
+    loop can overflow, as in the CLI. Unlike the CLI, it never summarises a head that holds only the last summary.
+    """
+
+    clip: Clip = Clip(limit=40_000, head_share=0.2, shell_only=True, saved=True)
+    compact: Compression = Compression()
+    masking: OutputMasking = OutputMasking()

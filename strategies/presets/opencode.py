@@ -1,0 +1,122 @@
+from collections.abc import Sequence
+from typing import ClassVar
+
+from simulator import Block, Context, Count, Kind, Pipeline, Role, Stage
+from strategies.stages.clearing import MASKED, beyond_protection, unmasked_results
+from strategies.stages.clip import Clip
+from strategies.stages.cuts import flatten, newest_within
+from strategies.stages.grouping import last_spoken_by, steps_of
+from strategies.stages.measures import guessed_tokens, reported_tokens
+from strategies.stages.microcompact import CLEARED
+from strategies.stages.summarising import (
+    FILLER,
+    Summarising,
+    as_text,
+    below_window,
+    has_news,
+    stand_in,
+    summarise_cold,
+)
+
+_PROMPT_TOKENS = 700
+_RESULT_CHARS = 2000
+_MIN_TAIL_TOKENS, _MAX_TAIL_TOKENS = 2000, 15_000
+_QUESTION = stand_in("What has been done?", 22)
+_NUDGE = stand_in("Carry on, or ask if unsure", 100)
+
+
+class Prune(Stage):
+    """Blanks old results when a turn ends, once there are enough of them."""
+
+    enabled: bool = False
+    """Off in this version of OpenCode; earlier ones had it on."""
+    keep_turns: Count = 2
+    """The newest turns, which are not looked at."""
+    protect_tokens: Count = 40_000
+    """Before those, results stay up to this many tokens."""
+    min_tokens: Count = 20_000
+    """The older ones are blanked once they come to more than this."""
+
+    def on_turn_end(self, context: Context) -> None:
+        recent_ids, turns = set(), set()
+        for block in reversed(context.blocks):
+            if len(turns) == self.keep_turns:
+                break
+            recent_ids.add(block.id)
+            if block.kind is Kind.USER:
+                turns.add(block.round)
+        results = [one for one in unmasked_results(context) if one.id not in recent_ids and one.role is not Role.SKILL]
+        old = beyond_protection(results, self.protect_tokens)
+        if guessed_tokens(old) > self.min_tokens:
+            for result in old:
+                context.replace(result, CLEARED, label=MASKED)
+
+
+class OpenCodeCompaction(Summarising):
+    """Summarises all but a short tail, straight after the step that filled the window."""
+
+    recovers: ClassVar[bool] = True
+
+    reserve: Count = 32_000
+    """Room left for the model's output."""
+    tail_tokens: Count | None = None
+    """The tail's budget. By default a quarter of the threshold, within 2,000 to 15,000."""
+
+    def on_start(self, context: Context) -> None:
+        super().on_start(context)
+        self._has_stopped = False
+
+    def threshold_tokens(self, window_tokens: int) -> int:
+        return below_window(window_tokens, self.reserve)
+
+    def before_request(self, context: Context) -> None:
+        """The check comes after a step."""
+
+    def on_results(self, context: Context, results: Sequence[Block]) -> None:
+        self.on_turn_end(context)
+
+    def on_turn_end(self, context: Context) -> None:
+        if reported_tokens(context) >= self._threshold_tokens:
+            self.attempt(context)
+
+    def compact(self, context: Context, instructions: str) -> None:
+        if self._has_stopped and context.trigger != "manual":
+            return
+        steps = steps_of(context.blocks)
+        abandoned: list[Block] = []
+        latest = last_spoken_by("user", steps) if context.trigger == "overflow" else None
+        if latest and steps[latest].has(Kind.USER) and has_news(flatten(steps[:latest])):
+            cut, abandoned = latest, flatten(steps[latest + 1 :])
+        else:
+            cut = newest_within(steps, self._tail_budget_tokens(context), guessed_tokens)
+            if not has_news(flatten(steps[:cut])):
+                cut = len(steps)
+        head = flatten(steps[:cut])
+        if not has_news(head):
+            return
+        shown = as_text(context, head, {Kind.TOOL_RESULT: _RESULT_CHARS})
+        summary = summarise_cold(context, shown, instructions, _PROMPT_TOKENS, write_cache=True)
+        self._has_stopped = summary.failure == "too long"
+        if self._has_stopped:
+            context.give_up("the summary call does not fit the window")
+        elif summary.ok:
+            context.compact([*head, *abandoned], f"{_QUESTION}\n{summary.text}")
+            if context.trigger != "manual" and cut != latest:
+                context.insert(_NUDGE, label=FILLER)
+
+    def _tail_budget_tokens(self, context: Context) -> int:
+        if self.tail_tokens is not None:
+            return self.tail_tokens
+        return min(max(self.threshold_tokens(context.window_tokens) // 4, _MIN_TAIL_TOKENS), _MAX_TAIL_TOKENS)
+
+
+class OpenCode(Pipeline):
+    """OpenCode 1.19.5: 32k tokens below the window, summarise all but a 15k tail in a cold call.
+
+    The tail is measured on its text, where OpenCode measures JSON. The summary call leaves out thinking, and pays for
+    a cache write that nothing reads, as OpenCode's does.
+    """
+
+    clip: Clip = Clip(limit=51_200, unit="bytes", max_lines=2000, saved=True)
+    compact: OpenCodeCompaction = OpenCodeCompaction()
+    prune: Prune = Prune()
