@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint gate baseline
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -17,6 +17,12 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gate: .venv/.installed
+	$(BIN)/simulate gate --baseline .ci/baseline.json
+
+baseline: .venv/.installed
+	$(BIN)/simulate gate --baseline .ci/baseline.json --update
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

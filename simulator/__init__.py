@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
     from simulator.analysis.sweep import sweep
+    from simulator.gate import check_gate
     from simulator.report import write_report
     from simulator.running.results import Results
     from simulator.running.runner import run
@@ -116,6 +117,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "calibrate",
+    "check_gate",
     "compare",
     "expand_size",
     "load",
