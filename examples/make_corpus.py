@@ -17,7 +17,7 @@ import simulator
 from simulator import Input, Kind
 
 SESSIONS = {
-    "billing/march-2": 'seed = 5\nmodel = "claude-opus-4-7"\nttl = "1h"\ngenerate = {requests = 100, tools.agent = 0}',
+    "billing/march-2": 'seed = 5\nmodel = "claude-opus-4-7"\nttl = "1h"\ngenerate = {requests = 130, tools.agent = 0}',
     "billing/march-3": "seed = 2\ngenerate = {requests = 24, requests_per_turn = 6, tools.agent = 0}",
     "website/march-4": "seed = 3\ngenerate = {requests = 30, requests_per_turn = 6, tools.agent = 0}",
 }

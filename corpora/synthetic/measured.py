@@ -19,7 +19,7 @@ TOOL_MIX = {
 }
 SUBAGENT_TOOL_MIX = {"shell": 25.0, "read": 50.0, "search": 25.0}
 CALLS_PER_ROUND = Weights({1: 90.3, 2: 6.3, 3: 2.1, 4: 0.7, 5: 0.3, 6: 0.2, 8: 0.1, 12: 0.05, 17: 0.05})
-REQUESTS_PER_TURN = 12
+REQUESTS_PER_TURN = 14
 SUBAGENT_REQUESTS = [2, 14]
 REREAD_SHARE = 0.49
 THINKING_SHARE = 0.42
@@ -28,12 +28,16 @@ REMARK_SHARE = 0.44
 SCRIPT_SHARE = 0.12
 ERROR_SHARE = 0.1
 """Of shell commands: those that are a script of many lines, and those that fail."""
+ECHO_SHARE = 0.08
+"""Of edits, those whose result repeats the new lines."""
 REMINDER_SHARE = 0.12
 """Of requests, those before which the client attaches some text."""
 CHARS_PER_CALL = 3500
 """About the mean text of a call, its result and its share of the talk."""
 
-READ_CHARS = _spread(150, 570, 2122, 19_000, 44_664, 75_000)
+MOST_READ_CHARS = 75_000
+"""The client refuses a longer read, so no scale goes past this."""
+READ_CHARS = _spread(150, 570, 2122, 19_000, 44_664, MOST_READ_CHARS)
 SHELL_CHARS = _spread(5, 31, 314, 3500, 11_847, 30_000)
 SEARCH_CHARS = _spread(15, 60, 381, 3000, 15_003, 20_000)
 WEB_CHARS = _spread(100, 320, 1675, 14_000, 60_000, 70_000)

@@ -12,19 +12,24 @@ _NUMBERED_LINE_CHARS = 46
 _MATCH_CHARS = 75
 _MOST_NEW_MATCHES = 2
 _FILE_TOOL_S = 0.05
-# Fitted, so that needs arise and are missed at the measured rates.
-_FOLLOWS_A_SEARCH = 0.75
-_SEARCHES_A_SEEN_NAME = 0.8
-_RUNS_A_SEEN_NAME = 0.17
+# Fitted, so that references arise at the measured rate and distance.
+_FOLLOWS_A_SEARCH = 0.4
+_SEARCHES_A_SEEN_NAME = 0.5
+_RUNS_A_SEEN_NAME = 0.06
+_FOLLOWS_THE_LAST_COMMAND = 0.32
 
 
 @dataclass(slots=True)
 class _File:
     path: str
     own_name: str
+    is_read: bool = False
     lines: list[str] = field(default_factory=list)
     shown_at: list[int] = field(default_factory=list)
     """For each line, the number of the last call that showed it."""
+
+    def numbered(self, start: int, end: int) -> str:
+        return "\n".join([f"{number:6}\t{line}" for number, line in enumerate(self.lines[start:end], start + 1)])
 
 
 class _Sight(NamedTuple):
@@ -49,32 +54,40 @@ class Project:
         self._files = 0
         self._calls = 0
         self._sights: list[_Sight] = []
+        self._last_read: _File | None = None
         self._found: list[_File] = []
         """Files that a search has named and nothing has read."""
+        self._printed_name = ""
+        """An identifier that the previous round printed, and nothing else holds."""
         self._round_sights: list[_Sight] = []
         self._round_found: list[_File] = []
+        self._round_printed_name = ""
 
     def end_round(self, calls: int) -> None:
         self._calls += calls
         self._sights += self._round_sights
         self._found += self._round_found
-        self._round_sights, self._round_found = [], []
+        self._printed_name = self._round_printed_name
+        self._round_sights, self._round_found, self._round_printed_name = [], [], ""
 
     def read(self, scale: float, reread_share: float) -> Call:
         chance = self._chance
-        count = 1 + int(chance.draw(measured.READ_CHARS) * scale / _NUMBERED_LINE_CHARS)
+        chars = min(chance.draw(measured.READ_CHARS) * scale, measured.MOST_READ_CHARS)
+        count = 1 + int(chars / _NUMBERED_LINE_CHARS)
         if self._sights and chance.happens(reread_share):
             file = self._recall().file
+            file = file if file.is_read else self._last_read or file
         elif self._found and chance.happens(_FOLLOWS_A_SEARCH):
             file = self._found.pop()
         else:
             file = self._new_file()
+        file.is_read, self._last_read = True, file
         start = chance.between(0, len(file.lines))
         end = start + count
         if end > len(file.lines):
             file.lines += text.code(chance, f"{file.own_name}_{len(file.lines)}", end - len(file.lines))
         self._show(file, start, end)
-        result = "\n".join([f"{number:6}\t{line}" for number, line in enumerate(file.lines[start:end], start + 1)])
+        result = file.numbered(start, end)
         arguments = {"offset": start + 1, "limit": count} if start else {}
         return Call(tool="Read", path=file.path, arguments=arguments, result=result, takes_s=_FILE_TOOL_S)
 
@@ -91,11 +104,17 @@ class Project:
         changed = chance.between(start, end - 1)
         file.lines[changed:end] = text.code(chance, f"{file.own_name}v{self._calls}", end - changed)
         self._show(file, start, end)
+        result = (
+            f"Edited {file.path}: lines {start + 1} to {end} now hold the new text. "
+            "The rest is unchanged, so there is no need to read it again."
+        )
+        if chance.happens(measured.ECHO_SHARE):
+            result += f"\n{file.numbered(start, end)}"
         return Call(
             tool="Edit",
             path=file.path,
             arguments={"old_string": old, "new_string": "\n".join(file.lines[start:end])},
-            result=f"Edited {file.path}: lines {start + 1} to {end} now hold the new text, and the rest is unchanged.",
+            result=result,
             takes_s=_FILE_TOOL_S,
         )
 
@@ -120,14 +139,21 @@ class Project:
 
     def shell(self, scale: float) -> Call:
         chance = self._chance
-        name = self._seen_name(_RUNS_A_SEEN_NAME)
-        command = f"pytest -q -k {name}" if name else text.phrase(chance, text.COMMANDS)
         if chance.happens(measured.SCRIPT_SHARE):
-            command = "\n".join(["python - <<END", *text.code(chance, "app", chance.between(5, 40)), "END"])
-        failed = chance.happens(measured.ERROR_SHARE)
+            command = "\n".join(["python - <<END", *text.code(chance, "app", chance.between(5, 60)), "END"])
+        elif self._printed_name and chance.happens(_FOLLOWS_THE_LAST_COMMAND):
+            command = f"make status JOB={self._printed_name}"
+        elif name := self._seen_name(_RUNS_A_SEEN_NAME):
+            command = f"pytest -q -k {name}"
+        else:
+            command = text.phrase(chance, text.COMMANDS)
+        if failed := chance.happens(measured.ERROR_SHARE):
+            result = text.phrase(chance, text.FAILURES)
+        else:
+            result = self._round_printed_name = f"job_n{self._calls:04}"
         return Call(
             arguments={"command": command, "description": text.phrase(chance, text.TASKS)},
-            result=text.phrase(chance, text.FAILURES) if failed else "",
+            result=result,
             chars=int(chance.draw(measured.SHELL_CHARS) * scale),
             error=failed,
             takes_s=chance.draw(measured.SHELL_S),
