@@ -3,8 +3,11 @@
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -15,6 +18,7 @@ from simulator.errors import SimulatorError, UsageError, unknown_name
 
 _GROUPS = {"strategy": "strategies", "reader": "readers", "cache": "caches", "corpus": "corpora", "adapter": "adapters"}
 _OWN_FOLDER = str(Path(__file__).parent)
+_supplied: dict[str, Any] = {}
 
 
 @cache
@@ -44,15 +48,16 @@ def find(what: str, name: str) -> Any:
 
 def load_object(reference: str) -> Any:
     """Load `file.py:name` or `package.module:name`."""
+    if reference in _supplied:
+        return _supplied[reference]
     location, _, name = reference.rpartition(":")
     if not location:
         raise UsageError(f"'{reference}' must be written 'file.py:name' or 'package.module:name'.")
-    # A module in the working folder wins, even when it is called `strategies` like ours.
-    path = Path(location if location.endswith(".py") else f"{location}.py").expanduser()
-    if location.endswith(".py") and not path.is_file():
+    path = _file_at(location)
+    if location.endswith(".py") and path is None:
         raise UsageError(f"No such file: {location}")
     try:
-        module = _import_file(path.resolve()) if path.is_file() else _import_module(location)
+        module = _import_file(path) if path else _import_module(location)
     except SimulatorError:
         raise
     except (Exception, SystemExit) as error:
@@ -61,6 +66,22 @@ def load_object(reference: str) -> Any:
         defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown_name(f"name in {location}:", name, defined)
     return getattr(module, name)
+
+
+def names_file(text: str) -> bool:
+    """Whether some text is a reference that `load_object` would look up in a file."""
+    location, _, name = text.rpartition(":")
+    return name.isidentifier() and _file_at(location) is not None
+
+
+@contextmanager
+def supplied(objects: Mapping[str, Any]) -> Iterator[None]:
+    """In a worker: what `load_object` returns for these references, in place of files that may not be here."""
+    _supplied.update(objects)
+    try:
+        yield
+    finally:
+        _supplied.clear()
 
 
 def user_traceback(error: BaseException) -> str:
@@ -72,6 +93,12 @@ def user_traceback(error: BaseException) -> str:
     ]
     message = [str(error)] if isinstance(error, SimulatorError) else traceback.format_exception_only(error)
     return "".join([*traceback.format_list(frames), *message]).rstrip()
+
+
+def _file_at(location: str) -> Path | None:
+    # A module in the working folder wins, even when it is called `strategies` like ours.
+    path = os.path.expanduser(location if location.endswith(".py") else f"{location}.py")  # noqa: PTH111
+    return Path(path).resolve() if os.path.isfile(path) else None  # noqa: PTH113 (these never raise; Path's may)
 
 
 def _import_module(name: str) -> ModuleType:

@@ -3,6 +3,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from claude_files import write_corpus
 from hypothesis import HealthCheck, settings
 
 from simulator.cli import main
@@ -39,3 +40,9 @@ def cli(capsys, monkeypatch, tmp_path):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def split_corpus(tmp_path_factory):
+    """Four generated sessions, of 26 requests in all, that run as four tasks."""
+    return write_corpus(tmp_path_factory.mktemp("split"), padded=True)

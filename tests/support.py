@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from itertools import count
 from pathlib import Path
 
@@ -129,3 +130,18 @@ def simulate(*arguments, cwd=None, **environment):
     """Run the command in a process of its own."""
     command = [str(Path(sys.executable).with_name("simulate")), *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, check=False)
+
+
+def same_tables(one, other):
+    """Whether two results hold the same rows in the same order."""
+    names = set(one.table_names)
+    return names == set(other.table_names) and all(one.table(name).equals(other.table(name)) for name in names)
+
+
+def wait_until(condition, limit_s=60):
+    """For what another process does. The limit only keeps a failure from hanging."""
+    deadline_s = time.monotonic() + limit_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline_s, "it never happened"
+        time.sleep(0.02)
+    return value

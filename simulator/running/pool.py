@@ -1,17 +1,28 @@
 """Running tasks here, in a local process pool, or on a Dask cluster."""
 
+import multiprocessing.resource_tracker
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
+import shutil
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
-import cloudpickle
+from simulator.errors import SimulatorError, UsageError
+from simulator.running.cluster import on_cluster
+from simulator.running.shipping import Batch as Batch
+from simulator.running.shipping import pack, run_batch, unpacked
+from simulator.running.worker import Job, Report
 
-from simulator.errors import SimulatorError, StrategyError, UsageError
-from simulator.running.corpus import Source
-from simulator.running.worker import Job, Report, run_task
+_ATTEMPTS = 3
+_PARENT_CHECK_S = 0.5
 
-Batch = Sequence[Source]
+Finished = Generator[tuple[int, Report], None, None]
 
 
 def run_tasks(
@@ -20,21 +31,20 @@ def run_tasks(
     """The tasks' reports, in the order of their batches."""
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}.")
-    workers = min(jobs or _cpu_count(), len(batches))
-    if workers <= 1:
-        finished: Iterator[tuple[int, Report]] = ((n, run_task(job, n, batch)) for n, batch in enumerate(batches))
+    largest_first = deque(sorted(range(len(batches)), key=lambda n: -sum(source.size_bytes for source in batches[n])))
+    if scheduler is not None:
+        finished = on_cluster(job, batches, largest_first, scheduler)
+    elif (workers := min(jobs or _cpu_count(), len(batches))) > 1:
+        finished = _in_pool(job, batches, largest_first, workers)
     else:
-        finished = _in_pool(_pickled(job), batches, workers)
+        finished = ((number, run_batch(job, number, batch)) for number, batch in enumerate(batches))
     reports = {}
-    for number, report in finished:
-        reports[number] = report
-        on_done(batches[number])
+    # Closing stops the workers, before the caller removes the folder that they write to.
+    with closing(finished):
+        for number, report in finished:
+            reports[number] = report
+            on_done(batches[number])
     return [reports[number] for number in range(len(batches))]
-
-
-def run_pickled_task(pickled_job: bytes, task_number: int, sources: Batch) -> Report:
-    """The entry point of a worker process."""
-    return run_task(cloudpickle.loads(pickled_job), task_number, sources)
 
 
 def _cpu_count() -> int:
@@ -43,24 +53,69 @@ def _cpu_count() -> int:
     return int(cpu_count())
 
 
-def _pickled(job: Job) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(job))
-    except Exception as error:
-        raise StrategyError(f"A strategy cannot be sent to worker processes ({error}); use one job.") from error
-
-
-def _in_pool(pickled_job: bytes, batches: Sequence[Batch], workers: int) -> Iterator[tuple[int, Report]]:
+def _in_pool(job: Job, batches: Sequence[Batch], waiting: deque[int], workers: int) -> Finished:
+    """A dead worker takes the whole pool with it, so a new pool starts again on what was running."""
     # loky starts fresh interpreters, which is safe beside polars' threads and needs no `__main__` guard.
     from loky import ProcessPoolExecutor
 
-    executor = ProcessPoolExecutor(workers, env={"POLARS_MAX_THREADS": os.environ.get("POLARS_MAX_THREADS", "1")})
+    packed = pack(job)
+    losses = [0] * len(batches)
+    while waiting:
+        executor = ProcessPoolExecutor(
+            workers,
+            initializer=_start_worker,
+            initargs=(os.getpid(), job.parts_dir),
+            env={"POLARS_MAX_THREADS": os.environ.get("POLARS_MAX_THREADS", "1")},
+        )
+        running: dict[Future[Report], int] = {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < 2 * workers:
+                    with _interrupts_held():
+                        future = executor.submit(_run_packed, packed, waiting[0], batches[waiting[0]])
+                    running[future] = waiting.popleft()
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    report = future.result()
+                    yield running.pop(future), report
+        except BrokenExecutor as error:
+            for number in running.values() or [waiting[0]]:
+                losses[number] += 1
+            if _ATTEMPTS in losses:
+                raise SimulatorError(
+                    f"A worker process died {_ATTEMPTS} times, perhaps for lack of memory; try fewer --jobs."
+                ) from error
+            waiting.extendleft(running.values())
+        finally:
+            with _interrupts_held():
+                executor.shutdown(wait=True, kill_workers=True)
+
+
+def _run_packed(packed: bytes, number: int, batch: Batch) -> Report:
+    with unpacked(packed) as job:
+        return run_batch(job, number, batch)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C reaches the whole process group. Workers started in here inherit the mask, and leave it to the parent."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    multiprocessing.resource_tracker.ensure_running()  # Started later, it would lift the mask.
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
-        largest_first = sorted(range(len(batches)), key=lambda n: -sum(source.size_bytes for source in batches[n]))
-        futures = {executor.submit(run_pickled_task, pickled_job, n, batches[n]): n for n in largest_first}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    except BrokenExecutor as error:
-        raise SimulatorError("A worker process died, perhaps for lack of memory; try fewer --jobs.") from error
+        yield
     finally:
-        executor.shutdown(wait=True, kill_workers=True)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def _start_worker(parent_pid: int, parts_dir: Path) -> None:
+    def follow_parent() -> None:
+        while os.getppid() == parent_pid:
+            time.sleep(_PARENT_CHECK_S)
+        shutil.rmtree(parts_dir, ignore_errors=True)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # A parent that is killed can neither stop its workers nor tidy up.
+        threading.Thread(target=follow_parent, daemon=True).start()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -41,8 +42,13 @@ class Results:
         seen: set[str] = set()
         for number, path in enumerate(paths, 1):
             tables = read_tables(path.expanduser())
-            renamed = {run_id: f"{run_id}~{number}" for run_id in seen.intersection(tables["runs"]["run_id"])}
-            seen.update(tables["runs"]["run_id"])
+            run_ids = tables["runs"]["run_id"]
+            repeated = [run_id for run_id in run_ids if run_id in seen]
+            seen.update(run_ids)
+            renamed = {}
+            for run_id in repeated:
+                renamed[run_id] = next(new for n in count(number) if (new := f"{run_id}~{n}") not in seen)
+                seen.add(renamed[run_id])
             for name, table in tables.items():
                 if renamed and "run_id" in table.columns:
                     table = table.with_columns(pl.col("run_id").replace(renamed))

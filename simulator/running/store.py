@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from os import W_OK, access
+from os.path import lexists
 from pathlib import Path
 
 import polars as pl
@@ -19,11 +20,12 @@ _WORK_DIR = ".simulate"
 
 def check_writable(folder: Path, tables: tuple[str, ...] = CORE_TABLES) -> None:
     """Refuse a folder that could not take the results, before any work is done."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    folder = folder.expanduser()
+    existing = next(path for path in (folder, *folder.absolute().parents) if lexists(path))
     if not existing.is_dir() or not access(existing, W_OK):
         raise UsageError(f"Cannot write results to {folder}: {existing} is not a writable folder.")
     for path in (folder / f"{table}.parquet" for table in tables):
-        if path.exists() and _format_version(path) is None:
+        if _is_foreign(path):
             raise UsageError(f"{path} was not written by simulate, and is left alone; choose another folder.")
 
 
@@ -44,10 +46,12 @@ def write_tables(tables: Mapping[str, pl.LazyFrame], folder: Path) -> None:
                     table.sink_parquet(staging / f"{name}.parquet", metadata={_MARK: f"{name}/{FORMAT_VERSION}"})
                 for stale in _own_tables(folder).keys() - tables.keys():
                     (staging / f"{stale}.remove").touch()
+                check_writable(folder, tuple(tables))
                 staging.rename(staging.with_name("ready"))
+                _finish_switch(folder)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
-            _finish_switch(folder)
+                _finish_switch(folder)  # Again, in case Ctrl-C came in the middle.
     except (OSError, pl.exceptions.ComputeError) as error:
         raise UsageError(f"Could not write results to {folder}: {error}. Earlier results are intact.") from error
 
@@ -56,12 +60,21 @@ def read_tables(folder: Path) -> dict[str, pl.DataFrame]:
     """Every table of one run."""
     is_shared = access(folder / _WORK_DIR, W_OK)
     with _locked(folder) if is_shared else nullcontext():
+        if lexists(folder / _WORK_DIR / "ready"):
+            raise InputError(f"{folder} is half replaced; reading it once with write access will finish that.")
         versions = _own_tables(folder)
+        if (newest := max(versions.values(), default=0)) > FORMAT_VERSION:
+            raise InputError(f"{folder} was written by a newer release (format {newest}); upgrade.")
         if missing := [table for table in CORE_TABLES if table not in versions]:
             raise InputError(f"{folder} holds no results: {missing[0]}.parquet is missing or damaged.")
-        if max(versions.values()) > FORMAT_VERSION:
-            raise InputError(f"{folder} was written by a newer release (format {max(versions.values())}); upgrade.")
-        return {table: pl.read_parquet(folder / f"{table}.parquet", glob=False) for table in versions}
+        return {table: _read_table(folder / f"{table}.parquet") for table in versions}
+
+
+def _read_table(path: Path) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(path, glob=False)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise InputError(f"{path} is damaged.") from None
 
 
 @contextmanager
@@ -75,12 +88,19 @@ def _finish_switch(folder: Path) -> None:
     ready = folder / _WORK_DIR / "ready"
     if ready.is_dir():
         for path in sorted(ready.iterdir()):
-            if path.suffix == ".remove":
-                (folder / f"{path.stem}.parquet").unlink(missing_ok=True)
+            target = folder / f"{path.stem}.parquet"
+            if _is_foreign(target):  # It came after the writer died.
+                path.unlink()
+            elif path.suffix == ".remove":
+                target.unlink(missing_ok=True)
                 path.unlink()
             else:
-                path.replace(folder / path.name)
+                path.replace(target)
         ready.rmdir()
+
+
+def _is_foreign(path: Path) -> bool:
+    return lexists(path) and _format_version(path) is None
 
 
 def _own_tables(folder: Path) -> dict[str, int]:
@@ -94,5 +114,5 @@ def _format_version(path: Path) -> int | None:
         with path.open("rb") as file:
             table, _, version = pl.read_parquet_metadata(file)[_MARK].partition("/")
         return int(version) if table == path.stem else None
-    except (OSError, KeyError, pl.exceptions.PolarsError):
+    except (OSError, KeyError, ValueError, pl.exceptions.PolarsError):
         return None
