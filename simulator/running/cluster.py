@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
@@ -108,9 +108,9 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             raise UsageError(f"The Dask client is {client.status}.")
     elif isinstance(scheduler, str) and scheduler.strip():
         try:
-            client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"Cannot reach a Dask scheduler at {scheduler}: {error}.") from None
+            client = _connect(Client, scheduler)
+        except Exception as error:  # Another kind of server can fail the greeting in any way.
+            raise UsageError(f"Cannot reach a Dask scheduler at {scheduler}: {str(error) or 'no answer'}.") from None
     else:
         raise UsageError(f"scheduler must be a Dask client or an address such as tcp://HOST:8786, not {scheduler!r}.")
     try:
@@ -130,6 +130,20 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         if client is not scheduler:
             with suppress(OSError):
                 client.close(timeout=CONNECT_TIMEOUT_S)
+
+
+def _connect(client_type: Any, address: str) -> Any:
+    """Dask's own limit leaves out the greeting, and would wait for ever on a port that some other server holds."""
+    connected: Future[Any] = Future()
+
+    def connect() -> None:
+        try:
+            connected.set_result(client_type(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False))
+        except Exception as error:
+            connected.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    return connected.result(2 * CONNECT_TIMEOUT_S)
 
 
 def _some_finished(finished: SimpleQueue[Any]) -> list[Any]:
