@@ -14,6 +14,7 @@ from simulator.transcript.model import Block, Kind
 MAX_LINE_CHARS = 500
 _THINKING = Kind.THINKING
 _shorten = itemgetter(slice(MAX_LINE_CHARS))
+_SHORT_LINE_CHARS = 20
 _FOCUS, _USER, _DECISIONS, _TASKS, _FILES, _ERRORS, _NEWEST = (
     "## Focus",
     "## Requests and constraints",
@@ -27,11 +28,13 @@ _FOCUS, _USER, _DECISIONS, _TASKS, _FILES, _ERRORS, _NEWEST = (
 _SHARES = {_FOCUS: 0.4, _USER: 0.35, _DECISIONS: 0.2, _TASKS: 0.1, _FILES: 0.15, _ERRORS: 0.05, _NEWEST: 1.0}
 _CONSTRAINT = re.compile(r"\b(?:must|never|always|do not|don't|only|should|make sure)\b|不要|必须|不能", re.IGNORECASE)
 _DECISION = re.compile(r"because|decid|instead of|root cause|chose|the fix|因为|决定")
-_FOCUS_WORD = re.compile(r"[a-z0-9_./-]{4,}|[\u3400-\u9fff]{2}")
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, matched two letters at a time.
+_FOCUS_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?:[^\W{_UNSPACED}]|[./-]){{3,}}")
 _INSTRUCTION_WORDS = frozenset(
     "about also always anything compact compacting details especially every everything focus from include into keep "  # noqa: SIM905
     "make must never only please preserve related remember retain should summarise summarize summary sure than that "
-    "their them then they this what when which with".split()
+    "their them then they this what when which with all and any are but can did for has how its not our out the too "
+    "use was who why you".split()
 )
 
 
@@ -78,7 +81,7 @@ def _write(blocks: Sequence[Block], instructions: str, budget_chars: int) -> str
     left_chars = budget_chars
     for heading, share in _SHARES.items():
         allowance = min(left_chars, round(budget_chars * share)) - len(heading) - 1
-        section = _take(candidates[heading], allowance, seen)
+        section = _take(candidates[heading], allowance, seen, gapless=heading == _NEWEST)
         section += _take(earlier.get(heading, ()), allowance - _length(section), seen)
         if section:
             written += [heading, *section]
@@ -91,15 +94,18 @@ def _length(lines: Sequence[str]) -> int:
     return sum(map(len, lines)) + len(lines)
 
 
-def _take(lines: Iterable[str], allowance_chars: int, seen: set[str]) -> list[str]:
+def _take(lines: Iterable[str], allowance_chars: int, seen: set[str], *, gapless: bool = False) -> list[str]:
+    """A line that does not fit is passed over, so that it cannot shut out the shorter ones after it."""
     taken = []
     for line in lines:
-        if line not in seen:
-            if len(line) >= allowance_chars:
-                break
+        if line in seen:
+            continue
+        if len(line) < allowance_chars:
             seen.add(line)
             taken.append(line)
             allowance_chars -= len(line) + 1
+        elif gapless or allowance_chars < _SHORT_LINE_CHARS:
+            break
     return taken
 
 

@@ -70,6 +70,8 @@ class AnthropicCache(Cache):
             if entry is not None and now_s < entry.expires_s and (blocks <= hit_blocks or now_s < entry.visible_s):
                 lifetime_s = entry.lifetime_s
                 entry.expires_s = now_s + lifetime_s
+                if request.visible_s < entry.visible_s:
+                    entry.visible_s = request.visible_s
             else:
                 entries[request.identities[blocks]] = _Entry(
                     request.visible_s, now_s + lifetime_s, lifetime_s, tail_tokens

@@ -20,7 +20,7 @@ from simulator.running.shipping import pack, run_batch, unpacked
 from simulator.running.worker import Job, Report
 
 _ATTEMPTS = 3
-_PARENT_CHECK_S = 0.5
+_POLL_S = 0.5
 
 Finished = Generator[tuple[int, Report], None, None]
 
@@ -74,7 +74,8 @@ def _in_pool(job: Job, batches: Sequence[Batch], waiting: deque[int], workers: i
                     with _interrupts_held():
                         future = executor.submit(_run_packed, packed, waiting[0], batches[waiting[0]])
                     running[future] = waiting.popleft()
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                # Importing polars makes Ctrl-C restart an untimed wait, instead of ending it.
+                for future in wait(running, _POLL_S, return_when=FIRST_COMPLETED).done:
                     report = future.result()
                     yield running.pop(future), report
         except BrokenExecutor as error:
@@ -112,7 +113,7 @@ def _interrupts_held() -> Iterator[None]:
 def _start_worker(parent_pid: int, parts_dir: Path) -> None:
     def follow_parent() -> None:
         while os.getppid() == parent_pid:
-            time.sleep(_PARENT_CHECK_S)
+            time.sleep(_POLL_S)
         shutil.rmtree(parts_dir, ignore_errors=True)
         os._exit(1)
 

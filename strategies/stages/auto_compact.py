@@ -52,7 +52,7 @@ class AutoCompact(Stage):
         self._turns_at_compaction = 0
         self._memory = context.find_stage(SessionMemory) if self.session_memory else None
         if self._memory is not None:
-            self._memory.activate()
+            self._memory.activate(self.instructions)
         self.on_resume(context)
 
     def on_resume(self, context: Context) -> None:

@@ -28,8 +28,8 @@ class SessionMemory(Strategy):
 
     _active = False
 
-    def activate(self) -> None:
-        self._active = True
+    def activate(self, instructions: str = "") -> None:
+        self._active, self._instructions = True, instructions
         self._notes: Summary | None = None
         self._writing: Summary | None = None
         self._tokens_at_update: int | None = None
@@ -90,7 +90,11 @@ class SessionMemory(Strategy):
         if is_due and self._writing is None and context.blocks:
             self._tokens_at_update, self._calls_since_update = context.tokens, 0
             self._writing = context.summarise(
-                context.blocks, background=True, write_cache=False, max_tokens=self.max_tokens
+                context.blocks,
+                instructions=self._instructions,
+                background=True,
+                write_cache=False,
+                max_tokens=self.max_tokens,
             )
 
 

@@ -24,9 +24,8 @@ def serve(cache, start_s, prompt, *, begins_after_s=0, model="claude-sonnet-4-6"
     identities = [hash(tuple(names[:end])) for end in range(len(names) + 1)]
     offsets = [0, *accumulate(block.tokens for block in blocks)]
     marks = [(end, LIFETIMES_S[word[-1]]) for end, word in enumerate(words, 1) if word[-1] in LIFETIMES_S]
-    return cache.serve(CacheRequest(model, blocks, identities, offsets, marks, start_s, start_s + begins_after_s)), (
-        offsets[-1]
-    )
+    request = CacheRequest(model, blocks, identities, offsets, marks, start_s, start_s + begins_after_s)
+    return cache.serve(request), offsets[-1]
 
 
 def split(*arguments, **options):
@@ -72,7 +71,7 @@ VECTORS = {
     "alive just before the lifetime": [OPENING, (299.9, "S* a*", (2100, 0, 0))],
     "expired at exactly the lifetime": [OPENING, (300, "S* a*", (0, 2100, 0))],
     "an hour, and no more": [(0, "S^", (0, 2000, 0)), (3599, "S^", (2000, 0, 0)), (7199, "S^", (0, 2000, 0))],
-    "a read keeps an hour's entry for an hour": [(0, "S^", (0, 2000, 0)), (10, "S*", (2000, 0, 0)), (3605, "S*", (2000, 0, 0))],
+    "a read keeps the tier": [(0, "S^", (0, 2000, 0)), (10, "S*", (2000, 0, 0)), (3605, "S*", (2000, 0, 0))],
     "a hit does not refresh unmarked entries beneath it": [
         OPENING,
         (10, "S* a b*", (2100, 100, 0)),
@@ -80,7 +79,7 @@ VECTORS = {
         (400, "S* a x*", (2000, 200, 0)),
     ],
     "no breakpoint, no cache": [OPENING, (10, "S a", (0, 0, 2100))],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", VECTORS)

@@ -24,7 +24,7 @@ def rounds(*sizes, script=None):
     """A prompt of 2,100 tokens, then a round of each size."""
     script = script or Script().user()
     for tokens in sizes:
-        script.tools(call(tokens=tokens - 50))
+        script.tools(call("output " * 200, tokens - 50))
     return script
 
 
@@ -178,10 +178,11 @@ class TestReactive:
         assert (len(scribe.requests), played.turns[-1].overflow) == (1, True)
 
     def test_notes_come_first(self):
-        played = play(rounds(*[10_000] * 20).reply(), params=MEMORY | {"hooks.functions": (only_on_overflow,)})
+        params = MEMORY | {"hooks.functions": (only_on_overflow,)}
+        played = play(rounds(*[10_000] * 20).reply(), params=params, summariser=Scribe())
         assert compactions(played) == [(20, "overflow")]
         assert played.prompts[-1][0].label == "session_memory"
-        assert not any(row.wait_s for row in played.requests)
+        assert {row.stage for row in summary_calls(played)} == {"memory"}
 
 
 def only_on_overflow(event):
@@ -223,7 +224,7 @@ class TestSessionMemory:
         notes, *tail = played.prompts[index]
         assert notes.label == "session_memory"
         assert sum(block.kind is Kind.USER for block in tail) == users
-        assert not any(row.wait_s for row in played.requests if row.index <= index)
+        assert {row.stage for row in summary_calls(played) if row.index <= index} == {"memory"}
 
     @pytest.mark.parametrize(
         "scribe", [{"text": ""}, {"text": "s" * 120_000}, {"latency_s": 999}], ids=["empty", "too large", "not ready"]
@@ -346,7 +347,9 @@ class TestHooksAndHabits:
         script = rounds(9000).reply().event(ManualCompaction("保留数据库")).user().reply()
         params = {"hooks.functions": (pre_compact,), "auto_compact.instructions": "standing"}
         play(script, params=params, summariser=(scribe := Scribe()))
-        assert [one.instructions.split("\n") for one in scribe.requests] == [["保留数据库", "from the hook", "standing"]]
+        assert [one.instructions.split("\n") for one in scribe.requests] == [
+            ["保留数据库", "from the hook", "standing"]
+        ]
 
     def test_standing_instructions_reach_the_notes_too(self):
         params = MEMORY | {"auto_compact.instructions": "standing"}

@@ -41,7 +41,13 @@ def test_what_it_keeps_in_order_of_priority():
 
 
 @pytest.mark.parametrize(
-    ("line", "focus"), [(FOCUS, "the uploader"), ("上传器的重试次数是七次。", "保留重试次数"), ("API key: in vault", "the API")]
+    ("line", "focus"),
+    [
+        (FOCUS, "the uploader"),
+        ("上传器的重试次数是七次。", "保留重试次数"),
+        ("API key: in vault", "the API"),
+        ("Лимит равен семи.", "лимит"),
+    ],
 )
 def test_a_focus_keeps_what_a_plain_summary_loses(line, focus):
     script = Script()
