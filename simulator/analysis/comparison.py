@@ -122,7 +122,7 @@ def find_yardsticks(runs: Sequence[dict[str, Any]]) -> list[int | None]:
 def flag_note(results: Results) -> str:
     runs = results.runs.to_dicts()
     reference = runs[find_reference(runs, find_baseline(runs, baseline_id(results)))]
-    return f"More overflows or open breakers than {reference['label']}, so never recommended."
+    return f"more overflows or open breakers than {reference['label']}, so it is never recommended."
 
 
 def baseline_id(results: Results) -> str:

@@ -31,14 +31,15 @@ def recommend(
     """For each window, the cheapest usable setting within `max_missed`, with its held-out figures.
 
     The verdict is `recommended`, `within noise`, `too lossy` (on the held-out half), `too few sessions`, `no needs`,
-    `keep baseline`, `none within limit` or `unpriced`.
+    `keep baseline`, `none within limit` or `unpriced`; `advice` says it in words.
     """
     matrix = SessionMatrix(results, baseline)
     rows = [
         {"window_tokens": window_tokens, "max_missed": max_missed} | _recommend(matrix, values, max_missed, seed)
         for window_tokens, values in matrix.by_window()
     ]
-    return pl.DataFrame(rows, schema=_SCHEMA)
+    table = pl.DataFrame(rows, schema=_SCHEMA)
+    return table.with_columns(advice=pl.Series([describe(row) for row in table.to_dicts()]))
 
 
 def recommendations_of(results: Results) -> pl.DataFrame:

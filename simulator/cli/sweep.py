@@ -73,7 +73,6 @@ def _axes(vary: list[str] | None) -> dict[str, str]:
 
 def _print_findings(results: "Results") -> None:
     from simulator.analysis.comparison import flag_note
-    from simulator.analysis.recommendation import describe
 
     runs, rows = results.runs.to_dicts(), results.table("comparison").to_dicts()
     heading, names = _first_column(runs)
@@ -81,7 +80,7 @@ def _print_findings(results: "Results") -> None:
     _print_comparison(heading, names, overall)
     notes = {
         "*": "On the Pareto front of cost against missed needs.",
-        "!": flag_note(results),
+        "!": f"Has {flag_note(results)}",
         "~": "Sees the future, or repeats the recording, so never recommended.",
     }
     for mark, note in notes.items():
@@ -98,7 +97,7 @@ def _print_findings(results: "Results") -> None:
         print_line(title + (": the baseline and the front" if len(front) > 1 else ""), "bold")
         if len(front) > 1:
             _print_comparison(heading, names, front)
-        print_line(_wrapped(describe(advice)))
+        print_line(_wrapped(advice["advice"]))
         if advice["client_setting"]:
             print_line("To apply it:" if advice["verdict"] == "recommended" else "To try it anyway:")
             print_line(f"  {advice['client_setting']}")

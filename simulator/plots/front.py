@@ -51,7 +51,7 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
     axes.margins(0.07, 0.12)
     widest = max(max(x for x, _ in points.values()), 0.01)
     axes.set(xlim=(-0.05 * widest, 1.1 * widest), xlabel="needs missed", ylabel="cost")
-    style.format_axis(axes.xaxis, "share", int(width))
+    style.format_axis(axes.xaxis, "share", max(int(width), 5))
     costs = [y for _, y in points.values()]
     is_log = 0 < min(costs) * _LOG_SPAN < max(costs)
     if is_log:

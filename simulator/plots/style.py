@@ -52,6 +52,7 @@ _CJK_FONTS = (
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _STYLE = {
     "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans"],
     "text.color": INK,
     "text.parse_math": False,
     "axes.edgecolor": GREY,
@@ -93,7 +94,8 @@ def _settings() -> Any:
     prefixes = {key.partition(".")[0] for key in _STYLE} | {"patch"}
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key.partition(".")[0] in prefixes}
     installed = set(get_font_names())
-    return defaults | _STYLE | {"font.family": ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]}
+    # The generic family is for an SVG that is opened where DejaVu is not installed.
+    return defaults | _STYLE | {"font.family": ["sans-serif", *(name for name in _CJK_FONTS if name in installed)]}
 
 
 def _style() -> AbstractContextManager[None]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from simulator import plots
@@ -16,9 +17,10 @@ from simulator.report.subject import Subject
 
 _WIDE_IN, _NARROW_IN = 8.0, 3.9
 _RASTER_DPI = 150
+_MAX_VECTOR_CORNERS = 200
 _MAX_SWEEPS = 3
 _MAX_CURVES = 3
-_MAX_OVERLAID = 4
+_MAX_OVERLAID = 3
 _MAX_BARS = 12
 
 
@@ -80,6 +82,9 @@ def _picture(description: str, draw: Callable[..., Figure]) -> Picture:
 
 
 def _data_url(figure: Figure) -> str:
+    for area in figure.findobj(PolyCollection):
+        if sum(map(len, area.get_paths())) > _MAX_VECTOR_CORNERS:
+            area.set_rasterized(True)  # As pixels, the stacked bands of a session take a fifth of the room.
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", dpi=_RASTER_DPI, metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
     return "data:image/svg+xml;base64," + b64encode(buffer.getvalue()).decode()

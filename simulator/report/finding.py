@@ -1,11 +1,13 @@
 """The top of the page: what was found, and on what."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import polars as pl
 
 from simulator import units
+from simulator.analysis.caveats import caveats
 from simulator.analysis.recommendation import describe
 from simulator.report.subject import Row, Subject
 
@@ -25,12 +27,17 @@ def headline(subject: Subject) -> str:
         return _describe_baseline(subject)
     baseline, limit = subject.baseline_name, f"{best['max_missed'] * 100:g}%"
     sessions = units.counted(best["sessions"], "session")
-    if len(subject.advice) > 1:
-        sessions += f" with a {units.tokens(best['window_tokens'])} window"
-    if best["verdict"] == "none within limit":
-        return f"On {sessions}, no usable setting misses at most {limit} of what the agent later needed."
-    if best["run_id"] is None:
-        return f"On {sessions}, no usable setting costs less than {baseline} while missing at most {limit} of needs."
+    if best["run_id"] and best["held_out_sessions"]:
+        sessions = units.counted(best["held_out_sessions"], "held-out session")
+    window = f" with a {units.tokens(best['window_tokens'])} window" if len(subject.advice) > 1 else ""
+    sessions += window
+    match best["verdict"], best["run_id"]:
+        case "none within limit", _:
+            return f"For these sessions{window}, no usable setting proved to miss at most {limit} of needs."
+        case "keep baseline", _:
+            return f"Keep {baseline}{window}: no usable setting proved cheaper while missing at most {limit} of needs."
+        case _, None:
+            return f"On {sessions}, no usable setting costs less than {baseline} and misses at most {limit} of needs."
     name, change = subject.names[best["run_id"]], _more_or_less(best["cost_ratio"])
     missed = units.percent(best["missed_rate"])
     match best["verdict"]:
@@ -64,7 +71,7 @@ def scope(subject: Subject) -> str:
     kinds = ", ".join(f"{count:,} {name}" if formats.height > 1 else name for name, count in formats.iter_rows())
     parts = [f"{units.counted(subject.sessions.height, 'session')} ({kinds})"]
     times_s = subject.sessions.filter(pl.col("started_at_s") > 0).select(pl.min("started_at_s"), pl.max("ended_at_s"))
-    days = [f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d}" for time_s in times_s.row(0) if time_s]
+    days = [f"{datetime.fromtimestamp(time_s, UTC):%d %b %Y}".lstrip("0") for time_s in times_s.row(0) if time_s]
     if days:
         parts.append(" to ".join(dict.fromkeys(days)))
     return " · ".join([*parts, units.counted(len(subject.runs), "configuration")])
@@ -83,7 +90,7 @@ def tiles(subject: Subject) -> list[tuple[str, str]]:
 
 
 def advice(subject: Subject) -> list[Advice]:
-    """The recommendation for each window. Those with nothing to say, for want of sessions, share one entry."""
+    """The recommendation for each window. Lesser ones with too few sessions share one entry."""
     minor = [row for row in subject.advice[1:] if not row["held_out_sessions"]]
     merged = minor if len(minor) > 1 else []
     entries = [
@@ -97,9 +104,16 @@ def advice(subject: Subject) -> list[Advice]:
         if row not in merged
     ]
     if merged:
+        merged.sort(key=lambda row: row["window_tokens"])
         windows = ", ".join(f"{row['sessions']} on {units.tokens(row['window_tokens'])}" for row in merged)
         entries.append(Advice("Other windows", f"Too few sessions to recommend a setting: {windows}.", False, None))
     return entries
+
+
+def warnings(subject: Subject) -> list[list[str]]:
+    """The caveats, with the page's names for runs. Each is in pieces, of which every second is code."""
+    renamed = subject.results.runs.with_columns(label=pl.col("run_id").replace_strict(subject.names))
+    return [re.split(r"`([\w -]+)`", caveat) for caveat in caveats(subject.results.with_tables(runs=renamed))]
 
 
 def _title(row: Row) -> str:

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulator import units
-from simulator.analysis.caveats import caveats
 from simulator.errors import UsageError
 from simulator.report import assumptions, figures, finding, tables
+from simulator.report.spending import with_smallest_together
 from simulator.report.subject import Subject
 from simulator.running.results import Results
 
@@ -51,16 +51,16 @@ def _render(subject: Subject) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(dollars=units.dollars, percent=units.percent, tokens=units.tokens)
+    environment.filters.update(counted=units.counted, dollars=units.dollars, percent=units.percent, tokens=units.tokens)
     return environment.get_template("report.html").render(
         baseline=subject.baseline_name,
         is_comparison=len(subject.runs) > 1,
-        spending=subject.spending,
+        spending=with_smallest_together(subject.spending),
         headline=finding.headline(subject),
         scope=finding.scope(subject),
         tiles=finding.tiles(subject),
         advice=finding.advice(subject),
-        caveats=caveats(subject.results),
+        caveats=finding.warnings(subject),
         comparison=tables.comparison(subject),
         by_window=tables.comparison_by_window(subject),
         pareto=figures.pareto(subject),

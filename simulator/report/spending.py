@@ -11,6 +11,8 @@ from simulator.explain.bill import REWRITING_AFTER
 from simulator.providers.prices import Rates
 from simulator.running.results import Results
 
+_SMALL_SHARE = 0.005
+
 
 @dataclass(frozen=True)
 class Part:
@@ -57,6 +59,14 @@ def spending(results: Results, run_id: str) -> list[Part]:
     total_usd = sum(parts.values())
     dearest_first = sorted(parts.items(), key=lambda part: -part[1])
     return [Part(name, cost_usd, cost_usd / total_usd) for name, cost_usd in dearest_first if cost_usd > 1e-9]
+
+
+def with_smallest_together(parts: list[Part]) -> list[Part]:
+    small = [part for part in parts if part.share < _SMALL_SHARE]
+    if len(small) < 2:
+        return parts
+    rest = Part("other causes", sum(part.cost_usd for part in small), sum(part.share for part in small))
+    return [*parts[: -len(small)], rest]
 
 
 def _usd_per_token(rates: dict[str, Rates], field: str) -> pl.Expr:

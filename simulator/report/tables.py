@@ -14,7 +14,8 @@ from simulator.report.subject import Row, Subject, by_cost
 
 _MAX_RUNS = 40
 _MAX_WINDOWS = 6
-_MAX_ROWS = 10
+_MAX_SESSIONS = 5
+_MAX_STAGES = 10
 _CAUSE_MEANINGS = {
     "first": "nothing was cached yet",
     "expired": "a pause outlasted the cache's lifetime",
@@ -63,7 +64,9 @@ def comparison(subject: Subject, window_tokens: int | None = None) -> Table:
     else:
         del columns["Regret"]
     if any("flagged" in _tags(row) for row in rows):
-        notes.append(f"Flagged: {flag_note(subject.results)}")
+        notes.append(f"Flagged: it has {flag_note(subject.results)}")
+    if any(row["unpriced_requests"] and row["cost_usd"] is not None for row in rows):
+        notes.append("Costs leave out the requests of unpriced models.")
     if len(rows) < len(subject.runs):
         notes.append(f"Showing {len(rows)} of {len(subject.runs):,} configurations; the `runs` table has them all.")
     if window_tokens is None and subject.baseline["sessions"] < subject.results.sessions["session_id"].n_unique():
@@ -76,8 +79,12 @@ def comparison(subject: Subject, window_tokens: int | None = None) -> Table:
 
 
 def comparison_by_window(subject: Subject) -> dict[int, Table]:
-    windows = [row["window_tokens"] for row in subject.advice[:_MAX_WINDOWS]] if len(subject.advice) > 1 else []
-    return {window_tokens: comparison(subject, window_tokens) for window_tokens in sorted(windows)}
+    """The window of the finding comes first."""
+    if len(subject.advice) < 2:
+        return {}
+    first, *others = subject.advice
+    shown = [first, *(row for row in others if row["sessions"] > 1)][:_MAX_WINDOWS]
+    return {row["window_tokens"]: comparison(subject, row["window_tokens"]) for row in shown}
 
 
 def _tags(row: Row) -> list[str]:
@@ -87,18 +94,19 @@ def _tags(row: Row) -> list[str]:
 
 
 def costliest(subject: Subject) -> Table:
-    top, total_usd = subject.sessions.head(_MAX_ROWS), subject.totals["priced_cost_usd"]
+    top, total_usd = subject.sessions.head(_MAX_SESSIONS), subject.totals["priced_cost_usd"]
     lines = [
         Line(
             row["session_id"],
             [
                 _session_cost(row),
                 f"{row['requests']:,}",
-                f"{units.tokens(row['peak_prompt_tokens'])} of {units.tokens(row['window_tokens'])}",
+                units.tokens(row["peak_prompt_tokens"]),
+                units.tokens(row["window_tokens"]),
                 units.percent(row["cache_hit_rate"]),
                 f"{row['missed_needs']:,} of {row['needs']:,}",
             ],
-            remark=row["source"].replace(row["session_id"], "…") if "/" in row["source"] else row["source"],
+            remark=row["source"].removesuffix(f"{row['session_id']}.jsonl"),
         )
         for row in top.iter_rows(named=True)
     ]
@@ -106,7 +114,7 @@ def costliest(subject: Subject) -> Table:
     if total_usd and top.height < subject.sessions.height:
         share = float(top["priced_cost_usd"].sum()) / total_usd
         notes.append(f"These {top.height} of {subject.sessions.height:,} sessions make {share:.0%} of the cost.")
-    return Table(["Session", "Cost", "Requests", "Peak prompt", "Cache hits", "Needs missed"], lines, notes)
+    return Table(["Session", "Cost", "Requests", "Peak prompt", "Window", "Cache hits", "Needs missed"], lines, notes)
 
 
 def _session_cost(row: Row) -> str:
@@ -130,7 +138,7 @@ def missed_needs(subject: Subject) -> Table:
         .group_by(pl.col("removed_by").fill_null("unknown"))
         .agg(missed=pl.len(), gone=(~pl.col("recoverable")).sum())
         .sort("missed", "removed_by", descending=[True, False])
-        .head(_MAX_ROWS)
+        .head(_MAX_STAGES)
         .collect(engine="streaming")
     )
     lines = [Line(stage, [f"{missed:,}", f"{gone:,}"]) for stage, missed, gone in stages.iter_rows()]
