@@ -179,8 +179,14 @@ class _Log:
         elif message.role == "bashExecution" and not message.exclude_from_context:
             text = f"{message.command or ''}\n{message.output or ''}"
             self.builder.add_input(Kind.ATTACHMENT, text, time_s, label="command")
-        elif message.role in ("user", "custom", "hookMessage"):
-            self._input(Kind.USER if message.role == "user" else Kind.ATTACHMENT, message.content, time_s)
+        elif message.role in ("custom", "hookMessage"):
+            self._input(Kind.ATTACHMENT, message.content, time_s)
+        elif message.role == "user":
+            # A new thinking level takes effect with the next prompt.
+            if self.builder.requests and self._thinking_level != self._sent_thinking_level:
+                self.builder.add_event(PrefixChange(), None)
+            self._sent_thinking_level = self._thinking_level
+            self._input(Kind.USER, message.content, time_s)
 
     def _input(self, kind: Kind, content: str | list[_Part] | None, time_s: float | None) -> None:
         for part in _parts(content):
@@ -194,9 +200,6 @@ class _Log:
         usage, start_s = _usage(message.usage, is_final=not failed), parse_time_s(message.timestamp)
         if usage is None and failed:
             return
-        if builder.requests and self._thinking_level != self._sent_thinking_level:
-            builder.add_event(PrefixChange(), None)
-        self._sent_thinking_level = self._thinking_level
         if usage and usage.cache_write_tokens:
             self._ttl_s = 3600.0 if usage.cache_write_1h_tokens else None
         is_branch = self.header.branched_from or self.header.parent_session

@@ -30,6 +30,10 @@ class ModelFacts(NamedTuple):
     version: tuple[int, int] = (0, 0)
     """Major and minor, where the id has them."""
 
+    def strips_thinking(self, *, after_tool_call: bool) -> bool:
+        """Whether a user's message removes earlier thinking. OpenAI keeps it until a turn ends in an answer."""
+        return not self.keeps_thinking and not (after_tool_call and self.maker == "openai")
+
 
 def base_model(model: str) -> str:
     """The id without the client's window suffix."""

@@ -24,10 +24,17 @@ class Recorded(Strategy):
         self._client_edited = True
 
     def before_request(self, context: Context) -> None:
-        recorded_tokens = context.recording.steps[context.index].prompt_tokens
+        steps, index = context.recording.steps, context.index
+        recorded_tokens = steps[index].prompt_tokens
         if recorded_tokens is not None and (difference := recorded_tokens - context.tokens):
             # A prompt that shrank for no recorded reason was edited somewhere, and lost its cache from there.
-            is_unexplained = difference < 0 and not self._client_edited and recorded_tokens < context.last_prompt_tokens
+            # If it is no smaller than the one before last, the last was overstated, as by a server-side search.
+            earlier_tokens = (steps[index - 2].prompt_tokens if index > 1 else None) or context.last_prompt_tokens
+            is_unexplained = (
+                difference < 0
+                and not self._client_edited
+                and recorded_tokens < min(earlier_tokens, context.last_prompt_tokens) <= context.tokens
+            )
             before = context.blocks[0] if is_unexplained and context.blocks else None
             context.insert("", kind=Kind.CORRECTION, tokens=difference, before=before)
         self._client_edited = False

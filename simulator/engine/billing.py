@@ -150,6 +150,7 @@ class Billing:
             tail_tokens,
             warm_tokens,
             reply,
+            None if self._environment.settings.model else self._environment.session.started_at_s,
         )
 
     def _row(

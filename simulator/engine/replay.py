@@ -169,7 +169,8 @@ class _Replay:
             if self._user_turn_index != state.index:
                 self._user_turn_index = state.index
                 state.user_turns += 1
-            if not model_facts(state.step.model).keeps_thinking:
+            after_tool_call = state.index > 0 and state.conversation.steps[state.index - 1].ends_in_call
+            if model_facts(state.step.model).strips_thinking(after_tool_call=after_tool_call):
                 state.history.remove(state.thinking_ids)
                 state.thinking_ids = []
         state.arrive(blocks)

@@ -41,7 +41,7 @@ class AutomaticCache(Cache):
         # Other sessions' entries end where they did, whatever the interval between this model's cache points.
         warm_tokens = self._billable_tokens(request.model, min(request.warm_tokens, prompt_tokens))
 
-        lifetime_s = self._lifetime_s(request.model)
+        lifetime_s = self._lifetime_s(request)
         if self.lifetime_from_response:
             lifetime_s += request.visible_s - request.start_s
         tree.store(request.identities, request.start_s + lifetime_s)
@@ -51,7 +51,7 @@ class AutomaticCache(Cache):
         return CacheOutcome(max(read_tokens, warm_tokens), 0, 0, stored_tokens, lifetime_s)
 
     @abstractmethod
-    def _lifetime_s(self, model: str) -> float:
+    def _lifetime_s(self, request: CacheRequest) -> float:
         """How long an unused prefix lasts."""
 
     def _hit_tokens(self, request: CacheRequest, shared: int) -> int:

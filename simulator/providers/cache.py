@@ -33,6 +33,8 @@ class CacheRequest(Struct, gc=False):
     """Leading tokens that other sessions keep in the cache."""
     reply: Sequence[Block] = ()
     """What the model will answer, for caches that store their own output."""
+    recorded_at_s: float | None = None
+    """When the session began, in epoch seconds, for rules that have changed since. None means today's rules."""
 
 
 class CacheOutcome(Struct, gc=False):

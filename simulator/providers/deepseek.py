@@ -27,7 +27,7 @@ class DeepSeekCache(AutomaticCache):
     def is_default_for(cls, model: str) -> bool:
         return model_facts(model).maker == "deepseek"
 
-    def _lifetime_s(self, model: str) -> float:
+    def _lifetime_s(self, request: CacheRequest) -> float:
         return self.lifetime_s or _LIFETIME_S
 
     def _hit_tokens(self, request: CacheRequest, shared: int) -> int:

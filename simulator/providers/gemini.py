@@ -5,7 +5,7 @@ from typing import ClassVar
 from simulator.model_facts import model_facts
 from simulator.parameters import Positive
 from simulator.providers.automatic import AutomaticCache
-from simulator.providers.cache import ONE_HOUR_S
+from simulator.providers.cache import ONE_HOUR_S, CacheRequest
 
 
 class GeminiCache(AutomaticCache):
@@ -20,5 +20,5 @@ class GeminiCache(AutomaticCache):
     def is_default_for(cls, model: str) -> bool:
         return model_facts(model).maker == "google"
 
-    def _lifetime_s(self, model: str) -> float:
+    def _lifetime_s(self, request: CacheRequest) -> float:
         return self.lifetime_s or ONE_HOUR_S

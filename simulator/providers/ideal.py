@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from simulator.parameters import Count, Positive
 from simulator.providers.automatic import AutomaticCache
+from simulator.providers.cache import CacheRequest
 
 
 class IdealCache(AutomaticCache):
@@ -17,5 +18,5 @@ class IdealCache(AutomaticCache):
     lifetime_s: Positive | None = None
     """How long an unused prefix lasts; by default for ever."""
 
-    def _lifetime_s(self, model: str) -> float:
+    def _lifetime_s(self, request: CacheRequest) -> float:
         return self.lifetime_s or math.inf

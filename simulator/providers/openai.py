@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -13,6 +14,9 @@ from simulator.transcript.model import Block, Kind
 
 _BREAKPOINTS_FROM = (5, 6)
 _LONG_RETENTION_FROM = (4, 1)
+_ONLY_LONG_FROM = (5, 5)
+_LONG_RETENTION_BY_DEFAULT_S = datetime(2026, 5, 29, tzinfo=UTC).timestamp()
+"""Source: OpenAI's API changelog. Until then a client had to ask for it."""
 _HALF_AN_HOUR_S = 1800
 _INTERVALS_TOKENS = {(5, 5): 2048}
 _USUAL_INTERVAL_TOKENS = 128
@@ -28,16 +32,17 @@ class OpenAICache(AutomaticCache):
     hidden_tokens: Count = 0
     """Unconfirmed: unbilled system text before the prompt, from whose start the cache points are counted."""
     lifetime_s: Positive | None = None
-    """How long an unused prefix lasts; by default 30 minutes from GPT-4.1 on, and 5 minutes on other models."""
+    """How long an unused prefix lasts; by default 30 minutes, or 5 where extended retention did not apply."""
 
     @classmethod
     def is_default_for(cls, model: str) -> bool:
         facts = model_facts(model)
         return facts.maker == "openai" and facts.version < _BREAKPOINTS_FROM
 
-    def _lifetime_s(self, model: str) -> float:
-        facts = model_facts(model)
-        is_short = facts.maker == "openai" and facts.version < _LONG_RETENTION_FROM
+    def _lifetime_s(self, request: CacheRequest) -> float:
+        facts = model_facts(request.model)
+        is_early = request.recorded_at_s is not None and request.recorded_at_s < _LONG_RETENTION_BY_DEFAULT_S
+        is_short = facts.maker == "openai" and facts.version < (_ONLY_LONG_FROM if is_early else _LONG_RETENTION_FROM)
         return self.lifetime_s or (FIVE_MINUTES_S if is_short else _HALF_AN_HOUR_S)
 
     def _readable_tokens(self, model: str, tokens: int) -> int:

@@ -235,6 +235,11 @@ class Step(Struct, kw_only=True):
     """Tokens after the last cache breakpoint."""
     needs: tuple[Need, ...] = ()
 
+    @property
+    def ends_in_call(self) -> bool:
+        """Whether the reply leaves the turn open."""
+        return bool(self.reply) and self.reply[-1].kind is Kind.TOOL_CALL
+
 
 class Spawn(Struct, frozen=True):
     """Where a subagent starts, and whether its parent waits."""

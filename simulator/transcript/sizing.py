@@ -128,7 +128,7 @@ class _Anchoring:
 
     def run(self) -> None:
         for index, step in enumerate(self._conversation.steps):
-            self._apply_events(step)
+            self._apply_events(step, after_tool_call=index > 0 and self._conversation.steps[index - 1].ends_in_call)
             if step.usage is not None:
                 self._anchor(index, step, step.usage)
                 if step.usage.output_is_final:
@@ -137,10 +137,11 @@ class _Anchoring:
             self._unsent += step.results
             self._thinking_ids.update([block.id for block in step.reply if block.kind is Kind.THINKING])
 
-    def _apply_events(self, step: Step) -> None:
+    def _apply_events(self, step: Step, *, after_tool_call: bool) -> None:
         for event in step.events:
             if isinstance(event, Input):
-                if not model_facts(step.model).keeps_thinking and any(b.kind is Kind.USER for b in event.blocks):
+                strips_thinking = model_facts(step.model).strips_thinking(after_tool_call=after_tool_call)
+                if strips_thinking and any(b.kind is Kind.USER for b in event.blocks):
                     self._remove(self._thinking_ids)
                     self._thinking_ids = set()
                 self._unsent += event.blocks

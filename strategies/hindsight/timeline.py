@@ -72,9 +72,10 @@ class Timeline:
         self._is_manual = False
 
     def moments(self, conversation: Conversation) -> Iterator[Moment]:
-        model = None
+        model, after_tool_call = None, False
         for step in conversation.steps:
-            self._apply_events(step)
+            self._apply_events(step, model_facts(step.model).strips_thinking(after_tool_call=after_tool_call))
+            after_tool_call = step.ends_in_call
             self._clear_if_idle()
             if step.model != model:
                 self._expires_s, model = 0.0, step.model
@@ -89,12 +90,12 @@ class Timeline:
                 for result, preview in self._stages.budget.decide(step.results):
                     self._shrink(result, self._estimate(preview))
 
-    def _apply_events(self, step: Step) -> None:
+    def _apply_events(self, step: Step, strips_thinking: bool) -> None:
         for event in step.events:
             self._now_s += event.delay_s
             match event:
                 case Input(blocks=blocks):
-                    if not model_facts(step.model).keeps_thinking and any(one.kind is Kind.USER for one in blocks):
+                    if strips_thinking and any(one.kind is Kind.USER for one in blocks):
                         self._remove(self._thinking)
                         self._thinking = []
                     self._add(blocks)
