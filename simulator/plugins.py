@@ -86,10 +86,11 @@ def supplied(objects: Mapping[str, Any]) -> Iterator[None]:
 
 def user_traceback(error: BaseException) -> str:
     """The exception with the frames of the user's code, and none of ours."""
+    hidden = [frame.f_globals.get("__tracebackhide__") for frame, _ in traceback.walk_tb(error.__traceback__)]
     frames = [
         frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_OWN_FOLDER, "<frozen")) and "importlib" not in frame.filename
+        for frame, is_hidden in zip(traceback.extract_tb(error.__traceback__), hidden, strict=False)
+        if not (is_hidden or frame.filename.startswith((_OWN_FOLDER, "<frozen")) or "importlib" in frame.filename)
     ]
     message = [str(error)] if isinstance(error, SimulatorError) else traceback.format_exception_only(error)
     return "".join([*traceback.format_list(frames), *message]).rstrip()

@@ -210,7 +210,7 @@ def _tool(call: Call, call_id: str) -> Tool:
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     """TOML reads `budget.max_chars = 1` as nested tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{rest}": inner for rest, inner in _dotted(value).items()}

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -174,7 +173,7 @@ def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
             raise UsageError(f"Could not create {found.__name__}:\n{plugins.user_traceback(error)}") from error
     elif isinstance(found, Strategy):
         strategy = found
-    elif inspect.isroutine(found) and plugins.registered("adapter"):
+    elif callable(found) and not isinstance(found, type) and plugins.registered("adapter"):
         strategy = plugins.find("adapter", "messages")(function=found)
     else:
         raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")

@@ -1,0 +1,147 @@
+"""Making the context hold what a function returned, with the fewest edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from simulator import Block, Context, Kind, StrategyError
+from strategies.messages.forms import Entry, copied
+from strategies.messages.matching import match
+from strategies.messages.parts import Message, Part, check_pairs, parse
+
+__tracebackhide__ = True
+
+_ADDED = "added"
+"""The label of a block that the function wrote."""
+_UNKNOWN: Sequence[Block] = []
+"""The blocks of an entry that has yet to be matched."""
+
+
+@dataclass(slots=True)
+class _Slot:
+    """One block that the context should hold."""
+
+    part: Part
+    block: Block | None
+    text: str | None = None
+    """The new text of an edited block, or that of a block to insert."""
+
+
+class Edit:
+    """One call of the function: the entries that it got, and the messages that it returned."""
+
+    def __init__(self, context: Context, given: Sequence[Entry], system_text: str, summaries: Sequence[str]) -> None:
+        self._context = context
+        self._given = given
+        self._system_text = system_text
+        self._summaries = summaries
+
+    def apply(self, returned: Sequence[Message]) -> list[Entry]:
+        """Returns the entries of the returned messages."""
+        entries = self._read(returned)
+        old = [part for entry in self._given for part in entry.parts]
+        new = [part for entry in entries for part in entry.parts]
+        if any(part.role != "system" for part in old) and all(part.role == "system" for part in new):
+            raise StrategyError("the function returned no message to send; a provider would refuse this")
+        check_pairs([entry.parts for entry in entries])
+        sources = iter(match(old, new, self._is_summary))
+        ranks = {block.id: rank for entry in self._given for rank, block in enumerate(entry.blocks)}
+        slots_by_entry = [self._slots(entry, [next(sources) for _ in entry.parts], old, ranks) for entry in entries]
+        self._arrange([slot for slots in slots_by_entry for slot in slots])
+        for entry, slots in zip(entries, slots_by_entry, strict=True):
+            if entry.blocks is _UNKNOWN:
+                entry.blocks = [slot.block for slot in slots if slot.block]
+                for part in entry.parts:
+                    part.blocks = tuple([slot.block for slot in slots if slot.block and slot.part is part])
+        return entries
+
+    def _read(self, returned: Sequence[Message]) -> list[Entry]:
+        unread = {id(entry.message): entry for entry in self._given}
+        entries = []
+        for message in returned:
+            entry = unread.pop(id(message), None)
+            is_known = entry is not None and message == entry.as_read
+            entries.append(entry if entry and is_known else Entry(message, copied(message), parse(message), _UNKNOWN))
+        return entries
+
+    def _is_summary(self, part: Part) -> bool:
+        return any(summary in part.text for summary in self._summaries)
+
+    def _slots(self, entry: Entry, sources: list[list[int]], old: list[Part], ranks: dict[int, int]) -> list[_Slot]:
+        slots = []
+        for part, places in zip(entry.parts, sources, strict=True):
+            blocks = [block for place in places for block in old[place].blocks]
+            if len(places) > 1 or (places and part.says_the_same(old[places[0]])):
+                slots += [_Slot(part, block) for block in blocks]
+                continue
+            hidden = [block for block in blocks if block.kind is Kind.THINKING and part.kind != "thinking"]
+            slots += [_Slot(part, block) for block in hidden]
+            # Only what was added to the system message enters the context: the prefix stays as it is.
+            text = part.text.replace(self._system_text, "", 1) if part.role == "system" else part.text
+            if text or places:
+                slots.append(_Slot(part, next((block for block in blocks if block not in hidden), None), text))
+        if len(slots) > 1 and self._is_one_reply(slots) and sources == sorted(sources):
+            slots.sort(key=lambda slot: ranks[slot.block.id] if slot.block else 0)
+        # Thinking that has left the context was stripped by the provider, and cannot come back.
+        current = self._context.current
+        return [slot for slot in slots if not slot.block or slot.block.kind is not Kind.THINKING or current(slot.block)]
+
+    def _is_one_reply(self, slots: list[_Slot]) -> bool:
+        first = slots[0].block
+        return all(
+            first and slot.block and slot.block.round == first.round and slot.part.role == "assistant" for slot in slots
+        )
+
+    def _arrange(self, slots: list[_Slot]) -> None:
+        context = self._context
+        wanted_ids = {slot.block.id for slot in slots if slot.block}
+        unwanted = [block for block in context.blocks if block.id not in wanted_ids]
+        # A function that starts from the full history writes its additions anew on every call.
+        added = {block.text: block for block in unwanted if block.label == _ADDED}
+        for slot in slots:
+            if slot.block is None and slot.text in added:
+                slot.block = added.pop(slot.text)
+                unwanted.remove(slot.block)
+        context.drop(unwanted)
+        replaces_history = any(block.kind is not Kind.THINKING and block.label != _ADDED for block in unwanted)
+        for position, slot in enumerate(slots):
+            if slot.block is None:
+                slot.block = self._add(slot, replaces_history)
+            self._move(slot.block, position)
+            slot.block = self._rewrite(slot.block, slot.text, slot.part.has_image)
+
+    def _add(self, slot: _Slot, replaces_history: bool) -> Block:
+        if replaces_history or self._is_summary(slot.part):
+            kind = Kind.SUMMARY
+        else:
+            kind = Kind.ASSISTANT if slot.part.role == "assistant" else Kind.ATTACHMENT
+        return self._context.insert(slot.text or "", kind=kind, label=_ADDED)
+
+    def _move(self, block: Block, position: int) -> None:
+        context = self._context
+        if position >= len(context.blocks):
+            end = context.insert("", tokens=0)
+            context.restore(block, before=end)
+            context.drop(end)
+        elif (occupant := context.blocks[position]).id != block.id:
+            context.drop(block)
+            context.restore(block, before=occupant)
+
+    def _rewrite(self, block: Block, text: str | None, keeps_image: bool) -> Block:
+        context = self._context
+        if text is None:
+            if context.current(block) is block:
+                return block
+            if block is context.original(block):
+                context.restore(block)
+                return block
+            return context.replace(block, block.text, tokens=block.tokens)
+        tokens, original = None, context.original(block)
+        if original.media_tokens and (keeps_image or text == original.text):
+            # `replace` would drop an image that was kept, or see no change where only the image went.
+            estimate = context.estimate(original.text) + original.media_tokens
+            tokens = original.tokens * (context.estimate(text) + original.media_tokens * keeps_image) // estimate
+        live = context.replace(block, text, tokens=tokens)
+        # A protected block is left as it was. A stand-in marks its message to be written again.
+        return live if live.text == text else replace(live, text=text)

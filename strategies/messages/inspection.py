@@ -1,0 +1,114 @@
+"""What a function shows of itself: the arguments that it takes, and the form that it was written for."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+from simulator import Configurable, UsageError
+from strategies.messages.forms import Form
+
+SERVICES = ("summarise", "summarize", "count_tokens", "window_tokens", "prefix_tokens")
+_ANTHROPIC_WORDS = {"tool_result", "tool_use", "tool_use_id", "thinking"}
+_OPENAI_WORDS = {"tool", "tool_calls", "tool_call_id"}
+_PLAIN_TYPES = (bool, int, float, str)
+
+
+def read_arguments(function: Callable[..., Any], name: str) -> tuple[list[str], Configurable]:
+    """The services that the function names, and its plain keyword arguments as parameters."""
+    try:
+        first, *others = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise UsageError(f"'{name}' must take the list of messages as its first argument.") from None
+    services, defaults, types = [], {}, {}
+    for argument in others:
+        default = argument.default
+        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+            continue
+        if argument.name in SERVICES and (default is None or callable(default)):  # `empty` is a class.
+            services.append(argument.name)
+        elif default is argument.empty:
+            raise UsageError(
+                f"'{name}' needs an argument '{argument.name}' after '{first.name}'; give it a default. "
+                f"Only these are supplied: {', '.join(SERVICES)}."
+            )
+        elif default is None or type(default) in _PLAIN_TYPES:
+            defaults[argument.name] = default
+            types[argument.name] = _parameter_type(argument)
+    return services, _parameters(defaults, types)
+
+
+def _parameter_type(argument: inspect.Parameter) -> Any:
+    written = str(argument.annotation)
+    if argument.default is None:
+        return str | None if "str" in written else int | float | None
+    return float if "float" in written and type(argument.default) is int else type(argument.default)
+
+
+def _parameters(defaults: dict[str, Any], types: dict[str, Any]) -> Configurable:
+    # An argument may share its name with a method of `Configurable`, such as `parts`.
+    names = [name for name in defaults if not hasattr(Configurable, name)]
+    body = {name: defaults[name] for name in names} | {"__annotations__": {name: types[name] for name in names}}
+    made: Configurable = type("Arguments", (Configurable,), body)()
+    return made
+
+
+def guess_form(function: Callable[..., Any]) -> Form:
+    """By the keys that its code names. Code that names none gets the form whose content is plain text."""
+    words = set(_words(function, set(), _home(function)))
+    return "anthropic" if len(words & _ANTHROPIC_WORDS) > len(words & _OPENAI_WORDS) else "openai"
+
+
+def _home(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _words(value: Any, seen: set[int], home: str) -> Iterator[str]:
+    """The strings in a function and in all of the user's code that it names."""
+    if isinstance(value, str):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for inner in _reached(value, home):
+            yield from _words(inner, seen, home)
+
+
+def _reached(value: Any, home: str) -> list[Any]:
+    if isinstance(value, tuple | list | set | frozenset):
+        return list(value)
+    if isinstance(value, CodeType):
+        return list(value.co_consts)
+    if isinstance(value, functools.partial):
+        return [value.func]
+    if inspect.ismethod(value):
+        return [value.__func__, type(value.__self__)]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if not (inspect.isfunction(value) or inspect.isclass(value) or inspect.ismodule(value)):
+        return [type(value)] if callable(value) else []
+    if not _is_users(value, home):
+        return [getattr(value, "__wrapped__", None)]
+    if not inspect.isfunction(value):
+        return [inner for name, inner in vars(value).items() if name == "__call__" or not name.startswith("__")]
+    names = [name for code in _codes(value.__code__) for name in code.co_names]
+    named = [value.__globals__[name] for name in names if name in value.__globals__]
+    return [value.__code__, *named, *inspect.getclosurevars(value).nonlocals.values()]
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _is_users(value: Any, home: str) -> bool:
+    """Libraries name the keys of every form, so only the function's own package and uninstalled code count."""
+    name = value.__name__ if inspect.ismodule(value) else value.__module__ or ""
+    package = name.partition(".")[0]
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return package == home or (package not in sys.stdlib_module_names and "-packages" not in file)
