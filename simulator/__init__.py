@@ -8,7 +8,7 @@ from simulator.engine.fake_summariser import FakeSummariser
 from simulator.engine.strategy import CompactionPlan, Pipeline, Stage, Strategy
 from simulator.engine.summaries import SUMMARY_PROMPT_TOKENS, Summary
 from simulator.engine.summariser import Summariser, SummaryReply, SummaryRequest
-from simulator.errors import InputError, SimulatorError, StrategyError, UsageError, unknown_name
+from simulator.errors import ConformanceError, InputError, SimulatorError, StrategyError, UsageError, unknown_name
 from simulator.model_facts import model_facts
 from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
 from simulator.plugins import load_object
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
     from simulator.analysis.sweep import sweep
+    from simulator.conformance import check_strategy
     from simulator.gate import check_gate
     from simulator.report import write_report
     from simulator.running.results import Results
@@ -73,6 +74,7 @@ __all__ = [
     "CacheRequest",
     "CompactionPlan",
     "Configurable",
+    "ConformanceError",
     "Context",
     "Conversation",
     "Corpus",
@@ -118,6 +120,7 @@ __all__ = [
     "UsageError",
     "calibrate",
     "check_gate",
+    "check_strategy",
     "compare",
     "expand_size",
     "load",

@@ -20,6 +20,15 @@ class StrategyError(SimulatorError):
     """A strategy raised, or built a prompt that a provider would refuse."""
 
 
+class ConformanceError(SimulatorError, AssertionError):
+    """`check_strategy` found a fault. `check` names the rule, and `scenario` is a TOML file that shows it."""
+
+    def __init__(self, message: str, check: str = "", scenario: str = "") -> None:
+        super().__init__(message)
+        self.check = check
+        self.scenario = scenario
+
+
 def unknown_name(what: str, name: str, choices: Iterable[str]) -> UsageError:
     """One sentence with the cause and the nearest valid choice."""
     known = sorted(choices)
