@@ -18,7 +18,7 @@ _REMEDIES: dict[str, tuple[Any, ...]] = {
     "budget.max_chars": (5000, 15_000),
     "every": (10, 20, 50),
 }
-_OTHER_STRATEGIES = ("default",)
+_OTHER_STRATEGIES = ("default", "adaptive")
 _SHOWN = (
     "cost_usd",
     "cost_usd_diff",
