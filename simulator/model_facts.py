@@ -30,6 +30,11 @@ class ModelFacts(NamedTuple):
     version: tuple[int, int] = (0, 0)
     """Major and minor, where the id has them."""
 
+    @property
+    def bills_cache_writes(self) -> bool:
+        """Whether a cache write costs more than plain input."""
+        return self.is_claude or (self.maker == "openai" and self.version >= (5, 6))
+
     def strips_thinking(self, *, after_tool_call: bool) -> bool:
         """Whether a user's message removes earlier thinking. OpenAI keeps it until a turn ends in an answer."""
         return not self.keeps_thinking and not (after_tool_call and self.maker == "openai")

@@ -24,17 +24,10 @@ class Recorded(Strategy):
         self._client_edited = True
 
     def before_request(self, context: Context) -> None:
-        steps, index = context.recording.steps, context.index
-        recorded_tokens = steps[index].prompt_tokens
+        recorded_tokens = context.recording.steps[context.index].prompt_tokens
         if recorded_tokens is not None and (difference := recorded_tokens - context.tokens):
             # A prompt that shrank for no recorded reason was edited somewhere, and lost its cache from there.
-            # If it is no smaller than the one before last, the last was overstated, as by a server-side search.
-            earlier_tokens = (steps[index - 2].prompt_tokens if index > 1 else None) or context.last_prompt_tokens
-            is_unexplained = (
-                difference < 0
-                and not self._client_edited
-                and recorded_tokens < min(earlier_tokens, context.last_prompt_tokens) <= context.tokens
-            )
+            is_unexplained = difference < 0 and not self._client_edited and _was_edited(context, recorded_tokens)
             before = context.blocks[0] if is_unexplained and context.blocks else None
             context.insert("", kind=Kind.CORRECTION, tokens=difference, before=before)
         self._client_edited = False
@@ -53,3 +46,12 @@ class Recorded(Strategy):
             context.insert("", kind=Kind.SUMMARY, before=first_kept)
         for block in edit.blocks:
             context.insert(block.text, kind=block.kind, before=first_kept, label=block.label, tokens=block.tokens)
+
+
+def _was_edited(context: Context, recorded_tokens: int) -> bool:
+    steps, index, last_tokens = context.recording.steps, context.index, context.last_prompt_tokens
+    if index < 2 or ((usage := steps[index - 1].usage) and usage.cache_write_tokens):
+        return recorded_tokens < last_tokens
+    # Only a cache write proves a prompt's size: server-side searches and some gateways overstate the newest part.
+    # Stripped thinking, which has already left the context, explains a fall too.
+    return recorded_tokens < min(steps[index - 2].prompt_tokens or last_tokens, last_tokens) <= context.tokens

@@ -16,6 +16,7 @@ MAX_HIT_RATE_ERROR = 0.02
 MAX_COST_ERROR = 0.10
 """Beyond either, a run warns that its corpus calibrates badly."""
 _SUSPECT_GAP_SHARE = 0.5
+_LARGEST_INTERVAL_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def calibration_of(results: Results, *, largest: int = 10) -> Calibration:
     table = calibration_table(results)
     if table.is_empty():
         raise InputError("No request has recorded usage, so there is nothing to calibrate against.")
-    wrong = requests.filter(pl.col("error_tokens") != 0).with_columns(likely_cause=_likely_cause())
+    wrong = requests.with_columns(likely_cause=_likely_cause()).filter(pl.col("error_tokens") != 0)
     causes = (
         wrong.group_by("likely_cause")
         .agg(pl.col("error_tokens").sum(), requests=pl.len())
@@ -72,9 +73,11 @@ def calibration_table(results: Results, by: tuple[str, ...] = ("format", "model"
         "cost_usd": pl.when(is_priced.any()).then(exact_sum(column("cost_usd").filter(is_priced))),
         "recorded_cost_usd": pl.when(is_priced.any()).then(exact_sum(column("recorded_cost_usd"))),
     }
-    requests = _recorded_requests(results).with_columns(all=pl.lit("all"))
+    client = pl.concat_str("format", "client_version", separator=" ")
+    requests = _recorded_requests(results).with_columns(all=pl.lit("all"), client_version=client)
     groups = [
-        requests.group_by(group=column(name).fill_null("unknown"))
+        requests.drop_nulls(name)
+        .group_by(group=column(name))
         .agg(**figures)
         .sort(column("group").str.replace_all(r"\b(\d)\b", "0$1").str.replace_all(r"\b(\d\d)\b", "0$1"))
         .select(pl.lit(name).alias("by"), pl.all())
@@ -97,7 +100,7 @@ def _recorded_requests(results: Results) -> pl.LazyFrame:
     return (
         results.scan("requests")
         .filter(pl.col("recorded_prompt_tokens").is_not_null())
-        .join(sessions, on=["run_id", "session_id"])
+        .join(sessions, on=["run_id", "session_id"], maintain_order="left")
         .with_columns(error_tokens=pl.col("cache_read_tokens") - pl.col("recorded_cache_read_tokens"))
     )
 
@@ -106,15 +109,26 @@ def _likely_cause() -> pl.Expr:
     cause, error, recorded = pl.col("miss_cause"), pl.col("error_tokens"), pl.col("recorded_cache_read_tokens")
     lost_most = recorded < pl.col("cache_read_tokens") * _SUSPECT_GAP_SHARE
     kept_most = recorded > pl.col("previous_prompt_tokens") * 0.9
+    conversation = ("session_id", "agent_id")
+    follows_user = (pl.col("user_tokens").diff() > 0).over(conversation)
+    reply_end = pl.col("previous_prompt_tokens") + pl.col("output_tokens").shift().over(conversation)
+    # Only caches with free writes round their reads, or keep their own replies.
+    is_automatic = (pl.col("recorded_cache_write_tokens").sum() == 0).over(*conversation, "model")
     return (
         pl.when((error > 0) & cause.is_null() & pl.col("recorded_miss_reason").is_not_null())
         .then(pl.format("the provider says {}", "recorded_miss_reason"))
+        .when(is_automatic & cause.is_null() & recorded.is_between(pl.col("previous_prompt_tokens") + 1, reply_end))
+        .then(pl.lit("the provider also cached its reply"))
+        .when(is_automatic & (error.abs() < _LARGEST_INTERVAL_TOKENS))
+        .then(pl.lit("the provider's cache points fall elsewhere"))
         .when(cause.is_null() & (error < 0))
         .then(pl.lit("an unrecorded request cached more"))
+        .when(lost_most & cause.is_in([None, "edit"], nulls_equal=True) & follows_user)
+        .then(pl.lit("lost at a user's turn: a restart, a setting or eviction"))
         .when(cause.is_null() & lost_most)
-        .then(pl.lit("unexplained: a prefix or setting changed, or eviction"))
+        .then(pl.lit("lost within a turn: eviction, routing or a changed prefix"))
         .when(cause.is_null())
-        .then(pl.lit("unexplained: the latest entry was not found"))
+        .then(pl.lit("an older entry was read, and not the latest"))
         .when((cause == "expired") & kept_most)
         .then(pl.lit("the entry outlived its lifetime"))
         .when(kept_most & (error < 0))

@@ -7,7 +7,7 @@ import polars as pl
 
 from simulator import plugins
 from simulator.analysis.calibration import poorly_calibrated
-from simulator.engine.environment import cache_class
+from simulator.engine.environment import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.running.results import Results
 from simulator.units import change, counted
 
@@ -58,14 +58,32 @@ def _estimates(results: Results) -> list[str]:
 
 
 def _caches(runs: list[dict[str, Any]]) -> list[str]:
-    notes = set()
+    notes, unknown_models = set(), set()
     for settings in (json.loads(run["settings"]) for run in runs):
+        chosen, models = settings.get("cache"), settings["rates"].keys()
         # Only installed caches: a file that stored results name must never be imported.
         for name in settings["caches"].keys() & plugins.registered("cache").keys():
             cache = cache_class(name)
-            notes.add(cache.caveat)
+            if name == FALLBACK_CACHE and not chosen:
+                unknown_models |= {model for model in models if default_cache_name(model) == name}
+            else:
+                notes.add(cache.caveat)
             if settings.get("ttl") and not cache.takes_ttl:
                 notes.add(f"--ttl has no effect on the `{name}` cache, whose lifetime a client cannot choose.")
+        if chosen not in (None, "none", FALLBACK_CACHE) and any(default_cache_name(one) != chosen for one in models):
+            notes.add(
+                "--cache keeps each model's own prices and token sizes. For another provider's bill, give --model."
+            )
+        if model := settings.get("model"):
+            notes.add(f"What if on {model}: the recorded work, with token sizes rescaled. It is not calibrated.")
+        taken = {key for parameters in settings["caches"].values() for key in parameters}
+        for key in settings.get("cache_parameters", {}).keys() - taken:
+            notes.add(f"cache.{key} has no effect: no cache in use ({', '.join(sorted(settings['caches']))}) has it.")
+    if unknown_models:
+        notes.add(
+            f"No cache model is known for {_some(sorted(unknown_models))}, so the `ideal` cache stands in: "
+            "its hit rate is an upper bound. --cache chooses another."
+        )
     return sorted(notes - {""})
 
 
@@ -92,8 +110,9 @@ def _calibration(results: Results) -> list[str]:
     table = results.table("calibration") if "calibration" in results.table_names else pl.DataFrame()
     return [
         f"The {row['group']} sessions calibrate badly: the predicted hit rate is off by "
-        f"{row['hit_rate_error'] * 100:+.1f} points and the cost by {change(row['cost_error'])}. "
-        "See `simulate calibrate`."
+        f"{row['hit_rate_error'] * 100:+.1f} points"
+        + ("" if row["cost_error"] is None else f" and the cost by {change(row['cost_error'])}")
+        + ". See `simulate calibrate`."
         for row in (poorly_calibrated(table) if table.height else ())
     ]
 

@@ -36,7 +36,16 @@ def calibrate(
     if json:
         print_json({name: frame.to_dicts() for name, frame in vars(calibration).items()})
         return
-    headings = ["", "requests", "reads\nexact", "hit rate\npredicted", "\nrecorded", "cost\nrecorded", "\nerror"]
+    headings = [
+        "",
+        "requests",
+        "reads\nexact",
+        "hit rate\npredicted",
+        "\nrecorded",
+        "error,\npoints",
+        "cost\nrecorded",
+        "\nerror",
+    ]
     print_table(headings, map(_figures, calibration.table.to_dicts()))
     print_line("Reads exact: main-conversation requests after the first, predicted to the token.", "dim")
     if calibration.causes.height:
@@ -59,6 +68,7 @@ def _figures(row: dict[str, Any]) -> list[str]:
         units.percent(row["exact_share"]),
         units.percent(row["hit_rate"], 2),
         units.percent(row["recorded_hit_rate"], 2),
+        f"{row['hit_rate_error'] * 100:+.2f}",
         units.dollars(row["recorded_cost_usd"]),
         units.change(row["cost_error"]),
     ]

@@ -41,16 +41,20 @@ def replay(
     position = next((n for n, one in enumerate(configurations) if one.name == "recorded"), len(configurations))
     extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings)
     replayed = [*configurations, extra][: max(position + 1, len(configurations))]
-    everything = execute(run.corpus(paths), replayed, probes=[ToolTimes], **run.execution)
+    # Calibration needs the cache that the provider had. Under --model the sizes differ too, so there is none.
+    is_other_cache = bool(run.cache or run.ttl) and not run.model
+    plain = [replace(extra, settings=replace(extra.settings, cache=None, ttl=None, cache_parameters={}))]
+    everything = execute(run.corpus(paths), replayed + plain * is_other_cache, probes=[ToolTimes], **run.execution)
     run_ids = everything.runs["run_id"]
     results = everything.only(run_ids[: len(configurations)])
-    if not any((run.model, run.cache, run.ttl)):
-        results = results.with_tables(calibration=calibration_table(everything.only([run_ids[position]])))
+    if not run.model:
+        calibrated = everything.only([run_ids[-1 if is_other_cache else position]])
+        results = results.with_tables(calibration=calibration_table(calibrated))
     results.write(out)
     if json:
         print_json(results.runs.to_dicts())
         return
-    shown = everything if everything.runs["recorded_requests"][position] else results
+    shown = everything.only(run_ids[: len(replayed)]) if everything.runs["recorded_requests"][position] else results
     print_heading(results)
     _print_league(shown)
     print_notes(results, out)

@@ -9,8 +9,10 @@ from simulator.engine.clock import Clock
 from simulator.engine.rows import CompactionRow, NeedRow, RequestRow
 from simulator.engine.settings import TTLS_S, Settings
 from simulator.errors import UsageError
+from simulator.model_facts import base_model, model_facts
 from simulator.providers.cache import Cache
-from simulator.providers.prices import FALLBACK_WINDOW_TOKENS, PriceBook, model_window_tokens
+from simulator.providers.checked import CheckedCache
+from simulator.providers.prices import FALLBACK_WINDOW_TOKENS, LARGE_WINDOW_TOKENS, PriceBook, model_window_tokens
 from simulator.transcript.model import Block, Session
 
 if TYPE_CHECKING:
@@ -46,7 +48,7 @@ class Environment:
         self.probes = probes
         self.clock = Clock()
         self.ttl_s = TTLS_S[settings.ttl] if settings.ttl else None
-        self.window_tokens = settings.window or session_window_tokens(session)
+        self.window_tokens = settings.window or session_window_tokens(session, settings.model)
         self.caches: dict[str, Cache] = {}
         self.requests: list[RequestRow] = []
         self.compactions: list[CompactionRow] = []
@@ -55,17 +57,30 @@ class Environment:
     def cache(self, model: str) -> Cache:
         name = self.settings.cache or default_cache_name(model)
         if name not in self.caches:
-            self.caches[name] = made = cache_class(name)()
+            made = cache_class(name)()
             for key, value in self.settings.cache_parameters.items():
                 if key in made.parameters():
                     made.set(key, value)
+            self.caches[name] = made if _is_bundled(type(made)) else CheckedCache(name, made)
         return self.caches[name]
 
 
-def session_window_tokens(session: Session) -> int:
-    """The client's window, else the model's."""
+def session_window_tokens(session: Session, what_if_model: str | None = None) -> int:
+    """The client's window, else the model's. A client on another model can use no more than that model's."""
     model = session.conversations[0].steps[0].model
-    return session.window_tokens or model_window_tokens(model) or FALLBACK_WINDOW_TOKENS
+    if what_if_model is not None:
+        limit_tokens = model_window_tokens(what_if_model)
+        if limit_tokens and (session.window_tokens is None or what_if_model != base_model(what_if_model)):
+            return limit_tokens
+        return min(filter(None, (session.window_tokens, limit_tokens)), default=FALLBACK_WINDOW_TOKENS)
+    if session.window_tokens:
+        return session.window_tokens
+    window_tokens = model_window_tokens(model) or FALLBACK_WINDOW_TOKENS
+    # A prompt that the provider accepted shows that the listed window is not the one in use.
+    peak_tokens = max([step.prompt_tokens or 0 for one in session.conversations for step in one.steps])
+    while window_tokens < peak_tokens:
+        window_tokens = max(LARGE_WINDOW_TOKENS if model_facts(model).is_claude else 0, 2 * window_tokens)
+    return window_tokens
 
 
 @cache
@@ -73,11 +88,19 @@ def cache_class(name: str) -> type[Cache]:
     found = plugins.find("cache", name)
     if not (isinstance(found, type) and issubclass(found, Cache)):
         raise UsageError(f"'{name}' is not a subclass of simulator.Cache.")
+    try:
+        found()
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Could not create the cache '{name}':\n{plugins.user_traceback(error)}") from error
     return found
 
 
 @cache
 def default_cache_name(model: str) -> str:
-    """The cache of the model's provider."""
-    names = (name for name in plugins.registered("cache") if cache_class(name).is_default_for(model))
-    return next(names, FALLBACK_CACHE)
+    """The cache of the model's provider. An installed cache that claims the model comes before a bundled one."""
+    names = [name for name in plugins.registered("cache") if cache_class(name).is_default_for(model)]
+    return min(names, key=lambda name: _is_bundled(cache_class(name)), default=FALLBACK_CACHE)
+
+
+def _is_bundled(cache_type: type[Cache]) -> bool:
+    return cache_type.__module__.startswith("simulator.providers.")

@@ -12,7 +12,6 @@ from simulator.providers.automatic import AutomaticCache
 from simulator.providers.cache import FIVE_MINUTES_S, Cache, CacheOutcome, CacheRequest
 from simulator.transcript.model import Block, Kind
 
-_BREAKPOINTS_FROM = (5, 6)
 _LONG_RETENTION_FROM = (4, 1)
 _ONLY_LONG_FROM = (5, 5)
 _LONG_RETENTION_BY_DEFAULT_S = datetime(2026, 5, 29, tzinfo=UTC).timestamp()
@@ -37,7 +36,7 @@ class OpenAICache(AutomaticCache):
     @classmethod
     def is_default_for(cls, model: str) -> bool:
         facts = model_facts(model)
-        return facts.maker == "openai" and facts.version < _BREAKPOINTS_FROM
+        return facts.maker == "openai" and not facts.bills_cache_writes
 
     def _lifetime_s(self, request: CacheRequest) -> float:
         facts = model_facts(request.model)
@@ -76,7 +75,7 @@ class OpenAIBreakpointCache(Cache):
     @classmethod
     def is_default_for(cls, model: str) -> bool:
         facts = model_facts(model)
-        return facts.maker == "openai" and facts.version >= _BREAKPOINTS_FROM
+        return facts.maker == "openai" and facts.bills_cache_writes
 
     def serve(self, request: CacheRequest) -> CacheOutcome:
         lifetime_s: float = self.lifetime_s or _HALF_AN_HOUR_S

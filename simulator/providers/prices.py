@@ -13,6 +13,7 @@ from simulator.model_facts import base_model, model_facts
 
 DEFAULT_PRICE_DATE = date(2026, 12, 1)
 FALLBACK_WINDOW_TOKENS = 200_000
+LARGE_WINDOW_TOKENS = 1_000_000
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):
@@ -49,7 +50,9 @@ def parse_rates(model: str, text: str) -> Rates:
         given = []
     if not 2 <= len(given) <= 5 or not all(0 <= rate < math.inf for rate in given):
         raise UsageError(f"The price of {model} must be INPUT,OUTPUT[,READ,WRITE,WRITE_1H] in $ per million: '{text}'.")
-    multipliers = (0.1, 1.25, 2.0) if model_facts(model).is_claude else (0.1, 1.0, 1.0)
+    facts = model_facts(model)
+    write_factor = 1.25 if facts.bills_cache_writes else 1.0
+    multipliers = (0.1, write_factor, 2.0 if facts.is_claude else write_factor)
     return Rates(*given, *(given[0] * factor for factor in multipliers[len(given) - 2 :]))  # type: ignore[arg-type]
 
 
@@ -72,9 +75,10 @@ class PriceBook:
 def model_window_tokens(model: str) -> int | None:
     """The provider's own limit, where it is listed."""
     if model.endswith("[1m]"):
-        return 1_000_000
+        return LARGE_WINDOW_TOKENS
     listing = _listing(model)
-    return listing.context_window if listing else None
+    # Several Gemini models are listed without the window that they all have.
+    return (listing and listing.context_window) or (1 << 20 if model_facts(model).maker == "google" else None)
 
 
 @cache
