@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint gate baseline
+.PHONY: notebooks demo test test-slow lint gate baseline
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -11,6 +11,9 @@ test: .venv/.installed
 
 test-slow: .venv/.installed
 	$(BIN)/pytest -m slow
+
+notebooks: .venv/.installed
+	$(BIN)/python notebooks/refresh.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -112,14 +112,16 @@ def _bars(replayed: Replayed) -> pl.DataFrame:
 
 
 def _busiest_stretch(main: pl.DataFrame) -> range:
-    """Grown from the round with the most tools, stopping at a pause or a long round that would squeeze it."""
+    """Grown from the round whose tools overlap most, stopping at a pause or a long round that would squeeze it."""
+    tools_s = (pl.col("end_s") - pl.col("start_s")).filter(pl.col("kind").is_in(["tool", "slowest"]))
     rounds = (
         main.group_by("index")
-        .agg(pl.min("start_s"), pl.max("end_s"), lanes=pl.len(), tools=pl.col("kind").is_in(["tool", "slowest"]).sum())
+        .agg(pl.min("start_s"), pl.max("end_s"), lanes=pl.len(), overlap_s=tools_s.sum() - tools_s.max())
+        .with_columns(pl.col("overlap_s").fill_null(0))
         .sort("index")
         .to_dicts()
     )
-    first = last = max(range(len(rounds)), key=lambda n: (rounds[n]["tools"], rounds[n]["lanes"]))
+    first = last = max(range(len(rounds)), key=lambda n: (rounds[n]["overlap_s"], rounds[n]["lanes"]))
     longest_s = 4 * (rounds[first]["end_s"] - rounds[first]["start_s"]) + _MAX_PAUSE_S
 
     def fits(start: int, stop: int) -> bool:

@@ -165,7 +165,7 @@ def _draw_line(
     else:
         axes.vlines(x, low, high, color=colour, alpha=0.45, linewidth=1.2)
     # Each line is thinner than the last, so that all show where they coincide.
-    weight = 1 + 0.7 * (coloured - 1 - position) / max(coloured - 1, 1)
+    weight = 1 + 0.4 * (coloured - 1 - position) / max(coloured - 1, 1)
     marker, size = style.MARKERS[position], (4 if len(points) < 25 else 2) * weight
     (line,) = axes.plot(
         x, y, color=colour, marker=marker, markersize=size, linewidth=1.3 * weight**2 if joined else 0.7
