@@ -124,11 +124,11 @@ class AtifReader(Reader):
         return str(file.path.with_name("trajectory") if file.path.name.startswith("trajectory.") else file.path)
 
     def companions(self, path: Path) -> Iterable[Path]:
-        return sorted(path.parent.glob("trajectory.summarization-*")) if path.name == "trajectory.json" else ()
+        return sorted(path.parent.glob("trajectory.summarization-*")) if path.name.startswith("trajectory.json") else ()
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         read = list(read_each(files, lambda file: file.document(_Trajectory)))
-        by_name = {file.path.name: trajectory for file, trajectory in read}
+        by_name = {f"{file.stem}.json": trajectory for file, trajectory in read}
         referred = {
             _file_name(reference)
             for _, trajectory in read
@@ -136,7 +136,7 @@ class AtifReader(Reader):
             for result in step.results
             for reference in result.subagent_trajectory_ref or ()
         }
-        for file, trajectory in [pair for pair in read if pair[0].path.name not in referred] or read:
+        for file, trajectory in [pair for pair in read if f"{pair[0].stem}.json" not in referred] or read:
             run = _Run({name: other for name, other in by_name.items() if other is not trajectory})
             run.add(trajectory, None)
             session = join_session(trajectory.session_id or file.stem, run.builders, parent_calls=run.parent_calls)

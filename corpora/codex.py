@@ -111,7 +111,8 @@ class CodexReader(Reader):
     """A thread, with the threads that it spawned as subagents."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        return file.has_keys("type", "payload") and any(f'"{name}"'.encode() in head for name in _LINE_TYPES)
+        is_typed = file.has_keys("type", "payload") and any(f'"{name}"'.encode() in head for name in _LINE_TYPES)
+        return is_typed or file.has_keys("type", "payload.cli_version")
 
     def group(self, file: SourceFile, head: bytes) -> str:
         meta = _header(file.path)

@@ -92,7 +92,10 @@ class GeminiCliReader(Reader):
     """A chat, with those in the folder named after it as subagents."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        return file.has_keys("sessionId", "projectHash")
+        # The second test is for a log whose header is damaged.
+        return file.has_keys("sessionId", "projectHash") or (
+            file.has_keys("id", "tokens.cached") and b'"gemini"' in head
+        )
 
     def group(self, file: SourceFile, head: bytes) -> str:
         header = _header(file.path)

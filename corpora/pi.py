@@ -90,7 +90,7 @@ class PiReader(Reader):
     """One session for each file. A branch's copied requests are billed to its parent, if that is in the corpus."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        is_header = file.has_keys("type", "id", "cwd") and b'"session"' in head
+        is_header = file.has_keys("type", "id", "cwd") and (b'"session"' in head or file.has_keys("version"))
         return (is_header and not file.has_keys("sessionId")) or file.has_keys("type", "parentId", "message.role")
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:

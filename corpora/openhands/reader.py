@@ -61,7 +61,9 @@ def _position(file: SourceFile) -> int:
 
 
 def _records(file: SourceFile) -> Iterator[Event]:
-    return (event for _, event in file.records(Event, keys=("source", "timestamp")))
+    # Of the SDK's state updates, which can each repeat the whole state, only the running totals matter.
+    records = file.records(Event, keys=("source", "timestamp"))
+    return (event for _, event in records if event.kind != "ConversationStateUpdateEvent" or event.key == "stats")
 
 
 def _session(session_id: str, events: list[Event]) -> Session:

@@ -168,6 +168,10 @@ class Billing:
         state, previous = self._state, self.previous
         tokens = prompt.offsets[-1]
         read, write, write_1h = outcome.read_tokens, outcome.write_tokens, outcome.write_1h_tokens
+        if read + write > tokens:  # A recorded prompt can be smaller than the cached prefix that it starts with.
+            read = min(read, tokens)
+            write = tokens - read
+            write_1h = min(write_1h, write)
         uncached = tokens - read - write
         previous_tokens = previous.prompt_tokens if previous else 0
         # A signed correction can make part of a prompt larger than the whole.

@@ -5,7 +5,7 @@ import os
 import random
 import traceback
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from functools import cache
@@ -87,17 +87,22 @@ def read_source(
     model: str | None = None,
 ) -> Iterator[Session]:
     """The source's sessions, sized and indexed. What is left out is added to `skips`."""
-    for session in _parse(source, skips, since_s):
+
+    def prepare(session: Session) -> Session:
         if not session.prepared:
             size_session(session, tokenizer)
             for conversation in session.conversations:
                 index_needs(conversation)
         if model is not None:
             rescale_session(session, model)
-        yield session
+        return session
+
+    return _parse(source, skips, since_s, prepare)
 
 
-def _parse(source: Source, skips: list[Skip], since_s: float | None) -> Iterator[Session]:
+def _parse(
+    source: Source, skips: list[Skip], since_s: float | None, prepare: Callable[[Session], Session] = lambda one: one
+) -> Iterator[Session]:
     files = [SourceFile(Path(path), label) for path, label in source.files]
     found = False
     try:
@@ -110,7 +115,9 @@ def _parse(source: Source, skips: list[Skip], since_s: float | None) -> Iterator
             session.source = session.source or files[0].label
             session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
             if since_s is None or session.ended_at_s is None or session.ended_at_s >= since_s:
-                yield session
+                yield prepare(session)
+    except UsageError:  # Such as a tokenizer that cannot be loaded, which is no file's fault.
+        raise
     except Exception as error:  # One file that trips its reader must not cost the whole run.
         reason = _reason(error, source.format)
         if source.named:
@@ -133,7 +140,13 @@ def _reason(error: Exception, reader_name: str) -> str:
 
 @cache
 def _readers() -> dict[str, Reader]:
-    readers = {name: plugins.find("reader", name)() for name in plugins.registered("reader")}
+    readers = {}
+    for name in plugins.registered("reader"):
+        reader_class = plugins.find("reader", name)
+        try:
+            readers[name] = reader_class()
+        except Exception as error:
+            raise UsageError(f"The reader '{name}' cannot be created:\n{plugins.user_traceback(error)}") from error
     return dict(sorted(readers.items(), key=lambda item: item[1].priority))
 
 

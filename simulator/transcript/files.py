@@ -26,7 +26,8 @@ MAX_DAMAGED_LINES = 10_000
 HEAD_BYTES = 64 << 10
 
 _ARRAY = re.compile(rb"\s*\[\s*\{")
-_INDENTED = re.compile(rb'\s*\{[ \r]*\n\s*"')
+# As a program indents JSON, or as a person does, who may fill the first line.
+_INDENTED = re.compile(rb'\s*\{(?:[ \r]*\n\s*"|[^\n]*[\[{,][ \r]*\n+[ \t]+\S)')
 _OBJECT_LINE = re.compile(rb"^[ \t]*\{.*", re.MULTILINE)
 
 T = TypeVar("T")
@@ -177,7 +178,7 @@ class SourceFile:
         """Prose and code may quote JSON lines, so only the name tells them from a file whose first line is torn."""
         return self.head().lstrip()[:1] in (b"{", b"[") or ".json" in self.path.name.lower()
 
-    @property
+    @cached_property
     def _is_document(self) -> bool:
         return bool(_ARRAY.match(self.head()) or _INDENTED.match(self.head()))
 
@@ -190,7 +191,7 @@ class SourceFile:
     def _record_bytes(self) -> Iterator[tuple[int, bytes]]:
         if _ARRAY.match(self.head()):
             return enumerate(map(bytes, self.document(list[msgspec.Raw])), 1)
-        return self._indented_records() if _INDENTED.match(self.head()) else self.lines()
+        return self._indented_records() if self._is_document else self.lines()
 
     def _indented_records(self) -> Iterator[tuple[int, bytes]]:
         """Inside a value, one object never follows another without a comma."""

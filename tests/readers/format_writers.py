@@ -72,7 +72,7 @@ def _tool(call, names, path_key="path", old_key="old_string"):
         Role.READ: (read, {path_key: call.path}),
         Role.SEARCH: (search, {"pattern": "ledger"}),
         Role.SHELL: (shell, {"command": "make test"}),
-        Role.EDIT: (edit, {path_key: call.path, old_key: call.quote}),
+        Role.EDIT: (edit, dict(sorted({path_key: call.path, old_key: call.quote}.items()))),
     }[call.role]
 
 
