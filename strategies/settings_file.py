@@ -61,7 +61,7 @@ def read_settings(path: Path, strategies: Sequence[Any]) -> dict[str, Any]:
         raise UsageError(f"The `compact` object of {path} configures `funnel` only; add --strategy funnel.")
     if document.get("hooks"):
         _warn(f"The shell commands under `hooks` in {path} are never run; use --hook file.py:function.")
-    return values
+    return dict(sorted(values.items()))
 
 
 def _funnels(strategies: Sequence[Any]) -> Iterator[tuple[str, Funnel]]:

@@ -1,5 +1,6 @@
 """The commands, and how errors become exit statuses."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,8 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 a regression, 2 bad usage, input or strategy."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A crash in an ASCII locale would exit 1, as a regression.
     try:
         status = build_app()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

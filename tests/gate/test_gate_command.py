@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from gate_support import STRATEGIES, write_scenario, write_transcript
 from msgspec.structs import replace
+from support import simulate
 
 import simulator
 from simulator.gate.baseline import read_baseline, write_baseline
@@ -248,6 +249,13 @@ def test_a_hostile_session_name_stays_text(gate, name, span):
     assert (heading, closing) == ("### Gate could not compare", fence)
     assert "are missing" in message
     assert fence not in message
+
+
+def test_a_name_that_the_terminal_cannot_show_is_no_regression(gate):
+    write_transcript(Path("corpus/one.jsonl"), "会话", range(3))
+    done = simulate("gate", "corpus", "--baseline", "base.json", "--jobs", 1, PYTHONIOENCODING="ascii")
+    assert done.returncode == 0
+    assert r"\u4f1a\u8bdd" in done.stdout
 
 
 def test_an_export_is_gated_as_its_original_is(gate, cli):
