@@ -16,8 +16,9 @@ import msgspec
 
 from simulator.errors import UsageError, unknown_name
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
-Positive = Annotated[int, msgspec.Meta(ge=1)]
+_MAX_COUNT = 10**15  # Sums of counts must fit the tables' 64-bit columns.
+Count = Annotated[int, msgspec.Meta(ge=0, le=_MAX_COUNT)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=_MAX_COUNT)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Amount = Annotated[float, msgspec.Meta(ge=0)]
 

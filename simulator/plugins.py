@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -57,7 +57,8 @@ def load_object(reference: str) -> Any:
     if location.endswith(".py") and path is None:
         raise UsageError(f"No such file: {location}")
     try:
-        module = _import_file(path) if path else _import_module(location)
+        with prints_diverted():
+            module = _import_file(path) if path else _import_module(location)
     except SimulatorError:
         raise
     except (Exception, SystemExit) as error:
@@ -84,6 +85,11 @@ def supplied(objects: Mapping[str, Any]) -> Iterator[None]:
         _supplied.clear()
 
 
+def prints_diverted() -> AbstractContextManager[object]:
+    """What a user's code prints must not spoil `--json`."""
+    return redirect_stdout(sys.stderr)
+
+
 def user_traceback(error: BaseException) -> str:
     """The exception with the frames of the user's code, and none of ours."""
     hidden = [frame.f_globals.get("__tracebackhide__") for frame, _ in traceback.walk_tb(error.__traceback__)]
@@ -103,25 +109,30 @@ def _file_at(location: str) -> Path | None:
 
 
 def _import_module(name: str) -> ModuleType:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    _search_also(Path.cwd())
     return importlib.import_module(name)
+
+
+def _search_also(*folders: Path) -> None:
+    """Last on the path: the user's modules can be imported, yet cannot hide an installed package."""
+    sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
+    importlib.invalidate_caches()
 
 
 def _import_file(path: Path) -> ModuleType:
     import cloudpickle
 
     source = path.read_bytes()
-    name = f"_user_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
+    # A file inside a package is named as part of it, so that its relative imports work.
+    root = next((folder for folder in path.parents if not (folder / "__init__.py").is_file()), path.parent)
+    digest = hashlib.sha256(bytes(path) + source).hexdigest()[:12]
+    name = ".".join([*path.parent.relative_to(root).parts, f"_user_{digest}"])
     if name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
-    # Last on the path: siblings can be imported, yet cannot hide an installed package.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    importlib.invalidate_caches()
+    _search_also(path.parent, root, Path.cwd())
     imported_before = set(sys.modules)
     sys.modules[name] = module
     try:

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
@@ -11,7 +12,7 @@ from cyclopts import App, CycloptsError
 from simulator.cli import calibrate, explain, export, gate, listing, replay, report, sweep
 from simulator.cli.project import project_options
 from simulator.cli.terminal import print_error
-from simulator.errors import SimulatorError
+from simulator.errors import SimulatorError, unknown_name
 
 EXIT_UNUSABLE = 2
 EXIT_INTERRUPTED = 130
@@ -40,12 +41,27 @@ def build_app() -> App:
     return app
 
 
+def _refuse_mistyped_command(app: App, arguments: Sequence[str]) -> None:
+    """Or it would be taken for a path."""
+    commands = [name for name in app if not name.startswith("-")]
+    word = arguments[0] if arguments else ""
+    if (
+        word not in commands
+        and not os.path.lexists(word)
+        and word.isalpha()
+        and get_close_matches(word, commands, cutoff=0.75)
+    ):
+        raise unknown_name("command", word, commands)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 a regression, 2 bad usage, input or strategy."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A crash in an ASCII locale would exit 1, as a regression.
     try:
-        status = build_app()(arguments, exit_on_error=False, print_error=False)
+        app = build_app()
+        _refuse_mistyped_command(app, sys.argv[1:] if arguments is None else arguments)
+        status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except (SimulatorError, CycloptsError) as error:
         print_error(str(error))

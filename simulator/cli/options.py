@@ -51,7 +51,8 @@ class StrategyOptions:
             values |= plugins.find("adapter", "settings")(self.settings, self.strategies)
         if self.hook:
             for reference in self.hook:
-                plugins.load_object(reference)  # A wrong name is reported before any work.
+                if not callable(plugins.load_object(reference)):  # A wrong name is reported before any work.
+                    raise UsageError(f"--hook takes a function, and '{reference}' is none.")
             values["hooks.functions"] = tuple(self.hook)
         return values | pairs("--set", self.set)
 

@@ -1,5 +1,7 @@
 """Options from `[tool.simulate]` in the nearest pyproject.toml."""
 
+import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,14 @@ from simulator.errors import UsageError, unknown_name
 
 _FILE_NAME = "pyproject.toml"
 _PAIR_OPTIONS = ("--set", "--price", "--vary")
+_PATH_OPTIONS = ("--out", "--settings", "--baseline")
+_FILE_REFERENCE = re.compile(r"[^=]+\.py:\w+")
 
 
 def project_options(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
     """Fill in what the command line left out. `[tool.simulate.COMMAND]` overrides the shared table."""
-    table = _table()
-    if not table:
+    folder = next((one for one in (Path.cwd(), *Path.cwd().parents) if (one / _FILE_NAME).is_file()), None)
+    if folder is None or not (table := _table(folder / _FILE_NAME)):
         return
     every_command = _root_commands()
     shared = {key: value for key, value in table.items() if key not in every_command}
@@ -34,7 +38,10 @@ def project_options(app: App, commands: tuple[str, ...], arguments: ArgumentColl
         argument = next(argument for argument in arguments if option in argument.names)
         if option == "--out" and key not in own and commands and commands[0] in ("report", "export"):
             continue  # There it names a file, not the results folder.
-        texts = _texts(value)
+        texts = [
+            _seen_from_here(text, folder) if option in _PATH_OPTIONS or _FILE_REFERENCE.fullmatch(text) else text
+            for text in _texts(value)
+        ]
         if option in _PAIR_OPTIONS:
             given = [token.value for token in argument.tokens]
             argument.tokens.clear()
@@ -58,16 +65,17 @@ def _root_commands() -> dict[str, set[str]]:
     }
 
 
-def _table() -> dict[str, Any]:
-    path = next(
-        (folder / _FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents) if (folder / _FILE_NAME).is_file()), None
-    )
-    if path is None:
-        return {}
+def _seen_from_here(path: str, folder: Path) -> str:
+    """A path in the file starts from the file's folder, wherever the command runs."""
+    return path if path.startswith("~") else str(Path(os.path.relpath(folder), path))
+
+
+def _table(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("simulate", {})
+        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path}: {error}") from None
+    table = tools.get("simulate", {}) if isinstance(tools, dict) else tools
     if not isinstance(table, dict):
         raise UsageError(f"[tool.simulate] in {path} must be a table.")
     return table

@@ -84,6 +84,8 @@ class Context(View):
     ) -> Block:
         """Add a block, at the end unless `before` is given. One of kind `summary` counts as a compaction."""
         kind = Kind(kind)
+        if not isinstance(text, str):
+            raise StrategyError(f"insert() takes text, not {type(text).__name__}")
         if kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.PREFIX):
             raise StrategyError(f"insert() cannot add a block of kind {kind}")
         blocks = self._history.blocks

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from simulator import plugins
+from simulator.engine.checks import check_runnable
 from simulator.engine.environment import cache_class
 from simulator.engine.settings import TTLS_S, Settings
 from simulator.engine.strategy import Strategy
@@ -141,6 +142,8 @@ def make_settings(options: Options, base: Settings) -> Settings:
             values[key] = convert(values[key], annotation, key)
     if values.get("ttl") not in (None, *TTLS_S):
         raise unknown_name("cache lifetime", values["ttl"], TTLS_S)
+    if values.get("model") == "":
+        raise UsageError("model is empty; name one, or leave the option out.")
     if values.get("cache") is not None:
         cache_class(values["cache"])
     if "tokenizer" in values:
@@ -168,7 +171,8 @@ def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
     found = plugins.find("strategy", given) if isinstance(given, str) else given
     if isinstance(found, type) and issubclass(found, Strategy):
         try:
-            strategy = found()
+            with plugins.prints_diverted():
+                strategy = found()
         except (Exception, SystemExit) as error:
             raise UsageError(f"Could not create {found.__name__}:\n{plugins.user_traceback(error)}") from error
     elif isinstance(found, Strategy):
@@ -177,6 +181,7 @@ def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
         strategy = plugins.find("adapter", "messages")(function=found)
     else:
         raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")
+    check_runnable(strategy)
     if isinstance(given, str):
         # The folder is left out, so that rows do not depend on where the file lies.
         location, colon, name = given.rpartition(":")

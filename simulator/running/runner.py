@@ -4,12 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from simulator.engine.environment import Probe
 from simulator.engine.tool_times import ToolTimes
+from simulator.errors import InputError
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus, batches
@@ -79,6 +81,8 @@ def execute(
         with _progress(sum(source.size_bytes for source in corpus.sources)) as on_done:
             reports = run_tasks(job, tasks, jobs=jobs, scheduler=scheduler, on_done=on_done)
         skips = [*corpus.skips, *(skip for report in reports for skip in report.skips)]
+        if corpus.since_s is not None and not any(report.parts for report in reports):
+            raise InputError(f"No session was active since {datetime.fromtimestamp(corpus.since_s, UTC):%Y-%m-%d}.")
         return Results(assemble(configurations, reports, skips), keep_alive=parts)
     except BaseException:
         parts.cleanup()

@@ -35,7 +35,8 @@ def pack(job: Job) -> bytes:
 def unpacked(packed: bytes) -> Iterator[Job]:
     """For a worker, which meanwhile finds the named objects without their files."""
     try:
-        job, named = pickle.loads(packed)
+        with plugins.prints_diverted():
+            job, named = pickle.loads(packed)
     except Exception as error:
         raise StrategyError(
             f"A worker cannot load a strategy ({error}); install its package there, or name it as file.py:Name."
