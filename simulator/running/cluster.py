@@ -102,6 +102,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise UsageError(f"A scheduler needs Dask: install '{_DISTRIBUTION}[dask]'.") from None
+    client: Any
     if isinstance(scheduler, Client):
         client = scheduler
         if client.status != "running":

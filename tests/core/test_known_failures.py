@@ -118,12 +118,13 @@ def test_a_resume_that_changes_the_prefix_is_not_blamed_on_expiry():
     assert (row.cache_read_tokens, row.miss_cause) == (0, "prefix")
 
 
-def test_a_recorded_miss_without_a_visible_cause_stays_unexplained(tmp_path):
+def test_a_recorded_miss_without_a_visible_cause_is_listed_and_not_blamed_on_expiry(tmp_path):
     transcript = Transcript().user().assistant("m1").user(after_s=60).assistant("m2", usage=(3, 0, 5100, 20))
     calibration = simulator.calibrate(transcript.write(tmp_path / "s.jsonl"), jobs=1)
     (row,) = calibration.disagreements.to_dicts()
     assert row["error_tokens"] == 5000
-    assert any("unexplained" in str(value) for value in row.values())
+    assert "restart" in row["likely_cause"]
+    assert simulator.run(tmp_path, "recorded", jobs=1).requests["miss_cause"][1] is None
 
 
 def test_a_parallel_round_is_measured_whole_before_the_request():
