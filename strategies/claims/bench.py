@@ -60,9 +60,11 @@ def verdict(*parts: bool) -> Verdict:
 
 
 def cost_ratio(totals: Row) -> str:
-    """With its 95% interval over sessions."""
+    """With its 95% interval over sessions, if there are several."""
     if totals["cost_ratio"] is None:
         return "an unknown multiple"
+    if totals["sessions"] == 1:
+        return "{cost_ratio:.2f}×".format(**totals)
     return "{cost_ratio:.2f}× ({cost_ratio_low:.2f} to {cost_ratio_high:.2f})".format(**totals)
 
 
