@@ -26,6 +26,20 @@ class Statistics:
     def per_request(self, kind):
         return self.counts[kind] / self.counts["requests"]
 
+    def figures(self):
+        """The table in docs/scenarios.md."""
+        return {
+            "Quote needs": 100 * self.per_request("quote"),
+            "Reference needs": 100 * self.per_request("reference"),
+            "Mean growth": sum(self.samples["growth"]) / len(self.samples["growth"]),
+            "Mean output": sum(self.samples["output"]) / len(self.samples["output"]),
+            "Requests that start a turn": 100 * self.share("starts turn"),
+            "Pauses over 5 minutes": 100 * self.share("pause", lambda pause_s: pause_s > 300),
+            "Reads of a file read before": 100 * self.share("reread"),
+            "Quotes from 10 results back": 100 * self.share("quote distance", lambda distance: distance >= 10),
+            **{f"Median {tool} result": self.quantile(tool, 0.5) for tool in ("Read", "Bash", "Grep", "Edit")},
+        }
+
     def _add(self, conversation):
         samples, read_paths, results_before, results = self.samples, set(), {}, 0
         for index, step in enumerate(conversation.steps):
