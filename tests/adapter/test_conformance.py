@@ -92,7 +92,7 @@ def test_a_saved_failure_replays(cli, tmp_path):
     done = cli("failure.toml", "--strategy", "mine.py:last_three")
     assert done.status == 2 and done.err.strip().removeprefix("simulate: ") in str(error)
 
-    error, _ = failure("mask", skip="processes", window="60k")
+    error, _ = failure("mask", skip="processes")
     (tmp_path / "failure.toml").write_text(error.scenario)
     assert json.loads(cli("failure.toml", "--strategy", "mask", "--json").out)[0]["overflows"] == 1
 

@@ -438,7 +438,9 @@ def test_keyword_arguments_are_typed_parameters():
             strategy.set(key, value)
 
 
-@pytest.mark.parametrize(("function", "message"), [(list, "first argument"), (lambda messages, client: [], "'client'")])
+@pytest.mark.parametrize(
+    ("function", "message"), [(lambda: None, "first argument"), (lambda messages, client: [], "'client'")]
+)
 def test_a_signature_that_cannot_be_called(function, message):
     with pytest.raises(UsageError, match=message):
         play(small(), function)
