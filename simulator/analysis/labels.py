@@ -86,8 +86,9 @@ def cost_change(row: Mapping[str, Any]) -> str:
     change, low, high = (100 * (row[f"cost_ratio{end}"] - 1) for end in ("", "_low", "_high"))
     if row["sessions"] == 1:
         return f"{change:+.1f}%"
-    # An end near zero keeps a decimal, since its sign decides whether the change is noise.
-    ends = ", ".join(f"{end:+.{1 if abs(end) < 0.95 else 0}f}" if round(end, 1) else "0" for end in (low, high))
+    # A narrow interval keeps a decimal. So does an end near zero, whose sign decides whether the change is noise.
+    digits = [1 if abs(end) < 0.95 or high - low < 3 else 0 for end in (low, high)]
+    ends = ", ".join(f"{end:+.{own}f}" if round(end, 1) else "0" for end, own in zip((low, high), digits, strict=True))
     return f"{change:+.1f}% ({ends})"
 
 

@@ -11,6 +11,8 @@ from simulator.analysis.caveats import caveats
 from simulator.analysis.recommendation import describe
 from simulator.report.subject import Row, Subject
 
+_LAST_DATE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -70,7 +72,8 @@ def scope(subject: Subject) -> str:
     formats = subject.sessions["format"].value_counts().sort("count", "format", descending=[True, False])
     kinds = ", ".join(f"{count:,} {name}" if formats.height > 1 else name for name, count in formats.iter_rows())
     parts = [f"{units.counted(subject.sessions.height, 'session')} ({kinds})"]
-    times_s = subject.sessions.filter(pl.col("started_at_s") > 0).select(pl.min("started_at_s"), pl.max("ended_at_s"))
+    dated = subject.sessions.filter(pl.col("started_at_s") > 0, pl.col("ended_at_s") < _LAST_DATE_S)
+    times_s = dated.select(pl.min("started_at_s"), pl.max("ended_at_s"))
     days = [f"{datetime.fromtimestamp(time_s, UTC):%d %b %Y}".lstrip("0") for time_s in times_s.row(0) if time_s]
     if days:
         parts.append(" to ".join(dict.fromkeys(days)))

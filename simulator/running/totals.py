@@ -30,7 +30,8 @@ _COUNTS = (
 
 def exact_sum(values: pl.Expr) -> pl.Expr:
     """A sum of floats that is the same in any order."""
-    return (values * _RESOLUTION).round().cast(pl.Int128).sum().cast(pl.Float64) / _RESOLUTION
+    steps = (values * _RESOLUTION).round().cast(pl.Int128).sum().cast(pl.Float64)
+    return (steps / _RESOLUTION).round(9)  # The last bit of a quotient differs between one row and several.
 
 
 def session_totals(
