@@ -21,7 +21,9 @@ from simulator.running.store import check_writable
 from simulator.running.worker import Job, refuse_damage
 
 # A task should outweigh its overhead, yet leave enough tasks to share out.
-_MAX_TASK_BYTES = 16 << 20
+_WANTED_TASKS = 16
+_MIN_REPLAYED_BYTES, _MAX_REPLAYED_BYTES = 16 << 20, 64 << 20
+"""A task's bytes times its configurations."""
 _MIN_TASK_BYTES = 2 << 20
 _MAX_TASK_SOURCES = 500
 
@@ -76,9 +78,11 @@ def execute(
     parts = TemporaryDirectory(prefix="simulate-")
     try:
         job = Job(configurations, Path(parts.name), corpus.since_s, strict, probes)
-        task_bytes = max(_MAX_TASK_BYTES // len(configurations), _MIN_TASK_BYTES)
+        total_bytes = sum(source.size_bytes for source in corpus.sources)
+        replayed_bytes = min(max(total_bytes // _WANTED_TASKS, _MIN_REPLAYED_BYTES), _MAX_REPLAYED_BYTES)
+        task_bytes = max(replayed_bytes // len(configurations), _MIN_TASK_BYTES)
         tasks = batches(corpus.sources, max_bytes=task_bytes, max_sources=_MAX_TASK_SOURCES)
-        with _progress(sum(source.size_bytes for source in corpus.sources)) as on_done:
+        with _progress(total_bytes) as on_done:
             reports = run_tasks(job, tasks, jobs=jobs, scheduler=scheduler, on_done=on_done)
         skips = [*corpus.skips, *(skip for report in reports for skip in report.skips)]
         if corpus.since_s is not None and not any(report.parts for report in reports):
