@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CORPUS ?= corpus
+PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow lint gate baseline
+.PHONY: notebooks demo test test-slow lint gate baseline benchmark peers
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -26,6 +28,14 @@ gate: .venv/.installed
 
 baseline: .venv/.installed
 	$(BIN)/simulate gate --baseline .ci/baseline.json --update
+
+benchmark: .venv/.installed
+	$(BIN)/python -m benchmarks $(CORPUS) --peers $(PEERS)
+
+peers:
+	$(PYTHON) -m venv $(PEERS)/venv
+	$(PEERS)/venv/bin/pip install --quiet kvleak==0.12.0 replay-doctor==0.9.0
+	npm install --prefix $(PEERS) --ignore-scripts ccusage@20.0.24
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
