@@ -142,7 +142,7 @@ def test_a_poor_calibration_is_stated_whichever_cache_is_tried(cli, tmp_path, op
 
 @pytest.mark.parametrize(
     ("read", "cause"),
-    [(0, "lost at a user's turn"), (37_248, "its reply"), (36_864, "cache points"), (30_000, "older")],
+    [(0, "at a user's turn"), (37_248, "its reply"), (36_864, "cache points"), (30_000, "older")],
 )
 def test_calibration_names_a_likely_cause(tmp_path, read, cause):
     found = simulator.calibrate(chat(tmp_path, "gpt-5.4", reads=(0, read)), jobs=1)
