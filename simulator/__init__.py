@@ -45,6 +45,7 @@ from simulator.transcript.reader import Reader
 if TYPE_CHECKING:
     from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
+    from simulator.analysis.league import league
     from simulator.analysis.sweep import sweep
     from simulator.conformance import check_strategy
     from simulator.gate import check_gate
@@ -59,6 +60,7 @@ _LAZY = {
     "check_gate": "simulator.gate",
     "check_strategy": "simulator.conformance",
     "compare": "simulator.analysis.comparison",
+    "league": "simulator.analysis.league",
     "run": "simulator.running.runner",
     "sweep": "simulator.analysis.sweep",
     "write_report": "simulator.report",
@@ -123,6 +125,7 @@ __all__ = [
     "check_strategy",
     "compare",
     "expand_size",
+    "league",
     "load",
     "load_object",
     "model_facts",

@@ -7,6 +7,7 @@ import polars as pl
 
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
 from simulator.analysis.comparison import SessionMatrix, baseline_id, is_one_sweep, metric, seed_of, total
+from simulator.analysis.league import MAX_MISSED
 from simulator.running.results import Results
 
 MIN_SESSIONS = 12
@@ -26,7 +27,7 @@ _SCHEMA = {
 
 
 def recommend(
-    results: Results, baseline: str | None = None, *, max_missed: float = 0.05, seed: int = 0
+    results: Results, baseline: str | None = None, *, max_missed: float = MAX_MISSED, seed: int = 0
 ) -> pl.DataFrame:
     """For each window, the cheapest usable setting within `max_missed`, with its held-out figures.
 

@@ -14,6 +14,7 @@ import polars as pl
 
 from simulator.analysis.calibration import calibration_table
 from simulator.analysis.comparison import compare
+from simulator.analysis.league import MAX_MISSED
 from simulator.analysis.recommendation import recommend
 from simulator.errors import UsageError
 from simulator.parameters import Fraction, convert, expand_size
@@ -35,7 +36,7 @@ def sweep(
     strategy: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...] = "default",
     baseline: StrategyLike = "default",
     params: Mapping[str, Any] | None = None,
-    max_missed: float | str = 0.05,
+    max_missed: float | str = MAX_MISSED,
     jobs: int | None = None,
     scheduler: Any = None,
     strict: bool = False,

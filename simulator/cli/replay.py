@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from simulator.running.results import Results
 
 FLAG_NOTE = "! More overflows or open breakers than `default`: its cost is not comparable."
+_MARKS = {"lossy": " ~", "flagged": " !"}
+_MAX_UNPARTED_ROWS = 4
 
 
 def replay(
@@ -82,27 +84,29 @@ def print_notes(results: "Results", out: Path) -> None:
 
 
 def _print_league(results: "Results") -> None:
-    runs = results.runs.to_dicts()
-    default = next((run for run in runs if run["strategy"] == "default"), None)
-    hindsight = next((run for run in runs if run["strategy"] == "hindsight"), None)
-    flagged = [
-        run["run_id"]
-        for run in runs
-        if default and (run["overflows"] > default["overflows"] or run["breakers"] > default["breakers"])
-    ]
-    if len(runs) > 3:
-        runs.sort(key=lambda run: run["priced_cost_usd"])
+    from simulator.analysis.league import MAX_MISSED, league
+
+    runs = {run["run_id"]: run for run in results.runs.to_dicts()}
+    hindsight = next((run for run in runs.values() if run["strategy"] == "hindsight"), None)
     headings = ["strategy", "cost", "cache\nhits", "stable\nprefix", "compac-\ntions", "waited", "over-\nflows"]
     headings += ["missed\nneeds", "user\nlines"] + (["regret"] if hindsight else [])
-    print_table(headings, (_league_row(run, run["run_id"] in flagged, hindsight) for run in runs))
-    if flagged:
+    groups = league(results).partition_by("standing", as_dict=True)
+    rows: list[list[str]] = []
+    for (standing,), group in groups.items():
+        if rows and len(runs) > _MAX_UNPARTED_ROWS:
+            rows.append([])
+        rows += [_league_row(runs[run_id], _MARKS.get(standing, ""), hindsight) for run_id in group["run_id"]]
+    print_table(headings, rows)
+    if ("lossy",) in groups:
+        print_line(f"~ Misses more than {MAX_MISSED:.0%} of needs: the harm of that is not in its cost.", "yellow")
+    if ("flagged",) in groups:
         print_line(FLAG_NOTE, "yellow")
 
 
-def _league_row(run: dict[str, Any], is_flagged: bool, hindsight: dict[str, Any] | None) -> list[str]:
+def _league_row(run: dict[str, Any], mark: str, hindsight: dict[str, Any] | None) -> list[str]:
     is_partly_priced = run["cost_usd"] is None and run["priced_cost_usd"]
     row = [
-        run["label"] + (" !" if is_flagged else ""),
+        run["label"] + mark,
         f">{units.dollars(run['priced_cost_usd'])}" if is_partly_priced else units.dollars(run["cost_usd"]),
         units.percent(run["cache_hit_rate"]),
         units.percent(run["prefix_stability"]),

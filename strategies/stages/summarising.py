@@ -97,7 +97,7 @@ def as_text(context: Context, blocks: Iterable[Block], max_chars: Mapping[Kind, 
             continue
         limit = limits.get(block.kind)
         text = block.text[:limit]
-        tokens = context.estimate(text) + _SPEAKER_LABEL_TOKENS
+        tokens = min(context.estimate(text) + _SPEAKER_LABEL_TOKENS, block.tokens)
         if block.kind is Kind.OPAQUE:
             tokens = block.tokens if limit is None else min(block.tokens, limit // CHARS_PER_TOKEN)
         lines.append(replace(block, key=hash((block.key, limit, "as text")), text=text, tokens=tokens, media_tokens=0))

@@ -6,9 +6,10 @@ its name, such as `R3`, so a prompt can be read back as a list of names.
 
 from itertools import pairwise
 
+from support import Script, call
+
 from simulator import Kind, Role, SummaryReply
 from strategies.stages.summarising import FILLER
-from support import Script, call
 
 
 def text(name, chars):

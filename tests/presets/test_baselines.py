@@ -1,8 +1,8 @@
 import pytest
+from support import Script, call, play
 
 from simulator import Kind
 from strategies.stages.microcompact import CLEARED
-from support import Script, call, play
 
 
 def loop(rounds, **script):

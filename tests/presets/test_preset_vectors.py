@@ -2,12 +2,12 @@
 
 import pytest
 from preset_histories import Spy, breaks, changed_results, history, names, pairs, summary_rows, text
+from support import Script, call, play
 
 from simulator import Kind, ManualCompaction
 from strategies.presets.gemini_cli import split_point
 from strategies.presets.langchain_summarize import TOO_LONG
 from strategies.stages.grouping import messages_of
-from support import Script, call, play
 
 
 def manually(script):

@@ -9,10 +9,10 @@ from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddlewa
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from preset_histories import Spy
+from support import Script, call, play
 
 from simulator import Kind
 from strategies.presets.langchain_summarize import PREAMBLE, TOO_LONG
-from support import Script, call, play
 
 TOOLS = ("read", "shell", "memory")
 lines = st.lists(st.integers(1, 60), min_size=1, max_size=6)

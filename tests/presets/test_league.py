@@ -1,0 +1,64 @@
+import re
+
+import pytest
+from support import ROOT
+
+import simulator
+from simulator import plugins
+from strategies.mask import Mask
+
+PRESETS = [name for name, point in plugins.registered("strategy").items() if ".presets." in point.value]
+BASELINES = ["mask", "sliding-window"]
+SCENARIO = ROOT / "corpora/scenarios/bundled/huge-logs.toml"
+
+
+def masking(**values):
+    return Mask().with_parameters({f"mask.{key}": value for key, value in values.items()})
+
+
+def test_clearing_every_result_is_not_ranked_first_however_cheap():
+    results = simulator.run(SCENARIO, [masking(keep=0), "default", "none", "hindsight"], refetch=False, jobs=1)
+    table = simulator.league(results)
+    assert table.select("label", "standing").rows() == [
+        ("default", "ranked"),
+        ("mask mask.keep=0", "lossy"),
+        ("none", "flagged"),
+        ("hindsight", "reference"),
+    ]
+    assert table["cost_usd"][1] < table["cost_usd"][0]
+    assert simulator.league(results, max_missed=1)["label"][0] == "mask mask.keep=0"
+
+
+def test_the_table_of_all_strategies_fits_a_terminal(cli):
+    done = cli("--strategy", "all", ROOT / "corpus", "--jobs", 1)
+    assert done.status == 0
+    rows = [line for line in done.out.splitlines() if "$" in line]
+    assert sorted(row.split()[0] for row in rows) == sorted(plugins.registered("strategy"))
+    assert max(map(len, rows)) <= 100
+    marks = "".join(row.split()[1] if row.split()[1] in "~!" else "." for row in rows)
+    assert re.fullmatch(r"\.+~*!*\.\.", marks)
+
+
+def test_the_manual_covers_every_preset():
+    page = (ROOT / "docs/presets.md").read_text()
+    assert len(PRESETS) == 12
+    assert [name for name in PRESETS + BASELINES if f"`{name}`" not in page] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("window", [None, "60k"])
+def test_every_preset_replays_the_public_sessions(real_transcripts, window):
+    results = simulator.run(real_transcripts, ["none", *PRESETS, *BASELINES], window=window, jobs=1)
+    runs = results.runs
+    assert (runs["requests"] - runs["summary_requests"] - runs["refetch_requests"]).n_unique() == 1
+    assert (runs["overflows"][1:] < runs["overflows"][0]).all()
+
+
+@pytest.mark.slow
+def test_masking_saves_without_a_cache_and_costs_with_one(real_transcripts):
+    corpus = simulator.load(real_transcripts / "claude-code")
+    strategies = ["none", masking(), masking(every=20)]
+    raw, masked, _ = simulator.run(corpus, strategies, cache="none", jobs=1).runs["cost_usd"]
+    assert masked < 0.8 * raw
+    raw, masked, batched = simulator.run(corpus, strategies, jobs=1).runs["cost_usd"]
+    assert masked > 3 * max(raw, batched)
