@@ -3,15 +3,16 @@
 import copy
 import math
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddleware
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from preset_histories import Spy
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, trim_messages
+from preset_histories import Spy, history, names
 from support import Script, call, play
 
-from simulator import Kind
+from simulator import Kind, StrategyError
 from strategies.presets.langchain_summarize import PREAMBLE, TOO_LONG
 
 TOOLS = ("read", "shell", "memory")
@@ -118,3 +119,25 @@ def test_summarising_sends_what_langchain_does(turns, trigger, needs_all, keep, 
         assert [block.text for block in prompt] == texts(messages)
         assert (prompt[0].kind is Kind.SUMMARY) == bool(messages[0].additional_kwargs)
     assert [[block.text for block in request.blocks] for request in spy.requests] == shown
+
+
+def trimmed(start_on):
+    """The last prompt of a task and six pairs under `trim_messages`, with results at 400 and the rest at 40."""
+
+    def count(messages):
+        return sum(400 if isinstance(message, ToolMessage) else 40 for message in messages)
+
+    def trim(messages):
+        if sum(message["role"] == "tool" for message in messages) < 6:
+            return messages
+        return trim_messages(messages, max_tokens=850, token_counter=count, start_on=start_on)
+
+    return names(play(history("U" + "AR" * 6, prefix_tokens=0), trim).prompts[-1])
+
+
+def test_trim_messages_orphans_a_result_unless_told_where_to_start():
+    with pytest.raises(StrategyError, match="call-4-0"):
+        trimmed(None)
+    assert trimmed("ai") == "A6 R6"
+    with pytest.raises(StrategyError, match="no message"):
+        trimmed("human")
