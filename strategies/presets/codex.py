@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from simulator import Block, Context, Count, Kind, Pipeline, Positive, Summary
 from strategies.stages.clip import Clip, cut_middle
-from strategies.stages.cuts import flatten, newest_within, tokens_of
+from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, steps_of
 from strategies.stages.measures import CHARS_PER_TOKEN
 from strategies.stages.summarising import Summarising, has_news, stand_in, summarise_cold
@@ -74,8 +74,11 @@ class CodexCompaction(Summarising):
         outputs = [place for place in range(len(sent) - len(steps[-1]), len(sent)) if _is_result(sent[place])]
         while True:
             summary = context.summarise(sent, instructions=instructions, prompt_tokens=_REMOTE_PROMPT_TOKENS)
-            if summary.failure != "too long" or not outputs:
+            if summary.failure != "too long":
                 return summary
+            if not outputs:
+                # OpenAI's output has room of its own beyond the window. Here it has none, which must not strand Codex.
+                return self._call_local(context, steps, instructions)
             output = sent[place := outputs.pop()]
             tokens = context.estimate(_OUTPUT_REMOVED)
             sent[place] = replace(output, key=hash((output.key, tokens)), text=_OUTPUT_REMOVED, tokens=tokens)
@@ -83,7 +86,7 @@ class CodexCompaction(Summarising):
     def _call_local(self, context: Context, steps: list[Message], instructions: str) -> Summary:
         """Leaves out the oldest steps until the call fits."""
         prompt_tokens = _LOCAL_PROMPT_TOKENS + int(context.prefix_tokens * _INSTRUCTIONS_SHARE)
-        steps = steps[min(newest_within(steps, context.window_tokens - prompt_tokens, tokens_of), len(steps) - 1) :]
+        steps = steps[min(newest_within(steps, context.window_tokens - prompt_tokens), len(steps) - 1) :]
         while True:
             summary = summarise_cold(context, flatten(steps), instructions, prompt_tokens)
             if summary.failure != "too long" or len(steps) == 1:

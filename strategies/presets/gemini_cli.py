@@ -58,6 +58,9 @@ class Compression(Summarising):
         is_full = reported_tokens(context, with_output=False) >= self._threshold_tokens
         return is_full and context.user_turns != self._uncut_turn
 
+    def on_turn_end(self, context: Context) -> None:
+        self._uncut_turn = None
+
     def compact(self, context: Context, instructions: str) -> None:
         history = context.blocks[: unanswered_from(context.blocks)]
         old = beyond_protection([block for block in history if block.kind is Kind.TOOL_RESULT], self.result_tokens)
@@ -66,10 +69,11 @@ class Compression(Summarising):
             return
         clipped = {result.id: self._clipped_copy(result) for result in old}
         entries = messages_of(clipped.get(block.id, block) for block in history)
-        clipped_head = flatten(entries[: split_point(entries, self.keep_share)])
+        cut = split_point(entries, self.keep_share)
+        clipped_head = flatten(entries[:cut])
         if not has_news(clipped_head):
-            if not any(block.kind is Kind.USER for block in context.blocks[len(history) :]):
-                self._uncut_turn = context.user_turns  # Only a new message from the user can bring a cut.
+            if all(message.speaker != "user" for message in messages_of(context.blocks)[cut + 1 :]):
+                self._uncut_turn = context.user_turns  # While this tool loop lasts, no cut can appear.
             return
         head = list(history[: len(clipped_head)])
         for sent in (head, clipped_head):

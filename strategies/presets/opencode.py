@@ -38,7 +38,8 @@ class Prune(Stage):
     """The older ones are blanked once they come to more than this."""
 
     def on_turn_end(self, context: Context) -> None:
-        recent_ids, turns = set(), set()
+        recent_ids: set[int] = set()
+        turns: set[int] = set()
         for block in reversed(context.blocks):
             if len(turns) == self.keep_turns:
                 break

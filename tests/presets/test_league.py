@@ -46,12 +46,14 @@ def test_the_manual_covers_every_preset():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("window", [None, "60k"])
+@pytest.mark.parametrize("window", [None, "100k"])
 def test_every_preset_replays_the_public_sessions(real_transcripts, window):
     results = simulator.run(real_transcripts, ["none", *PRESETS, *BASELINES], window=window, jobs=1)
     runs = results.runs
     assert (runs["requests"] - runs["summary_requests"] - runs["refetch_requests"]).n_unique() == 1
-    assert (runs["overflows"][1:] < runs["overflows"][0]).all()
+    overflows = dict(runs.select("strategy", "overflows").rows())
+    recovering = ["cline", "codex", "opencode", "openhands", "pi", "sliding-window"]
+    assert [name for name in recovering if overflows[name] > overflows["none"] / 10] == []
 
 
 @pytest.mark.slow

@@ -188,6 +188,12 @@ def test_codex_shrinks_a_summary_call_that_would_not_fit(remote):
     assert shown[0] == ("U1" if remote else "A3")
 
 
+def test_codex_compacts_a_full_window_that_has_no_output_to_blank():
+    script = Script().user(text("U1", 40), 100).reply(text("T1", 40), 99_000).user(text("U2", 40), 100)
+    played = play(script.reply(text("T2", 40), 98_795).user(text("U3", 40)).reply(), "codex")
+    assert (names(played.prompts[-1]), any(row.overflow for row in played.turns)) == ("U1 U2 S U3", False)
+
+
 def test_gemini_cannot_cut_one_long_tool_loop_until_the_user_speaks():
     played = play(loop(12).reply(text("T1", 40)).user(text("U2", 40)).reply(), "gemini-cli", {"masking.enabled": False})
     assert (compacted_at(played), names(played.prompts[-1])) == ([13], "S U2")
