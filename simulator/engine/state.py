@@ -1,7 +1,7 @@
 """The changing state of one replayed conversation."""
 
 from collections.abc import Collection, Sequence
-from itertools import count
+from itertools import count, dropwhile
 
 from simulator.engine.environment import Environment
 from simulator.engine.history import History
@@ -74,8 +74,12 @@ class State:
 
     def abandon(self, ids: Collection[int]) -> None:
         """Content leaves the conversation for good, through no act of the strategy."""
-        self.history.remove(ids)
-        self.past[:] = [block for block in self.past if block.id not in ids]
+        branch = dropwhile(lambda block: block.id not in ids, self.past)
+        gone = {*ids, *(block.id for block in branch if block.id < 0)}  # With what was refetched for it.
+        self.past[:] = [block for block in self.past if block.id not in gone]
+        if all(block.kind is Kind.OPAQUE for block in self.past):  # A fresh start, which no summary survives.
+            gone.update(block.id for block in self.history.blocks)
+        self.history.remove(gone)
         self.retention.forget(ids)
 
     def new_block(self, kind: Kind, text: str, tokens: int | None = None, label: str = "", round_: int = -1) -> Block:

@@ -1,7 +1,7 @@
 """Giving every block a size, so that an unchanged replay reproduces each recorded prompt size."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, dropwhile
 
 from msgspec.structs import force_setattr
 
@@ -146,6 +146,7 @@ class _Anchoring:
                     self._thinking_ids = set()
                 self._unsent += event.blocks
             elif isinstance(event, Rewind):
+                event.block_ids |= self._unrecorded_among(event.block_ids)
                 self._remove(event.block_ids)
             elif isinstance(event, RecordedCompaction) and event.ok:
                 self._sent = {key: block for key, block in self._sent.items() if key in event.kept_ids}
@@ -154,6 +155,13 @@ class _Anchoring:
                 self._client_added_tokens = _total(event.blocks)
             elif isinstance(event, RecordedClearing):
                 self._client_edited = True
+
+    def _unrecorded_among(self, ids: frozenset[int]) -> set[int]:
+        """The opaque blocks of an abandoned branch, which no reader can name."""
+        visible = [block for block in self._sent.values() if block.kind is not Kind.OPAQUE]
+        after = dropwhile(lambda block: block.id not in ids, self._sent.values())
+        branch = self._sent.values() if visible and all(block.id in ids for block in visible) else after
+        return {block.id for block in branch if block.id >= _FIRST_OPAQUE_ID}
 
     def _remove(self, ids: set[int] | frozenset[int]) -> None:
         self._unsent = [block for block in self._unsent if block.id not in ids]

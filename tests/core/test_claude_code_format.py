@@ -2,10 +2,13 @@
 
 import gzip
 import json
+import re
 import tracemalloc
 
 import pytest
 from claude_files import Transcript, use
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import MODEL, play, same_tables
 
 import simulator
@@ -81,6 +84,13 @@ class TestReplies:
         played = play(read(transcript.user("Right.", parentUuid=fork).assistant("m4", usage=usage(5031))), "none")
         assert [row.prompt_tokens for row in played.requests] == [5000, 5030, 5130, 5031]
         assert texts(played.prompts[-1]) == ["One.", "Yes.", "Right."]
+
+    def test_unrecorded_material_leaves_with_its_branch(self, read):
+        transcript = Transcript().user("One.").assistant("m1", "Yes.", usage(5000))
+        fork = transcript.last_uuid
+        transcript.user("Wrong.").assistant("m2", usage=usage(25_000))
+        played = play(read(transcript.user("Right.", parentUuid=fork).assistant("m3", usage=usage(5031))), "none")
+        assert [row.prompt_tokens for row in played.requests] == [5000, 25_000, 5031]
 
     def test_a_notice_and_a_title_are_neither_requests_nor_compactions(self, read):
         transcript = Transcript().user().assistant("m1").assistant("n", "API Error", (0, 0, 0, 0), model="<synthetic>")
@@ -358,3 +368,42 @@ class TestDamage:
             assert tracemalloc.get_traced_memory()[1] < 5_000_000  # Of a 20 MB file.
         finally:
             tracemalloc.stop()
+
+
+def eventful_lines():
+    transcript = with_compaction("manual", "the parser")
+    fork = transcript.records[2]["uuid"]
+    transcript.user().assistant("m1", use("task", "Task", prompt="Survey the parser."), usage(22_100))
+    transcript.assistant("m1", use("read", "Read", file_path="a.py"), usage(22_100))
+    progress(transcript, child(at_s=transcript.at_s))
+    transcript.records += child("a2", at_s=transcript.at_s).records
+    transcript.result("read", line := "def parse_invoice(path, strict):").result("task", after_s=40)
+    transcript.loop(2, first_tokens=30_000).assistant("m2", use("edit", "Edit", old_string=line), usage(31_000))
+    transcript.user("Start again.", parentUuid=fork).loop(2, first_tokens=26_000)
+    return transcript.user("<command-name>/clear</command-name>").loop(2, first_tokens=19_000).lines
+
+
+EVENTFUL = eventful_lines()
+places = st.integers(0, len(EVENTFUL) - 1)
+
+
+@settings(max_examples=100)
+@given(st.sets(places, max_size=8), st.lists(st.tuples(places, places), max_size=4))
+def test_lost_and_misplaced_records_never_get_a_strategy_blamed(tmp_path, lost, repeats):
+    lines = [line for place, line in enumerate(EVENTFUL) if place not in lost]
+    for source, target in repeats:
+        lines.insert(target, EVENTFUL[source])
+    (path := tmp_path / "s.jsonl").write_bytes(joined(lines))
+    (session,) = simulator.load(path)
+    replies = {match for line in lines for match in re.findall(rb'"message":\{"id":"([^"]+)"', line)}
+    recorded = play(session, "recorded")
+    assert all(row.prompt_tokens == row.recorded_prompt_tokens for row in recorded.turns)
+    assert len(play(session, params={"auto_compact.threshold": "24k"}).turns) == len(recorded.turns) >= len(replies)
+
+
+@pytest.mark.parametrize("strategy", ["default", "recorded"])
+def test_clear_leaves_nothing_of_an_earlier_compaction(read, strategy):
+    transcript = with_compaction("manual").user("<command-name>/clear</command-name>").user("A new task.")
+    played = play(read(transcript.assistant("fresh", usage=usage(20_000))), strategy)
+    assert played.turns[-2].summary_tokens > 0
+    assert played.turns[-1].summary_tokens == 0
