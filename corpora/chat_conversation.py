@@ -12,6 +12,7 @@ from corpora.values import parse_time_s, render_arguments
 from simulator import InputError, Kind, RecordedCall, RecordedCompaction, Tool
 
 UNKNOWN_MODEL = "unknown"
+_OTHER_ROLE_NAMES = {"human": "user", "ai": "assistant", "model": "assistant"}
 _CALL_ITEMS = ("function_call", "custom_tool_call")
 _REPLY_ITEMS = ("reasoning", *_CALL_ITEMS)
 _RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")
@@ -39,6 +40,8 @@ class ChatConversation:
 
     def add(self, message: Message, *, time_s: float | None = None, response: Response | None = None) -> None:
         """Any message. Roles that are never sent to a model are ignored."""
+        if role := message.role and message.role.strip().lower():
+            message.role = _OTHER_ROLE_NAMES.get(role, role)
         if time_s is None:
             time_s = parse_time_s(message.timestamp or message.created_at)
         if message.role == "assistant" or message.object == "response" or message.type in _REPLY_ITEMS:
@@ -164,6 +167,6 @@ def _as_content(output: Any) -> Content:
 
 def _as_items(output: Any) -> list[Message]:
     try:
-        return msgspec.convert(output or [], list[Message])
+        return msgspec.convert(output or [], list[Message], strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"malformed response output: {error}") from None

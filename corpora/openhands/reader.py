@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
+
 from corpora.groups import read_each
 from corpora.openhands.classic import ClassicStream, first_model
-from corpora.openhands.records import Event
+from corpora.openhands.records import Event, Stats
 from corpora.openhands.sdk import SdkStream
 from corpora.subagents import join_session
 from simulator import Reader, Session, SourceFile
 
 _EVENT_FOLDERS = ("events", "event_cache")
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?")
+_STATE_UPDATE = "ConversationStateUpdateEvent"
 _STATE_FILE = "base_state"
 
 
@@ -62,8 +65,21 @@ def _position(file: SourceFile) -> int:
 
 def _records(file: SourceFile) -> Iterator[Event]:
     # Of the SDK's state updates, which can each repeat the whole state, only the running totals matter.
-    records = file.records(Event, keys=("source", "timestamp"))
-    return (event for _, event in records if event.kind != "ConversationStateUpdateEvent" or event.key == "stats")
+    for number, event in file.records(Event, keys=("source", "timestamp")):
+        if event.kind != _STATE_UPDATE or event.key == "stats":
+            try:
+                _keep_totals([event, *(event.history or event.trajectory or ())])
+            except msgspec.ValidationError as error:
+                file.report(number, f"malformed stats: {error}")
+            yield event
+
+
+def _keep_totals(events: list[Event]) -> None:
+    for event in events:
+        if event.kind == _STATE_UPDATE and event.key == "stats":
+            event.stats, event.value = msgspec.convert(event.value, Stats, strict=False), None
+            for metrics in event.stats.usage_to_metrics.values():
+                metrics.token_usages = None
 
 
 def _session(session_id: str, events: list[Event]) -> Session:

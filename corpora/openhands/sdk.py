@@ -3,14 +3,12 @@
 from itertools import count
 from typing import NamedTuple
 
-import msgspec
-
 from corpora.builder import ConversationBuilder
 from corpora.chat import Message, Response, media_tokens_of, text_of
 from corpora.openhands.records import Agent, Event, Observation, Stats, TokenUsage
 from corpora.openhands.stream import Stream
 from corpora.tools import describe_tool
-from simulator import InputError, Kind, RecordedCall, Usage
+from simulator import Kind, RecordedCall, Usage
 
 _RESULT_KINDS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 _FIRST_ASIDE_BLOCK_ID = 1 << 32
@@ -57,8 +55,8 @@ class SdkStream(Stream):
             if paid and paid.usage:
                 call = RecordedCall(paid.model or self.chat.model, paid.usage, summary, cached=False)
             self.condense(event.forgotten_event_ids or (), summary, call, time_s)
-        elif event.key == "stats" and not self._by_response:
-            self._stats(event, time_s)
+        elif event.key == "stats" and event.stats and not self._by_response:
+            self._stats(event.stats, time_s)
 
     def finish(self) -> None:
         self._set_aside()
@@ -99,11 +97,7 @@ class SdkStream(Stream):
         step = self.chat.start_request(Response(model=paid.model)).step
         step.usage, step.request_id = paid.usage, response_id
 
-    def _stats(self, event: Event, time_s: float | None) -> None:
-        try:
-            stats = msgspec.convert(event.value, Stats)
-        except msgspec.ValidationError as error:
-            raise InputError(f"malformed stats in event {event.id}: {error}") from None
+    def _stats(self, stats: Stats, time_s: float | None) -> None:
         for account, metrics in stats.usage_to_metrics.items():
             total = metrics.accumulated_token_usage or TokenUsage()
             usage, self._totals[account] = total.since(self._totals.get(account, TokenUsage())), total

@@ -254,7 +254,8 @@ class _Finder:
         elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (named or file.stem != path.name):
             self.skips.append(Skip(file.label, None, "is UTF-16; save it as UTF-8"))
         else:
-            self.skips.append(Skip(file.label, None, "not a transcript in a known format", damage=False))
+            reason = "not a transcript in a known format" if head else "is empty"
+            self.skips.append(Skip(file.label, None, reason, damage=False))
         return key
 
 

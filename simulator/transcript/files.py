@@ -144,7 +144,7 @@ class SourceFile:
         A record found after a tear must have all of `keys`, which tells it from a nested object. One that does not fit
         `shape` is damage if `known` accepts it, and otherwise an unknown type, which is ignored.
         """
-        decode = msgspec.json.Decoder(shape).decode
+        decode = msgspec.json.Decoder(shape, strict=False).decode
         for number, data in self._record_bytes():
             try:
                 record = decode(data)

@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 
 def decode(data: bytes, shape: type[T]) -> T:
-    """One JSON value. Raises `ValueError` or `RecursionError`."""
+    """One JSON value. A count may be written 12.0 or "12", as after a data frame. Raises `ValueError` or `RecursionError`."""
     try:
-        return msgspec.json.decode(data, type=shape)
+        return msgspec.json.decode(data, type=shape, strict=False)
     except msgspec.ValidationError:
         raise
     except msgspec.DecodeError:
@@ -30,7 +30,7 @@ def decode(data: bytes, shape: type[T]) -> T:
 def convert(value: Any, shape: type[T]) -> T:
     """A salvaged value as `shape`."""
     # The round trip replaces lone surrogates, which are valid JSON but cannot be encoded.
-    return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"), type=shape)
+    return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"), type=shape, strict=False)
 
 
 def salvage(text: str, keys: tuple[str, ...]) -> tuple[list[Any], bool]:

@@ -92,6 +92,15 @@ def test_a_text_only_list_reads_alike_in_both_dialects(save):
     assert [block.text for block in chat.conversations[0].prefix] == ["Be brief"]
 
 
+def test_other_spellings_of_roles(save):
+    roles = ("User", "Assistant", "human", "ai")
+    steps = steps_of(save([{"role": role, "content": role} for role in roles]))
+    assert [(inputs(step), step.reply[0].text) for step in steps] == [
+        ([("user", "User")], "Assistant"),
+        ([("user", "human")], "ai"),
+    ]
+
+
 def test_anthropic_results_are_no_human_turn(save):
     picture = io.BytesIO()
     Image.new("1", (300, 250)).save(picture, "PNG")

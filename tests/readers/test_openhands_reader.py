@@ -97,6 +97,13 @@ def test_an_sdk_folder_takes_usage_from_its_state_file(tmp_path):
     assert {block.tool.call_id for block in played.prompts[1] if block.tool} == {ROUNDS[0].calls[1].id}
 
 
+def test_a_malformed_total_is_reported_and_costs_no_request(tmp_path):
+    events = openhands_sdk(ROUNDS)
+    events[1]["value"] = {"usage_to_metrics": {"agent": {"accumulated_token_usage": {"prompt_tokens": "n/a"}}}}
+    (session,), skips = read(write(tmp_path / "run.json", events))
+    assert (len(session.conversations[0].steps), [skip.line for skip in skips]) == (len(ROUNDS), [2])
+
+
 def test_a_request_that_left_no_event_is_billed_beside_the_conversation(tmp_path):
     events = openhands_sdk(ROUNDS)
     title = {"model_name": MODEL, "accumulated_token_usage": {"prompt_tokens": 300, "completion_tokens": 7}}

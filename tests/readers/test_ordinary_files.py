@@ -7,18 +7,20 @@ import io
 import json
 import lzma
 import os
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta, timezone
 from email.utils import format_datetime
 
 import pytest
-from format_writers import FORMATS, generate, only_session, read, replay, write
+from format_writers import FORMATS, atif, generate, only_session, read, replay, write
 from xopen import xopen
 
 from simulator import InputError, load
 
 ROUNDS = generate(3)
+COUNT = re.compile(r'((?:tokens|input|output)": )(\d+)')
 
 
 def zstd(data):
@@ -54,6 +56,8 @@ LAYOUTS = {
     "escaped": lambda one, value: one.text(value, ensure_ascii=True),
     "one compact value": lambda one, value: json.dumps(value),
     "one indented value": lambda one, value: json.dumps(value, indent=2),
+    "counts with a point": lambda one, value: COUNT.sub(r"\1\2.0", one.text(value)),
+    "counts as text": lambda one, value: COUNT.sub(r'\1"\2"', one.text(value)),
     "by hand": lambda one, value: json.dumps(value, indent=2).replace("\n  ", "", 1),
     "unknown fields": with_unknown_fields,
 }
@@ -109,6 +113,16 @@ def test_the_spelling_of_timestamps_changes_nothing(one, clean, tmp_path):
     expected = content(clean)
     for spelling, stamp in STAMPS.items():
         assert content(write(tmp_path / "session.json", one.text(one.build(ROUNDS, stamp)))) == expected, spelling
+
+
+def test_a_compressed_trajectory_still_finds_its_subagent(tmp_path):
+    parent = atif(ROUNDS)
+    parent["steps"][1]["observation"]["results"][0]["subagent_trajectory_ref"] = [
+        {"trajectory_path": "trajectory.helper.json"}
+    ]
+    for name, value in (("trajectory", parent), ("trajectory.helper", atif(generate(4)))):
+        write(tmp_path / f"{name}.json.gz", gzip.compress(json.dumps(value).encode()))
+    assert len(only_session(tmp_path).conversations) == 2
 
 
 def test_a_copy_is_billed_once(clean):
