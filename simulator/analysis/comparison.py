@@ -67,7 +67,7 @@ class SessionMatrix:
     def flagged(self, values: Matrix) -> list[bool]:
         """More overflows or open breakers than the reference, in these sessions or in all."""
         failures = np.array([total(some, name) for some in (values, self.values) for name in ("overflows", "breakers")])
-        return [bool(worse) for worse in (failures > failures[:, [self.reference]]).any(axis=0)]
+        return [bool((own > failures[:, self.reference]).any()) for own in failures.T]
 
     def priced(self, values: Matrix) -> list[bool]:
         """Whether each run has a cost. One that leaves out more than the baseline does would only look cheap."""

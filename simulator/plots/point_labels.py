@@ -45,7 +45,8 @@ def label_points(
         label.set_in_layout(False)
         origin = in_pt(point)
         best: tuple[float, float, Array, Bbox] | None = None
-        for distance_pt, anchor, box in _places(origin, label.get_window_extent().size / pixels_per_pt):
+        size_pt = np.array(label.get_window_extent().size) / pixels_per_pt
+        for distance_pt, anchor, box in _places(origin, size_pt):
             if best and best[0] <= distance_pt:
                 break
             if _inside(box.get_points(), frame).all() and not box.count_overlaps(taken):

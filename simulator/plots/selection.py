@@ -105,4 +105,4 @@ def compared(results: Results, window: int | str | None) -> tuple[list[dict[str,
         rows = table.filter(window_tokens=window_tokens) if len(known) > 1 else rows
         scope = f" on a {units.tokens(window_tokens)} window"
     named = [row | {"name": labels[row["run_id"]]} for row in rows.to_dicts()]
-    return named, units.counted(named[0]["sessions"], "session") + scope
+    return named, units.counted(rows["sessions"][0], "session") + scope

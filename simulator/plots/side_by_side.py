@@ -125,7 +125,7 @@ def _panels(width: float, replays: Sequence[Replayed], notes: Sequence[str], y_l
     for replayed, note, axes in zip(replays, notes, panels, strict=False):
         axes.set_title(style.shown(replayed.label, int((width - 0.9) / columns * 11.5)), size=8.5, pad=15)
         place = {"xy": (0, 1), "xycoords": "axes fraction", "xytext": (0, 4), "textcoords": "offset points"}
-        axes.annotate(note, size=7.5 if columns > 1 else 8.5, color=style.MUTED, **place)  # type: ignore[arg-type]
+        axes.annotate(note, size=7.5 if columns > 1 else 8.5, color=style.MUTED, **place)
     for axes in panels[-columns:]:
         axes.tick_params(labelbottom=True)
     style.format_axis(panels[0].xaxis, "count", int(width / columns * 1.5))

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from simulator import units
@@ -145,7 +146,7 @@ def add_heading(figure: Figure, title: str, subtitle: str, legend: Mapping[str, 
         figure.text(0, 0, textwrap.fill(subtitle, int(width_in * 14.5)), size=8.5, color=MUTED, va="top"),
     ]
     key = _fitting_legend(figure, legend) if legend else None
-    parts = [*texts, key] if key else texts
+    parts: list[Text | Legend] = [*texts, key] if key else [*texts]
     heights_in = [part.get_window_extent().height / figure.dpi + 0.09 for part in parts]
     height_in = body_in + sum(heights_in) + _MARGIN_IN
     figure.set_size_inches(width_in, height_in)

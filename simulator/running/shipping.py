@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 import polars as pl
+from msgspec import Meta
 
 from simulator import plugins
 from simulator.engine.environment import cache_class
@@ -74,6 +75,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
                 return _cached, (value.__wrapped__, value.cache_parameters())
             return NotImplemented
+        if type(value) is Meta:  # The bounds of `Count` and its kind, in the annotations of a user's class.
+            return functools.partial(Meta, **dict(value.__rich_repr__())), ()
         return super().reducer_override(value)
 
 

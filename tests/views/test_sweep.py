@@ -196,3 +196,17 @@ def test_the_documented_examples_run(cli, page):
         for line in code.splitlines():
             if line.startswith("simulate "):
                 assert cli(*shlex.split(line, comments=True)[1:]).status == 0
+
+
+def test_a_strategy_from_a_notebook_is_swept_in_worker_processes(few, monkeypatch):
+    class Clear(simulator.Strategy):
+        keep: simulator.Count = 10
+
+        def before_request(self, context):
+            for result in context.tool_results(except_newest=self.keep):
+                context.replace(result, "[cleared]")
+
+    monkeypatch.setattr("simulator.running.runner._MAX_TASK_SOURCES", 1)
+    corpus = [few, ROOT / "corpora/scenarios/bundled/resume.toml"]
+    alone, pooled = (simulator.sweep(corpus, {"keep": [2]}, strategy=Clear, jobs=jobs).runs for jobs in (1, 2))
+    assert_frame_equal(alone, pooled, check_exact=True)
