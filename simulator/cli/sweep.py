@@ -81,7 +81,7 @@ def _print_findings(results: "Results") -> None:
     notes = {
         "*": "On the Pareto front of cost against missed needs.",
         "!": f"Has {flag_note(results)}",
-        "~": "Sees the future, or repeats the recording, so never recommended.",
+        "^": "Sees the future, or repeats the recording, so never recommended.",
     }
     for mark, note in notes.items():
         if mark in map(_mark, overall):
@@ -121,7 +121,7 @@ def _first_column(runs: list[dict[str, Any]]) -> tuple[str, dict[str, str]]:
 
 
 def _mark(row: dict[str, Any]) -> str:
-    return "*" if row["pareto"] else "~" if row["sees_future"] else "!" if row["flagged"] else ""
+    return "*" if row["pareto"] else "^" if row["sees_future"] else "!" if row["flagged"] else ""
 
 
 def _has_regret(rows: list[dict[str, Any]]) -> bool:

@@ -1,11 +1,13 @@
 """Cost against loss."""
 
+import math
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
+from simulator import units
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.point_labels import label_points
@@ -21,6 +23,8 @@ _KINDS: dict[str, dict[str, Any]] = {
 }
 _MAX_LABELS = 26
 _LOG_SPAN = 3
+_FEW_RUNS = 10
+_MAX_NAMED_OUTLIERS = 6
 
 
 @style.styled
@@ -33,8 +37,9 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
     rows = [row for row in rows if row["cost_usd"] is not None]
     if not rows:
         raise UsageError("These results have no cost to draw; run them with `prices` or `model`.")
+    rows, beyond = _without_outliers(rows)
     points = {row["run_id"]: (row["missed_rate"] or 0.0, row["cost_usd"]) for row in rows}
-    figure = style.new_figure(width, 3.4 if len(rows) <= 10 else 4.8)
+    figure = style.new_figure(width, 3.4 if len(rows) <= _FEW_RUNS else 4.8)
     axes = figure.subplots()
     front = sorted(points[row["run_id"]] for row in rows if row["pareto"])
     axes.plot([x for x, _ in front], [y for _, y in front], color=style.BLUE, linewidth=1.2, alpha=0.5)
@@ -60,7 +65,7 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
     if is_log:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if max(costs) < 20 * min(costs) else (1, 3)))
         axes.yaxis.set_minor_locator(NullLocator())
-    style.add_heading(figure, "Cost against loss", f"{scope}. Lower and further left is better.", legend)
+    style.add_heading(figure, "Cost against loss", f"{scope}. Lower and further left is better.{beyond}", legend)
 
     rows.sort(key=lambda row: (not row["baseline"], not row["pareto"], row["cost_usd"]))
     named = rows if len(rows) <= _MAX_LABELS else [row for row in rows if row["baseline"] or row["pareto"]]
@@ -70,6 +75,16 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
     ]
     label_points(figure, axes, labels, list(points.values()), front)
     return figure
+
+
+def _without_outliers(rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
+    """Among many runs, a few very dear ones would squeeze the rest together. They are named in a sentence instead."""
+    limit_usd = 2 * max((row["cost_usd"] for row in rows if row["pareto"] or row["baseline"]), default=math.inf)
+    dear = sorted((row for row in rows if row["cost_usd"] > limit_usd), key=lambda row: row["cost_usd"])
+    if len(rows) <= _FEW_RUNS or not 0 < len(dear) <= _MAX_NAMED_OUTLIERS:
+        return rows, ""
+    names = ", ".join(f"{style.shown(row['name'])} ({units.dollars(row['cost_usd'])})" for row in dear)
+    return [row for row in rows if row not in dear], f" Off the scale: {names}."
 
 
 def _kind(row: dict[str, Any]) -> str:

@@ -24,7 +24,7 @@ _CAUSE_MEANINGS = {
     "prefix": "the system prompt or the tools changed",
     "model": "each model has a cache of its own",
     "lookback": "too many blocks arrived at once",
-    "minimum": "the prompt was too short to be cached",
+    "minimum": "the prompt was too short to be cached, or asked for no caching",
 }
 
 

@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from view_support import MARKUP, write_scenario
+from view_support import MARKUP, handmade, write_scenario
 
 import simulator
 from simulator import UsageError, plots
@@ -132,6 +132,13 @@ def test_pareto_draws_every_run_and_joins_the_front(results):
     by_kind = dict(zip(legend_of(figure), markers, strict=True))
     assert by_kind["sees the future"] == points.filter(table["strategy"] == "hindsight").rows()
     assert {point for own in markers for point in own} == set(points.rows())
+
+
+def test_pareto_names_an_outlier_instead_of_squeezing_the_rest():
+    runs = {f"run{n}": {"cost": [10 + n]} for n in range(10)} | {"dear": {"cost": [500]}}
+    figure = plots.pareto(handmade(runs))
+    assert "Off the scale: dear ($500.00)." in texts_of(figure)
+    assert figure.axes[0].get_ylim()[1] < 25
 
 
 def test_miss_causes_add_up_the_missed_tokens(results):

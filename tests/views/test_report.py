@@ -1,10 +1,14 @@
 import base64
 import html
 import re
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import polars as pl
 import pytest
+from support import ROOT
 from view_support import MARKUP, handmade, write_scenario
 
 import simulator
@@ -184,3 +188,11 @@ def test_the_page_does_not_grow_with_the_corpus(tmp_path):
     simulator.write_report(results, tmp_path / "page.html")
     assert "10,000 sessions" in sections(tmp_path / "page.html")["h1"]
     assert (tmp_path / "page.html").stat().st_size < 300_000
+
+
+@pytest.mark.slow
+def test_the_templates_ship_in_the_wheel(tmp_path):
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT], check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = {Path(name).name for name in wheel.namelist() if name.startswith("simulator/report/templates/")}
+    assert shipped == {"report.html", "parts.html", "report.css"}

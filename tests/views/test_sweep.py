@@ -154,8 +154,8 @@ def test_the_terminal_shows_regret_and_labels_hindsight(cli, few):
     costs = dict(pl.read_parquet("results/runs.parquet").select("strategy", "cost_usd").rows())
     lines = {line.split()[0]: line for line in done.out.splitlines()[:8] if line}
     assert f"{costs['mask'] / costs['hindsight'] - 1:+.1%}" in lines["mask"].split()[-4]
-    assert "hindsight ~" in lines["hindsight"]
-    assert "~ Sees the future" in done.out
+    assert "hindsight ^" in lines["hindsight"]
+    assert "^ Sees the future" in done.out
     assert "Too few sessions" in done.out
 
 
