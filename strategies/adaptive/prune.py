@@ -100,14 +100,13 @@ class Prune(Stage):
             if block.kind is Kind.TOOL_RESULT:
                 self._names.add(block)
         context.drop([block for block in context.blocks if block.label == NAME_MAP])
-        if summary:
-            context.drop(leaving)
-            context.compact([], summary)
-        else:
-            context.drop([block for block in leaving if block.tool is None])
-            for block in leaving:
-                if block.tool and (text := stub(block)):
-                    context.replace(block, text)
+        # After a summary, a stub would belong to a story that is gone.
+        context.drop([block for block in leaving if summary or block.tool is None])
+        for block in leaving:
+            if not summary and block.tool and (text := stub(block)):
+                context.replace(block, text)
         room_tokens = context.window_tokens - context.prefix_tokens
         if names := self._names.render(min(self.map_chars, round(_MAP_CHARS_PER_ROOM_TOKEN * room_tokens))):
             context.insert(names, before=context.blocks[0], label=NAME_MAP)
+        if summary:
+            context.compact([], summary)
