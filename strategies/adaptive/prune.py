@@ -12,7 +12,7 @@ _REVIEW_GROWTH = 1.05
 """A review reads the whole context. Spacing reviews by growth keeps the work in proportion to what arrives."""
 _MIN_SAVING_SHARE = 0.1
 _FULL_SHARE = 0.85
-_PATIENCE = 4
+_PATIENCE = 6
 """More than 1, since the conversation may end or the cache expire first, and stale output may yet be used."""
 _MAP_CHARS_PER_ROOM_TOKEN = 0.1
 _MAX_FAILURES = 3
@@ -21,7 +21,7 @@ _MAX_FAILURES = 3
 class Prune(Stage):
     """Cuts stale output short when that pays, and summarises the rest only when it has grown long."""
 
-    keep_requests: Amount = 12
+    keep_requests: Amount = 9
     """For how many requests 1,000 tokens of shell output stay fresh. More costs more and loses less."""
     map_chars: Count = 10_000
     """The size of the map of files and symbols that removed output showed; 0 for no map."""
