@@ -57,13 +57,26 @@ class Edit:
         return entries
 
     def _read(self, returned: Sequence[Message]) -> list[Entry]:
-        unread = {id(entry.message): entry for entry in self._given}
-        entries = []
-        for message in returned:
-            entry = unread.pop(id(message), None)
-            is_known = entry is not None and message == entry.as_read
-            entries.append(entry if entry and is_known else Entry(message, copied(message), parse(message), _UNKNOWN))
-        return entries
+        """Only a message that is neither one given nor a copy in its old place is parsed."""
+        given = self._given
+        places = {id(entry.message): place for place, entry in enumerate(given)}
+        found = [places.pop(id(message), None) for message in returned]
+        free = set(places.values())
+        shift = len(given) - len(returned)
+        for numbers, offset in ((range(len(returned)), 0), (reversed(range(len(returned))), shift)):
+            for number in numbers:
+                place = number + offset
+                if found[number] is None and place in free and returned[number] == given[place].as_read:
+                    found[number] = place
+                    free.remove(place)
+                elif shift and found[number] != place:
+                    break
+        return [
+            Entry(message, given[place].as_read, given[place].parts, given[place].blocks)
+            if place is not None and message == given[place].as_read
+            else Entry(message, copied(message), parse(message), _UNKNOWN)
+            for message, place in zip(returned, found, strict=True)
+        ]
 
     def _is_summary(self, part: Part) -> bool:
         return any(summary in part.text for summary in self._summaries)

@@ -120,11 +120,15 @@ def test_a_function_that_changes_nothing_equals_none(form, history, function):
         assert (played.requests, played.needs, played.compactions) == (expected.requests, expected.needs, [])
 
 
+def touch_the_newest(messages):
+    return [*map(dict, messages[:-5]), *(message | {"seen": len(messages)} for message in messages[-5:])]
+
+
 @pytest.mark.slow
 @both_forms
 def test_copies_equal_none_on_real_sessions_of_every_format(real_transcripts, form):
     for session in simulator.load(real_transcripts):
-        played = run(lambda messages: [message | {"seen": random.random()} for message in messages], form, session)
+        played = run(touch_the_newest, form, session)
         assert played.requests == play(session, "none").requests, session.source
 
 
