@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from types import CodeType
 from typing import Any
 
@@ -57,7 +58,7 @@ def _parameters(defaults: dict[str, Any], types: dict[str, Any]) -> Configurable
 
 def guess_form(function: Callable[..., Any]) -> Form:
     """By the keys that its code names. Code that names none gets the form whose content is plain text."""
-    words = set(_words(function, set(), _home(function)))
+    words = _words(function)
     return "anthropic" if len(words & _ANTHROPIC_WORDS) > len(words & _OPENAI_WORDS) else "openai"
 
 
@@ -67,14 +68,15 @@ def _home(function: Any) -> str:
     return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
-def _words(value: Any, seen: set[int], home: str) -> Iterator[str]:
+def _words(function: Any) -> set[str]:
     """The strings in a function and in all of the user's code that it names."""
-    if isinstance(value, str):
-        yield value
-    elif id(value) not in seen:
-        seen.add(id(value))
+    home, reached, seen = _home(function), [function], {id(function)}
+    for value in reached:
         for inner in _reached(value, home):
-            yield from _words(inner, seen, home)
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                reached.append(inner)
+    return {value for value in reached if isinstance(value, str)}
 
 
 def _reached(value: Any, home: str) -> list[Any]:
@@ -96,7 +98,10 @@ def _reached(value: Any, home: str) -> list[Any]:
         return [inner for name, inner in vars(value).items() if name == "__call__" or not name.startswith("__")]
     names = [name for code in _codes(value.__code__) for name in code.co_names]
     named = [value.__globals__[name] for name in names if name in value.__globals__]
-    return [value.__code__, *named, *inspect.getclosurevars(value).nonlocals.values()]
+    for cell in value.__closure__ or ():
+        with suppress(ValueError):  # A variable that has no value yet.
+            named.append(cell.cell_contents)
+    return [value.__code__, *named]
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
