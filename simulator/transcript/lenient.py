@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def decode(data: bytes, shape: type[T]) -> T:
-    """One JSON value. A count may be written 12.0 or "12", as after a data frame. Raises `ValueError` or `RecursionError`."""
+    """One JSON value, whose counts may be written 12.0 or "12". Raises `ValueError` or `RecursionError`."""
     try:
         return msgspec.json.decode(data, type=shape, strict=False)
     except msgspec.ValidationError:

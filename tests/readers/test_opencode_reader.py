@@ -2,6 +2,7 @@ import pytest
 from format_writers import MODEL, START_S, inputs, only_session, read, replay, steps_of, write
 from support import play
 
+from corpora.opencode import OpenCodeReader
 from simulator import ManualCompaction, Usage
 
 
@@ -101,6 +102,14 @@ def test_a_fork_does_not_pay_for_its_parents_requests(export):
     export(*history, user(50, "Other"), assistant(51, 1200), name="ses_b", created_s=40)
     sessions = replay(parent.parent).sessions
     assert sessions.select("session_id", "prompt_tokens").rows() == [("ses_a", 2100), ("ses_b", 1200)]
+
+
+def test_naming_every_export_of_a_folder_does_not_read_each_for_every_other(export, monkeypatch):
+    paths = [export(user(0, "Hi"), assistant(1, 100 + number), name=f"ses_{number}") for number in range(20)]
+    grouped, group = [], OpenCodeReader.group
+    monkeypatch.setattr(OpenCodeReader, "group", lambda *given: grouped.append(given) or group(*given))
+    assert len(read(paths)[0]) == 20
+    assert len(grouped) <= 2 * 20
 
 
 def test_a_child_session_is_a_subagent(export):

@@ -45,6 +45,7 @@ def test_the_documented_reader_runs_beside_the_built_in_ones(with_reader, tmp_pa
     assert re.search(r"trips.jsonl: the quiz reader failed at quiz_reader.py:\d+ with\s+KeyError", result.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
