@@ -122,6 +122,8 @@ class _Anchoring:
         """The last recorded prompt, less what has left it since."""
         self._client_edited = False
         self._client_added_tokens = 0
+        self._fallen_tokens = 0
+        """How far the recorded prompt is below the blocks, after falls that nothing explains."""
         self._tail_tokens = 0
         # Where writes go unreported, every new token looks uncached, and says nothing of a breakpoint.
         self._shows_tails = any(step.usage and step.usage.cache_write_tokens for step in conversation.steps)
@@ -174,11 +176,16 @@ class _Anchoring:
         if self._base_tokens is None:
             self._open(usage, is_first_request=index == 0)
         elif new_tokens >= 0 and not self._client_edited:
-            if opaque_tokens := self._share_growth(new_tokens):
+            unexplained_tokens = self._share_growth(new_tokens)
+            # A rebound brings back what a replay never lost, and is no new material.
+            rebound_tokens = min(unexplained_tokens, self._fallen_tokens)
+            self._fallen_tokens -= rebound_tokens
+            if opaque_tokens := unexplained_tokens - rebound_tokens:
                 opaque = self._block(Kind.OPAQUE, opaque_tokens, "unrecorded", index - 1)
                 step.events = (*step.events, Input((opaque,)))
                 self._unsent.append(opaque)
         else:
+            self._fallen_tokens = 0 if self._client_edited else self._fallen_tokens + _total(self._unsent) - new_tokens
             new_tokens = _total(self._unsent) + self._client_added_tokens
         # More uncached tokens than are new is a recorded miss, which the model must not copy.
         if self._shows_tails and usage.uncached_tokens <= new_tokens and usage.uncached_tokens < prompt_tokens:
