@@ -38,11 +38,11 @@ class Results:
         paths = [Path(one) for given in folders for one in ([given] if isinstance(given, str | os.PathLike) else given)]
         if not paths:
             raise UsageError("Name at least one results folder.")
-        frames: dict[str, list[pl.DataFrame]] = {}
+        frames: dict[str, list[pl.LazyFrame]] = {}
         seen: set[str] = set()
         for number, path in enumerate(paths, 1):
             tables = read_tables(path.expanduser())
-            run_ids = tables["runs"]["run_id"]
+            run_ids = tables["runs"].collect()["run_id"]
             repeated = [run_id for run_id in run_ids if run_id in seen]
             seen.update(run_ids)
             renamed = {}
@@ -50,10 +50,10 @@ class Results:
                 renamed[run_id] = next(new for n in count(number) if (new := f"{run_id}~{n}") not in seen)
                 seen.add(renamed[run_id])
             for name, table in tables.items():
-                if renamed and "run_id" in table.columns:
+                if renamed and "run_id" in table.collect_schema():
                     table = table.with_columns(pl.col("run_id").replace(renamed))
                 frames.setdefault(name, []).append(table)
-        return cls({name: pl.concat(parts, how="diagonal_relaxed").lazy() for name, parts in frames.items()})
+        return cls({name: pl.concat(parts, how="diagonal_relaxed") for name, parts in frames.items()})
 
     @property
     def runs(self) -> pl.DataFrame:

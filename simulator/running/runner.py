@@ -1,12 +1,14 @@
 """Replaying a corpus."""
 
 import os
+import shutil
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any, Unpack
 
 from simulator.engine.environment import Probe
@@ -75,9 +77,9 @@ def execute(
     """Parse each session once and replay it under every configuration. They must share a tokenizer and a model."""
     if strict:
         refuse_damage(corpus.skips)
-    parts = TemporaryDirectory(prefix="simulate-")
+    parts = _PartsFolder()
     try:
-        job = Job(configurations, Path(parts.name), corpus.since_s, strict, probes)
+        job = Job(configurations, parts.path, corpus.since_s, strict, probes)
         total_bytes = sum(source.size_bytes for source in corpus.sources)
         replayed_bytes = min(max(total_bytes // _WANTED_TASKS, _MIN_REPLAYED_BYTES), _MAX_REPLAYED_BYTES)
         task_bytes = max(replayed_bytes // len(configurations), _MIN_TASK_BYTES)
@@ -89,8 +91,16 @@ def execute(
             raise InputError(f"No session was active since {datetime.fromtimestamp(corpus.since_s, UTC):%Y-%m-%d}.")
         return Results(assemble(configurations, reports, skips), keep_alive=parts)
     except BaseException:
-        parts.cleanup()
+        parts.remove()
         raise
+
+
+class _PartsFolder:
+    """Lives as long as the results that scan it. `TemporaryDirectory` would warn on going that way."""
+
+    def __init__(self) -> None:
+        self.path = Path(mkdtemp(prefix="simulate-"))
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def write_tables(tables: Mapping[str, pl.LazyFrame], folder: Path) -> None:
         raise UsageError(f"Could not write results to {folder}: {error}. Earlier results are intact.") from error
 
 
-def read_tables(folder: Path) -> dict[str, pl.DataFrame]:
+def read_tables(folder: Path) -> dict[str, pl.LazyFrame]:
     """Every table of one run."""
     is_shared = access(folder / _WORK_DIR, W_OK)
     with _locked(folder) if is_shared else nullcontext():
@@ -70,9 +70,12 @@ def read_tables(folder: Path) -> dict[str, pl.DataFrame]:
         return {table: _read_table(folder / f"{table}.parquet") for table in versions}
 
 
-def _read_table(path: Path) -> pl.DataFrame:
+def _read_table(path: Path) -> pl.LazyFrame:
+    """The compressed bytes are held, so that a later run can replace the file."""
     try:
-        return pl.read_parquet(path, glob=False)
+        table = pl.scan_parquet(path.read_bytes())
+        table.select(pl.all().hash().max()).collect(engine="streaming")  # Decodes it all, to find damage now.
+        return table
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise InputError(f"{path} is damaged.") from None
 

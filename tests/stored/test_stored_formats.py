@@ -55,3 +55,11 @@ def test_an_export_has_the_turns_and_needs_of_its_original(folder):
     sizes = ["index", "prompt_tokens", "output_tokens", "recorded_prompt_tokens", "recorded_cache_read_tokens"]
     assert exported.requests.select(sizes).sort(sizes).equals(original.requests.select(sizes).sort(sizes))
     assert exported.needs.height == original.needs.height > 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_opened_results_outlive_their_folder(tmp_path):
+    written = simulator.run(VERSIONS[-1] / "sessions.jsonl.xz", "none", jobs=1, out=tmp_path / "out")
+    opened = simulator.Results.read(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out")
+    assert opened.requests.equals(written.requests)
