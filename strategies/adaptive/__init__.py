@@ -11,7 +11,7 @@ __all__ = ["Adaptive"]
 
 
 class Adaptive(Pipeline):
-    """Removes stale tool output when that pays, keeps what is in use, and seldom needs a summary."""
+    """Cuts stale tool output when that pays, and keeps the files in use and the user's own words."""
 
     budget: Budget = Budget()
     reactive: Reactive = Reactive()

@@ -4,7 +4,7 @@ import math
 from itertools import combinations
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import Script, call, play
 
@@ -71,7 +71,14 @@ def scripts(draw):
     return script.reply()
 
 
+def needed_at_a_summary_and_again():
+    script = Script().user().tools(call("name_in_a_log other_name", 9000)).tools(call(tokens=9000))
+    script.event(ManualCompaction()).tools(call(arguments={"command": "grep name_in_a_log"}))
+    return script.tools(call(arguments={"command": "grep other_name"}))
+
+
 @settings(max_examples=150)
+@example(needed_at_a_summary_and_again(), SONNET, 200_000, 0.05)
 @given(scripts(), st.sampled_from(TARIFFS), st.sampled_from([50_000, 200_000]), st.sampled_from([0.0, 0.05, 5.0]))
 def test_the_program_finds_the_cheapest_of_all_schedules(script, tariff, window_tokens, miss_usd):
     moments = moments_of(script)
