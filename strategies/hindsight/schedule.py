@@ -86,7 +86,8 @@ def cheapest_schedule(moments: Sequence[Moment], terms: Terms) -> Schedule:
 
 
 def _prompt_usd(tokens: NDArray[np.int64], cached: NDArray[np.int64], terms: Terms) -> NDArray[np.float64]:
-    return terms.tariff.carry_usd * (terms.prefix_tokens + cached) + terms.tariff.write_usd * (tokens - cached)
+    read_usd = terms.tariff.carry_usd * (terms.prefix_tokens + cached)
+    return np.asarray(read_usd + terms.tariff.write_usd * (tokens - cached), np.float64)
 
 
 def _summary_usd(states: States, moment: Moment, terms: Terms) -> NDArray[np.float64]:
