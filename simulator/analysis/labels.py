@@ -20,6 +20,7 @@ CAUSE_NAMES = {
     "minimum": "below minimum",
 }
 REGRET_NOTE = "Regret: how much more a run costs than hindsight, which sees the future, under the same settings."
+SETTING_REACH_NOTE = "It also reaches sessions on the other windows, so check their figures first."
 
 
 def value_text(value: Any) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simulator import units
-from simulator.analysis.labels import REGRET_NOTE, cost_change, short_keys, short_labels, value_text
+from simulator.analysis.labels import REGRET_NOTE, SETTING_REACH_NOTE, cost_change, short_keys, short_labels, value_text
 from simulator.cli.options import DEFAULT_OUT, Flag, Repeatable, RunOptions, StrategyOptions, pairs
 from simulator.cli.replay import print_heading, print_notes
 from simulator.cli.terminal import print_json, print_line, print_table
@@ -101,6 +101,8 @@ def _print_findings(results: "Results") -> None:
         if advice["client_setting"]:
             print_line("To apply it:" if advice["verdict"] == "recommended" else "To try it anyway:")
             print_line(f"  {advice['client_setting']}")
+            if results.table("recommendations").height > 1:
+                print_line(SETTING_REACH_NOTE, "yellow")
 
 
 def _wrapped(text: str) -> str:

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulator import units
+from simulator.analysis.labels import SETTING_REACH_NOTE
 from simulator.errors import UsageError
 from simulator.report import assumptions, figures, finding, tables
 from simulator.report.spending import with_smallest_together
@@ -53,6 +54,7 @@ def _render(subject: Subject) -> str:
     )
     environment.filters.update(counted=units.counted, dollars=units.dollars, percent=units.percent, tokens=units.tokens)
     return environment.get_template("report.html").render(
+        setting_reach_note=SETTING_REACH_NOTE,
         baseline=subject.baseline_name,
         is_comparison=len(subject.runs) > 1,
         spending=with_smallest_together(subject.spending),

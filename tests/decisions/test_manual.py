@@ -11,7 +11,10 @@ import simulator
 from simulator.engine.strategy import HOOKS
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("model", "strategies", "tables", "explain", "export", "findings"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("model", "strategies", "tables", "explain", "export", "findings")),
+]
 
 
 def text_of(page):

@@ -140,6 +140,12 @@ def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
     assert "It affects 12 of 12 sessions." in " ".join(done.out.split())
     assert "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=80 FORCE_PROMPT_CACHING_5M=1" in done.out
     assert max(map(len, done.out.splitlines()[:8])) <= 80
+    assert "other windows" not in done.out
+
+    (tmp_path / "wide.toml").write_text(f'scenario = 1\nwindow = "1M"\n{steps}')
+    assert "other windows" in cli("sweep", "busy.toml", "wide.toml", "--vary", "ttl=5m,1h", "--jobs", 1).out
+    assert cli("report", "results", "--out", "page.html").status == 0
+    assert "other windows" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_no_client_setting_is_given_for_a_choice_that_the_client_cannot_make(few):
