@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.copies import repeat_corpus, repeat_session
-from benchmarks.measuring import Measurement, best_of
+from benchmarks.measuring import Measurement, medians
 from benchmarks.peers import PEERS, search_path
 
 Command = list[str | Path]
@@ -41,7 +41,7 @@ class Benchmark:
         for peer in PEERS:
             if command := peer.command(self._peer_path, self._tenfold / "projects"):
                 commands[peer.program] = [*command]
-        measured = self._best(commands)
+        measured = self._measure(commands)
 
         def row(name: str, key: str, policies: int, sessions: int) -> Row:
             yardsticks = measured[key].cpu_s / measured["yardstick"].cpu_s
@@ -61,7 +61,7 @@ class Benchmark:
         yield "Measure", "Result", "Target"
         yield from self._sweeps()
         yield from self._long_session()
-        peaks = self._best({"plain": self._replay(self._plain), "tenfold": self._replay(self._tenfold)}, repeats=1)
+        peaks = self._measure({"plain": self._replay(self._plain), "tenfold": self._replay(self._tenfold)}, repeats=1)
         ratio = peaks["tenfold"].peak_bytes / peaks["plain"].peak_bytes
         yield "Peak memory, tenfold against plain", f"{ratio:.2f} times", "at most 1.5"
         yield "Heavy imports of `simulate --help`", self._answer("help_imports"), "neither"
@@ -73,7 +73,7 @@ class Benchmark:
             vary = f"auto_compact.threshold={','.join(map(str, thresholds))}"
             return [*SIMULATE, "sweep", corpus, "--vary", vary, "--jobs", str(jobs), "--out", self._out]
 
-        measured = self._best(
+        measured = self._measure(
             {
                 "yardstick": [*TASK, "yardstick", self._tenfold],
                 "first": sweep(self._plain, THRESHOLDS[-1:], 1),
@@ -103,10 +103,10 @@ class Benchmark:
         return [*SIMULATE, "--strategy", "default", corpus, "--jobs", "1", "--out", self._out]
 
     def _answer(self, *task: str | Path) -> str:
-        return self._best({"task": [*TASK, *task]}, repeats=1)["task"].output.splitlines()[-1]
+        return self._measure({"task": [*TASK, *task]}, repeats=1)["task"].output.splitlines()[-1]
 
-    def _best(self, commands: Mapping[str, Command], repeats: int | None = None) -> dict[str, Measurement]:
-        return best_of(repeats or self._repeats, commands, self._environment)
+    def _measure(self, commands: Mapping[str, Command], repeats: int | None = None) -> dict[str, Measurement]:
+        return medians(repeats or self._repeats, commands, self._environment)
 
 
 def print_table(rows: Iterator[Row]) -> None:
@@ -120,7 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder of transcripts; the peers read Claude Code's")
     parser.add_argument("--peers", type=Path, help="the folder that `make peers` filled")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each command, of which the best counts")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each command, of which the median counts")
     options = parser.parse_args()
     with TemporaryDirectory(prefix="benchmark-") as scratch:
         benchmark = Benchmark(options.corpus, Path(scratch), options.peers, options.repeats)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryFile
 
 _RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -38,16 +39,19 @@ def measure(command: Sequence[str | Path], environment: Mapping[str, str] | None
         return Measurement(cpu_s, wall_s, usage.ru_maxrss * _RSS_UNIT_BYTES, output.read().decode())
 
 
-def best_of(
+def medians(
     repeats: int, commands: Mapping[str, Sequence[str | Path]], environment: Mapping[str, str]
 ) -> dict[str, Measurement]:
-    """The least of each figure. The commands take turns, so that a slow spell of the machine falls on all."""
+    """The commands take turns, so that a slow spell of the machine falls on all.
+
+    A minimum would favour short commands, which fit into a quiet spell more easily.
+    """
     rounds = [{name: measure(command, environment) for name, command in commands.items()} for _ in range(repeats)]
     return {
         name: Measurement(
-            min(one[name].cpu_s for one in rounds),
-            min(one[name].wall_s for one in rounds),
-            min(one[name].peak_bytes for one in rounds),
+            median(one[name].cpu_s for one in rounds),
+            median(one[name].wall_s for one in rounds),
+            max(one[name].peak_bytes for one in rounds),
             rounds[0][name].output,
         )
         for name in commands
