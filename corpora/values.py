@@ -28,7 +28,9 @@ def parse_time_s(value: Time) -> float | None:
     if value is None:
         return None
     try:
-        if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+        if isinstance(value, str) and value.endswith("Z") and value[4:5] == "-":  # Nearly every record.
+            seconds = datetime.fromisoformat(value).timestamp()
+        elif isinstance(value, str) and not value.replace(".", "", 1).isdigit():
             moment = _parse_date(value)
             seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         else:

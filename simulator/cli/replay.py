@@ -41,7 +41,7 @@ def replay(
     check_writable(out)
     # `recorded` is replayed for scale and for calibration, but stored only when it was asked for.
     position = next((n for n, one in enumerate(configurations) if one.name == "recorded"), len(configurations))
-    extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings)
+    extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings, is_probed=False)
     replayed = [*configurations, extra][: max(position + 1, len(configurations))]
     # Calibration needs the cache that the provider had. Under --model the sizes differ too, so there is none.
     is_other_cache = bool(run.cache or run.ttl) and not run.model

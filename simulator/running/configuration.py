@@ -49,6 +49,8 @@ class Configuration:
     settings: Settings
     changes: dict[str, Any] = dataclasses.field(default_factory=dict)
     """What to show beside the name."""
+    is_probed: bool = True
+    """False for a run whose extra tables nobody will read."""
 
     @property
     def label(self) -> str:

@@ -60,7 +60,8 @@ def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
                 number += 1
                 _describe(session, number, writer)
                 for run, (configuration, book) in enumerate(zip(job.configurations, books, strict=True)):
-                    environment = Environment(session, configuration.settings, book, [make() for make in job.probes])
+                    probes = [make() for make in job.probes if configuration.is_probed]
+                    environment = Environment(session, configuration.settings, book, probes)
                     replay(environment, configuration.strategy, configuration.name)
                     _write_rows(environment, run, number, writer)
                     used = {name: cache.parameters() for name, cache in environment.caches.items()}
