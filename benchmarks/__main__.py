@@ -48,6 +48,8 @@ class Benchmark:
             return name, f"{yardsticks:.1f}", str(policies), str(sessions), f"{measured[key].peak_bytes / 1e6:.0f} MB"
 
         sessions = int(measured["library"].output)
+        if sessions != 10 * int(self._answer("library_run", self._plain, self._out)):
+            raise SystemExit("Some copies were taken for duplicates: these transcripts have no ids to renew.")
         yield "On the tenfold corpus", "CPU, yardsticks", "Policies", "Sessions scored", "Peak memory"
         yield row("`simulator.run`: `default`, with needs", "library", 1, sessions)
         yield row("`simulate`: `default` and `recorded`", "command", 2, sessions)

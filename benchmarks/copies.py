@@ -6,17 +6,22 @@ from pathlib import Path
 
 _UUID = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _IDS = re.compile(rb"(\b(?:msg|req|toolu|resp|call)_)([0-9A-Za-z_]{12,})|(" + _UUID + rb")")
+_ID_KEYS = rb"id|uuid|parentUuid|parentId|requestId|tool_use_id|parentToolUseID|call_id|tool_call_id|toolCallId"
+_ID_FIELDS = re.compile(rb'("(?:' + _ID_KEYS + rb')": ?")([^"\\]+)(?=")')
 
 
 def with_fresh_ids(data: bytes, copy_number: int) -> bytes:
-    """Other ids of the same length and shape, so that no tool takes the copy for a duplicate."""
+    """So that no tool takes the copy for a duplicate. Ids of a known shape keep it, and others get a suffix."""
 
     def fresh(match: re.Match[bytes]) -> bytes:
         kind, old = (match[1], match[2]) if match[2] else (b"", match[3])
         digits = hashlib.shake_128(b"%d%s" % (copy_number, old)).hexdigest(len(old)).encode()
         return kind + bytes(kept if kept == ord("-") else new for kept, new in zip(old, digits, strict=False))
 
-    return _IDS.sub(fresh, data) if copy_number else data
+    def suffixed(match: re.Match[bytes]) -> bytes:
+        return match[0] if _IDS.search(match[2]) else b"%s-%d" % (match[0], copy_number)
+
+    return _IDS.sub(fresh, _ID_FIELDS.sub(suffixed, data)) if copy_number else data
 
 
 def repeat_corpus(corpus: Path, target: Path, times: int) -> Path:
