@@ -12,7 +12,7 @@ test: .venv/.installed
 	$(BIN)/pytest -n auto
 
 test-slow: .venv/.installed
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n auto --dist worksteal -m slow
 
 notebooks: .venv/.installed
 	$(BIN)/python notebooks/refresh.py

@@ -117,6 +117,7 @@ def test_an_unpriced_session_is_still_told(explain):
 
 
 @pytest.mark.parametrize("options", [["--set", "auto_compact.threshold=90k"], ["--strategy", "recorded"]])
+@pytest.mark.slow
 def test_real_causes_add_up_to_the_total(cli, real_transcripts, monkeypatch, options):
     monkeypatch.setattr("simulator.explain.savings.best_savings", lambda *_, **__: [])
     found = json.loads(cli("explain", real_transcripts, "--sample", 25, "--jobs", 1, "--json", *options).out)

@@ -126,6 +126,7 @@ def test_retention_is_the_share_of_the_users_lines_in_context():
     assert shares == [1, 1, 2 / 5, 4 / 6, 4 / 6]  # Saying "two" again brings the first one back.
 
 
+@pytest.mark.slow
 def test_real_sessions_lose_nothing_without_compaction(real_transcripts):
     results = simulator.run(real_transcripts / "claude-code", "none", jobs=1)
     assert results.runs.select("missed_needs", "instruction_retention").row(0) == (0, 1.0)

@@ -293,6 +293,7 @@ def test_every_prompt_is_valid_and_fits_wherever_defaults_does(steps, window, ke
     assert not any(row.cache_edit for row in played.compactions)
 
 
+@pytest.mark.slow
 def test_on_real_sessions_it_beats_a_fixed_threshold(real_transcripts):
     """Looser than the measured figures, which a small change to the model can move by a percent."""
     fixed = Default().with_parameters({"auto_compact.threshold": "160k"})

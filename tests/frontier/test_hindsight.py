@@ -144,6 +144,7 @@ def test_it_is_labelled_as_seeing_the_future(cli):
     assert simulator.Results.read("results").runs["sees_future"].to_list() == [False, True]
 
 
+@pytest.mark.slow
 def test_on_real_sessions_no_fixed_threshold_is_cheaper(real_transcripts):
     fixed = [Default().with_parameters({"auto_compact.threshold": f"{size}k"}) for size in range(60, 161, 10)]
     priced = Hindsight().with_parameters({"auto_compact.miss_usd": 1})

@@ -283,6 +283,7 @@ def test_check_gate_is_the_same_check(gate):
         simulator.check_gate("corpus", baseline="absent.json", jobs=1)
 
 
+@pytest.mark.slow
 def test_on_real_sessions(gate, real_transcripts):
     corpus = real_transcripts / "claude-code"
     assert gate("--update", corpus=corpus).status == 0

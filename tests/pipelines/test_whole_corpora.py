@@ -1,6 +1,7 @@
 """`ladder` and `funnel` on the bundled scenarios and on real sessions."""
 
 import polars as pl
+import pytest
 from support import ROOT
 
 import simulator
@@ -35,6 +36,7 @@ def test_the_stages_that_are_off_fire_once_switched_on():
     assert "memory" in results.requests.filter(kind="summary")["stage"]
 
 
+@pytest.mark.slow
 def test_both_replay_every_real_session(real_transcripts):
     results = simulator.run(real_transcripts / "claude-code", ["default", "ladder", "funnel"], jobs=1)
     turns = results.requests.filter(kind="turn").group_by("run_id").len()

@@ -190,6 +190,7 @@ def test_every_cache_and_setting_is_documented(name):
     assert [key for key in (name, *cache_class(name)().parameters()) if f"| `{key}` |" not in PAGE] == []
 
 
+@pytest.mark.slow
 def test_the_documented_calibration_is_current(real_transcripts):
     for row in simulator.calibrate(real_transcripts, jobs=1).table.filter(by="format").to_dicts():
         cells = [

@@ -42,6 +42,7 @@ def test_each_file_replays_to_its_manifests_totals(name, manifest, real_transcri
         assert measured["prompt_tokens"].equals(measured["recorded_prompt_tokens"]), file["path"]
 
 
+@pytest.mark.slow
 def test_all_formats_run_at_once(manifest, real_transcripts, cli, tmp_path):
     result = cli(real_transcripts, "--jobs", 1, "--json")
     assert result.status == 0, result.err

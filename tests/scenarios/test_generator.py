@@ -55,6 +55,7 @@ def test_rate_of_needs(generated):
     assert generated.per_request("reference") == pytest.approx(874 / 5957, rel=0.2)
 
 
+@pytest.mark.slow
 def test_close_to_the_public_sessions(generated, real_transcripts):
     real = Statistics(simulator.load(real_transcripts / "claude-code"))
     print(f"\n{'':32}{'real':>10}{'generated':>10}")
