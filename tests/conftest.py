@@ -3,8 +3,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from claude_files import write_corpus
 from hypothesis import HealthCheck, settings
+from support.claude_files import write_corpus
 
 from simulator.cli import main
 

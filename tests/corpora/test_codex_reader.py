@@ -1,0 +1,189 @@
+import pytest
+from support import play
+from support.format_support import at, prompts, recorded, session_of, usage_rows, write
+from xopen import xopen
+
+from simulator import Kind, Role
+
+PARENT, CHILD = "019d0000-0000-7000-8000-000000000000", "019d0002-0000-7000-8000-000000000000"
+
+
+class Rollout:
+    def __init__(self, thread_id=PARENT, *, now_s=0.0, **meta):
+        self.lines, self.now_s, self.step_s, self.total = [], now_s, 2.0, 0
+        self.add("session_meta", id=thread_id, cli_version="0.140.0", base_instructions={"text": "Be good."}, **meta)
+        self.add("turn_context", model="gpt-5.4", effort="low", summary="none")
+
+    def add(self, line_type, **payload):
+        self.now_s += self.step_s
+        self.lines.append({"timestamp": at(self.now_s), "type": line_type, "payload": payload})
+        return self
+
+    def event(self, name, **fields):
+        return self.add("event_msg", type=name, **fields)
+
+    def item(self, name, /, **fields):
+        return self.add("response_item", type=name, **fields)
+
+    def say(self, role, text):
+        return self.add("response_item", **message(role, text))
+
+    def call(self, call_id, command="make"):
+        return self.item("function_call", name="exec_command", call_id=call_id, arguments=f'{{"cmd": "{command}"}}')
+
+    def output(self, call_id, text="ok"):
+        return self.item("function_call_output", call_id=call_id, output=text)
+
+    def usage(self, prompt, cached=0, output=10, *, counts=True, **more):
+        self.total += prompt * counts
+        last = {"input_tokens": prompt, "cached_input_tokens": cached, "output_tokens": output, **more}
+        totals = {"input_tokens": self.total}
+        info = {"total_token_usage": totals, "last_token_usage": last, "model_context_window": 258_400}
+        return self.event("token_count", info=info)
+
+    def turn(self, text, prompt, turn_id=None):
+        self.event("task_started", turn_id=turn_id).say("user", text).event("user_message", message=text)
+        return self.say("assistant", f"Did {text}").usage(prompt).event("task_complete")
+
+    def save(self, folder, name="rollout-a.jsonl"):
+        return write(folder / name, self.lines)
+
+
+def message(role, text):
+    return {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+
+
+@pytest.mark.parametrize("usage_first", [True, False])
+def test_a_round_is_one_request_whether_its_usage_comes_before_or_after_the_outputs(tmp_path, usage_first):
+    log = Rollout().say("user", "Go").event("token_count", info=None).call("a", "cat x.py").call("b", "rg y")
+    if usage_first:
+        log.usage(2000).output("b").output("a", "Process exited with code 1")
+    else:
+        log.output("b").output("a", "Process exited with code 1").usage(2000)
+    log.usage(2000, counts=False).say("assistant", "Done").usage(2300, 1920, 7, cache_write_input_tokens=100)
+    path = log.save(tmp_path)
+    assert usage_rows(recorded(path)) == [("turn", 2000, 0, 0, 10), ("turn", 2300, 1920, 100, 7)]
+    session = session_of(path)
+    results = [(block.role, block.path, block.is_error) for block in session.conversations[0].steps[0].results]
+    assert results == [(Role.SEARCH, None, False), (Role.READ, "x.py", True)]
+    assert (session.format, session.id, session.window_tokens, session.estimated) == ("codex", PARENT, 258_400, False)
+
+
+def test_a_compressed_rollout_reads_the_same(tmp_path):
+    plain = Rollout().turn("one", 2000).save(tmp_path)
+    with xopen(tmp_path / "idle.jsonl.zst", "wb", threads=0) as packed:
+        packed.write(plain.read_bytes())
+    assert usage_rows(recorded(tmp_path / "idle.jsonl.zst")) == [("turn", 2000, 0, 0, 10)]
+
+
+def test_only_what_a_person_typed_is_the_users(tmp_path):
+    log = Rollout().say("developer", "Rules").say("user", "# AGENTS.md instructions for /x").turn("<b>Fix</b>", 2000)
+    log.say("user", "<turn_aborted>\nStopped.\n</turn_aborted>").turn("two", 2100)
+    session = session_of(log.save(tmp_path))
+    prefix = [(block.label, block.text) for block in session.conversations[0].prefix if block.text]
+    assert prefix == [("system", "Be good."), ("system", "Rules"), ("instructions", "# AGENTS.md instructions for /x")]
+    assert [block.text for block in play(session).prompts[1] if block.kind is Kind.USER] == ["<b>Fix</b>", "two"]
+
+
+def test_a_patch_quotes_what_was_read(tmp_path):
+    line = "def compute_the_total(values):"
+    patch = f"*** Begin Patch\n*** Update File: x.py\n@@\n-{line}\n+pass\n*** End Patch"
+    log = Rollout().say("user", "Go").call("a", "cat x.py").output("a", line).usage(2000)
+    log.item("custom_tool_call", name="apply_patch", call_id="b", input=patch).usage(2100)
+    assert recorded(log.save(tmp_path)).needs.select("index", "kind", "met").rows() == [(1, "quote", True)]
+
+
+@pytest.mark.parametrize(("ends_turn", "thinking_tokens"), [(True, 0), (False, 500)])
+def test_reasoning_has_its_reported_size_and_stays_until_a_turn_ends_in_an_answer(tmp_path, ends_turn, thinking_tokens):
+    log = Rollout().say("user", "Go").item("reasoning", summary=[], content=None, encrypted_content="x" * 9000)
+    (log.say("assistant", "Done") if ends_turn else log.call("a").output("a")).usage(
+        2000, output=520, reasoning_output_tokens=500
+    )
+    log.turn("two", 2050 + thinking_tokens)
+    second = recorded(log.save(tmp_path)).requests.row(1, named=True)
+    assert (second["thinking_tokens"], second["correction_tokens"]) == (thinking_tokens, 0)
+
+
+def test_a_response_that_was_cut_off_is_context_and_no_request(tmp_path):
+    log = Rollout().turn("one", 2000).say("user", "two").say("assistant", "I was").turn("three", 2200)
+    assert prompts(log.save(tmp_path)) == [["one"], ["one", "Did one", "two", "I was", "three"]]
+
+
+@pytest.mark.parametrize("trigger", ["auto", "manual"])
+def test_the_replacement_history_becomes_the_context(tmp_path, trigger):
+    history = [
+        message("user", "two"),
+        message("developer", "Rules"),
+        {"type": "compaction", "encrypted_content": "x" * 5000},
+    ]
+    log = Rollout().turn("one", 9000).turn("two", 9500).event("task_started")
+    log.add("compacted", message="", replacement_history=history).usage(0, output=0).event("context_compacted")
+    if trigger == "manual":
+        log.event("task_complete")
+    path = log.turn("three", 3000).save(tmp_path)
+    assert prompts(path)[2] == ["two", "three"]
+    results = recorded(path)
+    assert results.compactions.filter("summarised")["trigger"].to_list() == [trigger]
+    assert results.requests.filter(kind="summary")["output_tokens"].item() == pytest.approx(1000, abs=20)
+
+
+@pytest.mark.parametrize("as_record", [True, False])
+def test_a_recorded_summary_call_is_no_turn(tmp_path, as_record):
+    log = Rollout().turn("one", 9000).event("task_started")
+    if as_record:
+        tokens = {"input_tokens": 9100, "cached_input_tokens": 8960, "output_tokens": 300}
+        log.add("token_usage_record", response_id="r", usage=tokens)
+    else:
+        log.say("assistant", "The gist").usage(9100, 8960, 300)
+    log.add("compacted", message="Handoff: The gist", compaction_response_id="r")
+    path = log.turn("two", 3000).save(tmp_path)
+    assert usage_rows(recorded(path)) == [
+        ("turn", 9000, 0, 0, 10),
+        ("summary", 9100, 8960, 0, 300),
+        ("turn", 3000, 0, 0, 10),
+    ]
+    assert prompts(path)[1] == ["Handoff: The gist", "one", "two"]
+
+
+def test_rolled_back_turns_are_billed_and_leave_the_context(tmp_path):
+    log = Rollout().turn("one", 2000).turn("two", 2100).turn("three", 2200).event("thread_rolled_back", num_turns=2)
+    sent = prompts(log.turn("four", 2100).save(tmp_path))
+    assert (len(sent), sent[3]) == (4, ["one", "Did one", "four"])
+
+
+def test_a_change_of_effort_loses_the_cache(tmp_path):
+    log = Rollout().turn("one", 2000).turn("two", 2100).add("turn_context", model="gpt-5.4", effort="high")
+    requests = recorded(log.turn("three", 2200).save(tmp_path)).requests
+    assert requests.select("cache_read_tokens", "miss_cause").rows() == [(0, "first"), (1920, None), (0, "prefix")]
+
+
+def fork(marker, **meta):
+    if marker == "ordinal":
+        meta["subagent_history_start_ordinal"] = 9
+    log = Rollout(CHILD, now_s=100, forked_from_id=PARENT, **meta)
+    log.lines[1]["timestamp"], log.now_s, log.step_s = log.lines[0]["timestamp"], 102, 0.001
+    log.add("session_meta", id=PARENT).turn(
+        "one", 2000, PARENT.replace("0000-", "0001-", 1) if marker == "turn" else None
+    )
+    log.step_s = 2.0 if marker == "time" else 0.001
+    log.turn("own", 2100, CHILD.replace("0002-", "0003-") if marker == "turn" else None)
+    if marker == "ordinal":
+        log.lines = [line | {"ordinal": number} for number, line in enumerate(log.lines)]
+    return log
+
+
+@pytest.mark.parametrize("marker", ["turn", "ordinal", "time"])
+def test_a_fork_inherits_context_and_no_cost(tmp_path, marker):
+    path = fork(marker).save(tmp_path)
+    assert usage_rows(recorded(path)) == [("turn", 2100, 0, 0, 10)]
+    assert prompts(path)[-1] == ["one", "Did one", "own"]
+
+
+def test_a_spawned_thread_is_a_subagent_and_a_second_copy_costs_nothing(tmp_path):
+    parent = Rollout().turn("one", 2000)
+    parent.save(tmp_path / "backup")
+    path = parent.turn("two", 2200).save(tmp_path)
+    fork("turn", source={"subagent": {"thread_spawn": {"parent_thread_id": PARENT}}}).save(tmp_path, "rollout-b.jsonl")
+    for given in (tmp_path, path):
+        rows = recorded(given).requests.select("session_id", "agent_id", "prompt_tokens").sort("prompt_tokens").rows()
+        assert rows == [(PARENT, None, 2000), (PARENT, CHILD, 2100), (PARENT, None, 2200)]

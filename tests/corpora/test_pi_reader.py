@@ -1,0 +1,112 @@
+import pytest
+from support.format_support import START, at, prompts, recorded, session_of, usage_rows, write
+
+from simulator import Role
+
+
+class Log:
+    def __init__(self, version=3, *, session_id="s", created_s=0, **header):
+        self.version = version
+        self.lines = [{"type": "session", "id": session_id, "timestamp": at(created_s), "cwd": "/x", **header}]
+        if version > 1:
+            self.lines[0]["version"] = version
+
+    def add(self, entry_type, parent=..., **fields):
+        """Entry n is stamped at 10n seconds, and its id is `en`."""
+        number = len(self.lines)
+        parent = (f"e{number - 1}" if number > 1 else None) if parent is ... else parent
+        links = {"id": f"e{number}", "parentId": parent} if self.version > 1 else {}
+        self.lines.append({"type": entry_type, "timestamp": at(10 * number), **links, **fields})
+        return self
+
+    def user(self, text, parent=...):
+        return self.add("message", parent, message={"role": "user", "content": text})
+
+    def reply(self, content, write_tokens, read_tokens=0, stop="stop", **usage):
+        message = {
+            "role": "assistant",
+            "content": [{"type": "text", "text": content}] if isinstance(content, str) else content,
+            "model": "claude-sonnet-4-6",
+            "usage": {"input": 0, "cacheRead": read_tokens, "cacheWrite": write_tokens, "output": 9, **usage},
+            "stopReason": stop,
+            "timestamp": round((START.timestamp() + 10 * len(self.lines) - 4) * 1000),
+        }
+        return self.add("message", message=message)
+
+    def round(self, name, arguments, output, write_tokens):
+        self.reply([{"type": "toolCall", "id": name, "name": name, "arguments": arguments}], write_tokens)
+        return self.add("message", message={"role": "toolResult", "toolCallId": name, "content": [{"text": output}]})
+
+    def save(self, folder, name="s.jsonl"):
+        return write(folder / name, self.lines)
+
+
+def test_usage_times_and_tools(tmp_path):
+    log = Log().user("Go").round("edit", {"path": "a.py", "edits": [{"oldText": "old", "newText": "new"}]}, "ok", 2000)
+    path = log.reply("Done", 100, 2000, input=3, cacheWrite1h=100).save(tmp_path)
+    assert usage_rows(recorded(path)) == [("turn", 2000, 0, 2000, 9), ("turn", 2103, 2000, 100, 9)]
+    first, second = session_of(path).conversations[0].steps
+    tool = first.results[0].tool
+    assert (tool.role, tool.path, tool.quote) == (Role.EDIT, "a.py", "old")
+    assert (first.delay_s, first.latency_s, first.result_delays_s) == (6, 4, (10,))
+    assert (first.ttl_s, second.ttl_s) == (None, 3600)
+
+
+def test_only_entries_that_are_sent_enter_the_context(tmp_path):
+    log = Log().user("Go").add("label", label="x").add("custom", data=[1]).add("custom_message", content="Note")
+    for command, hidden in (("ls", False), ("pwd", True)):
+        log.add(
+            "message",
+            message={"role": "bashExecution", "command": command, "output": "o", "excludeFromContext": hidden},
+        )
+    assert prompts(log.reply("Done", 2000).save(tmp_path)) == [["Go", "Note", "ls\no"]]
+
+
+@pytest.mark.parametrize(("version", "kept"), [(1, {"firstKeptEntryIndex": 3}), (3, {"firstKeptEntryId": "e3"})])
+def test_a_compaction_keeps_the_entries_from_the_one_it_names(tmp_path, version, kept):
+    log = Log(version).user("one").reply("1", 9000).user("two").reply("2", 9100)
+    log.add("compaction", summary="Gist", usage={"input": 700, "output": 50}, **kept)
+    path = log.user("three").reply("3", 3000).save(tmp_path)
+    assert prompts(path)[2] == ["Gist", "two", "2", "three"]
+    assert ("summary", 700, 0, 0, 50) in usage_rows(recorded(path))
+
+
+def test_a_request_sees_its_ancestors_even_on_a_branch_taken_up_again(tmp_path):
+    log = Log().user("root").reply("r", 2000).user("left").round("bash", {"command": "make"}, "built", 2100)
+    log.add("branch_summary", "e2", summary="Tried left").user("right").reply("R", 2100)
+    log.user("back", "e5").reply("B", 2300).user("afresh", None).reply("A", 2000)
+    assert prompts(log.save(tmp_path), "none")[2:] == [
+        ["root", "r", "Tried left", "right"],
+        ["root", "r", "left", "command: make", "built", "back"],
+        ["afresh"],
+    ]
+
+
+@pytest.mark.parametrize(("version", "partial"), [(1, ["Half"]), (3, [])])
+def test_a_failed_response_is_a_request_only_if_it_has_usage(tmp_path, version, partial):
+    log = Log(version).user("one").reply([], 0, stop="error", output=0).reply("Half", 2000, stop="aborted")
+    path = log.user("two").reply("Done", 2100).save(tmp_path)
+    assert prompts(path) == [["one"], ["one", *partial, "two"]]
+
+
+def test_copied_requests_are_billed_to_the_parent_or_else_to_the_branch(tmp_path):
+    branch = Log(session_id="branch", created_s=25, parentSession="s.jsonl").user("one").reply("1", 2000)
+    path = branch.user("other").reply("2", 2200).save(tmp_path, "branch.jsonl")
+    assert recorded(path).requests["prompt_tokens"].to_list() == [2000, 2200]
+    Log().user("one").reply("1", 2000).user("two").add("label").reply("2", 2100).save(tmp_path)
+    rows = recorded(tmp_path).requests.select("session_id", "prompt_tokens").sort("prompt_tokens").rows()
+    assert rows == [("s", 2000), ("s", 2100), ("branch", 2200)]
+
+
+def test_a_thinking_level_matters_only_if_it_differs_at_the_next_prompt(tmp_path):
+    log = Log(thinkingLevel="off").user("one").reply("1", 2000)
+    log.add("thinking_level_change", thinkingLevel="high").add("thinking_level_change", thinkingLevel="off")
+    log.user("two").reply("2", 2100).add("thinking_level_change", thinkingLevel="low").user("three").reply("3", 2200)
+    assert recorded(log.save(tmp_path)).requests["cache_read_tokens"].to_list() == [0, 2000, 0]
+
+
+def test_an_edited_result_is_cleared_only_as_recorded(tmp_path):
+    log = Log().user("Go").round("read", {"path": "a"}, "long text", 2000).reply("Done", 2500)
+    path = log.add("context_edit", targetId="e3", replacement=None).user("More").reply("Ok", 2100).save(tmp_path)
+    assert "long text" in prompts(path, "none")[2]
+    assert "long text" not in prompts(path)[2]

@@ -1,0 +1,204 @@
+"""What is drawn equals the tables."""
+
+import io
+import re
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import polars as pl
+import pytest
+from support.view_support import MARKUP, handmade, write_scenario
+
+import simulator
+from simulator import UsageError, plots
+from strategies.default import Default
+
+THRESHOLD = "auto_compact.threshold"
+ONE_RUN = (plots.token_curve, plots.cache_tokens, plots.timeline)
+MANY_RUNS = (plots.strategy_curves, plots.prefix_stability, plots.pareto, plots.miss_causes)
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return write_scenario(write_scenario(tmp_path_factory.mktemp("corpus"), requests=50), "short", requests=12)
+
+
+@pytest.fixture(scope="module")
+def results(corpus):
+    return simulator.run(
+        corpus,
+        ["default", "mask", "none", "hindsight"],
+        params={f"default.{THRESHOLD}": "24k", "default.restore.files": 0},
+        jobs=1,
+    )
+
+
+@pytest.fixture(scope="module")
+def swept(corpus):
+    return simulator.sweep(corpus, {THRESHOLD: "30k,24k,40k", "ttl": "5m,1h"}, jobs=1)
+
+
+def rows_of(results, table, run=0):
+    return results.table(table).filter(run_id=results.runs["run_id"][run], session_id="work")
+
+
+def legend_of(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def bands_of(figure, positions):
+    """Each named band's thickness at each position, read off its outline."""
+    bands = {}
+    for name, area in zip(legend_of(figure), figure.axes[0].collections, strict=False):
+        corners = area.get_paths()[0].vertices
+        levels = [(min(a[0], b[0]), max(a[0], b[0]), a[1]) for a, b in pairwise(corners)]
+        bands[name] = [np.ptp([y for left, right, y in levels if left < x < right]) for x in positions]
+    return bands
+
+
+def events_of(figure):
+    strip = figure.axes[1]
+    names = [label.get_text() for label in strip.get_yticklabels()]
+    return {name: list(line.get_xdata()) for name, line in zip(names, strip.lines, strict=True)}
+
+
+def texts_of(figure):
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg")
+    return " ".join(node.text or "" for node in ElementTree.fromstring(buffer.getvalue()).findall(".//{*}text"))
+
+
+def test_the_token_curve_stacks_the_prompt_and_marks_what_happened(results):
+    figure, requests = plots.token_curve(results), rows_of(results, "requests")
+    turns = requests.filter(kind="turn")
+    bands = bands_of(figure, turns["index"])
+    assert np.sum(list(bands.values()), axis=0) == pytest.approx(turns["prompt_tokens"].to_list())
+    for name, column in {"tool results": "tool_result", "summary": "summary", "prefix": "prefix"}.items():
+        assert bands[name] == pytest.approx(turns[f"{column}_tokens"].to_list())
+    assert set(figure.axes[0].lines[0].get_ydata()) == {24_000}
+    events = events_of(figure)
+    assert events["compaction"] == rows_of(results, "compactions").filter("summarised", "ok")["index"].to_list()
+    assert events["miss: compaction"] == requests.filter(miss_cause="compaction")["index"].to_list()
+    assert events["missed need"] == sorted(set(rows_of(results, "needs").filter(met=False)["index"]))
+
+
+def test_cache_tokens_has_a_bar_for_every_billed_request(results):
+    figure, requests = plots.cache_tokens(results, "work.toml", "default"), rows_of(results, "requests")
+    bands = bands_of(figure, range(requests.height))
+    assert bands["read from the cache"] == requests["cache_read_tokens"].to_list()
+    assert bands["written to the cache"] == requests["cache_write_tokens"].to_list()
+    assert np.sum(list(bands.values()), axis=0).tolist() == requests["prompt_tokens"].to_list()
+    assert events_of(figure)["summary call"] == (requests["kind"] == "summary").arg_true().to_list()
+
+
+@pytest.mark.parametrize("is_overlaid", [True, False])
+def test_strategy_curves_are_each_runs_prompts(results, swept, is_overlaid):
+    source = results if is_overlaid else swept
+    figure = plots.strategy_curves(source, "wo")
+    drawn = [list(line.get_ydata()) for axes in figure.axes for line in axes.lines]
+    turns = (rows_of(source, "requests", run).filter(kind="turn") for run in range(source.runs.height))
+    assert sorted(drawn) == sorted(own["prompt_tokens"].to_list() for own in turns)
+    assert len(figure.axes) == (1 if is_overlaid else 7)
+
+
+def test_prefix_stability_dips_only_where_the_prompt_was_edited(corpus):
+    unfetched = simulator.run(corpus, ["mask", "none"], refetch=False, jobs=1)
+    masked, untouched = (axes.patches[0].get_data().values for axes in plots.prefix_stability(unfetched).axes)
+    later = rows_of(unfetched, "requests")[1:]
+    assert masked == pytest.approx((later["stable_prefix_tokens"] / later["previous_prompt_tokens"]).to_list())
+    assert masked.min() < 1 == untouched.min()
+
+
+def test_sweep_curves_draw_the_comparison_and_its_paired_intervals(swept):
+    figure, table = plots.sweep_curves(swept), swept.table("comparison")
+    own, baseline = table.filter(ttl="5m").sort(THRESHOLD), table.filter("baseline")
+    assert legend_of(figure)[:3] == ["ttl=5m", "ttl=1h", "baseline: default"]
+    for axes, metric in zip(figure.axes, ("cost_usd", "missed_rate", "cache_hit_rate", "compactions"), strict=True):
+        assert axes.lines[0].get_xydata().tolist() == [list(row) for row in own.select(THRESHOLD, metric).rows()]
+        assert axes.lines[-1].get_ydata()[0] == baseline[metric][0]
+    corners = figure.axes[0].collections[0].get_paths()[0].vertices
+    for x, low, high in own.select(THRESHOLD, "cost_ratio_low", "cost_ratio_high").rows():
+        ends = corners[corners[:, 0] == x, 1] / baseline["cost_usd"][0]
+        assert (ends.min(), ends.max()) == pytest.approx((low, high))
+
+
+def test_pareto_draws_every_run_and_joins_the_front(results):
+    figure, table = plots.pareto(results), simulator.compare(results)
+    front, *markers = (list(map(tuple, line.get_xydata())) for line in figure.axes[0].lines)
+    points = table.select("missed_rate", "cost_usd")
+    assert front == sorted(points.filter(table["pareto"]).rows())
+    by_kind = dict(zip(legend_of(figure), markers, strict=True))
+    assert by_kind["sees the future"] == points.filter(table["strategy"] == "hindsight").rows()
+    assert {point for own in markers for point in own} == set(points.rows())
+
+
+def test_pareto_names_an_outlier_instead_of_squeezing_the_rest():
+    runs = {f"run{n}": {"cost": [10 + n]} for n in range(10)} | {"dear": {"cost": [500]}}
+    figure = plots.pareto(handmade(runs))
+    assert "Off the scale: dear ($500.00)." in texts_of(figure)
+    assert figure.axes[0].get_ylim()[1] < 25
+
+
+def test_miss_causes_add_up_the_missed_tokens(results):
+    figure = plots.miss_causes(results, ["mask", "none"])
+    names = [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    bars = dict(zip(legend_of(figure), figure.axes[0].containers, strict=True))
+    masked = results.requests.filter(run_id=results.runs["run_id"][1])
+    assert names == ["none", "mask"]
+    assert [bar.get_width() for bar in bars["edit"]] == [0, masked.filter(miss_cause="edit")["missed_tokens"].sum()]
+    assert sum(own[1].get_width() for own in bars.values()) == masked["missed_tokens"].sum()
+
+
+def test_the_timeline_shows_a_round_waiting_for_its_slowest_tool(tmp_path):
+    (tmp_path / "round.toml").write_text(
+        'scenario = 1\n[[step]]\nuser = "Go."\nlatency_s = 4\n'
+        'call = [{ tool = "Quick", takes_s = 10 }, { tool = "Slow", takes_s = 30 }]\n'
+        '[[step]]\nlatency_s = 6\nsay = "Done."'
+    )
+    axes = plots.timeline(simulator.run(tmp_path, jobs=1)).axes[0]
+    spans = [tuple(bars.get_paths()[0].get_extents().intervalx) for bars in axes.collections]
+    lanes = dict(zip((label.get_text() for label in axes.get_yticklabels()), spans, strict=True))
+    assert lanes == {"request 0": (0, 4), "Quick": (4, 14), "Slow": (4, 34), "request 1": (34, 40)}
+
+
+@pytest.mark.parametrize("plot", [*ONE_RUN, *MANY_RUNS, plots.sweep_curves])
+def test_names_stay_text_and_the_users_style_is_untouched(plot, marked):
+    before = dict(matplotlib.rcParams)
+    figure = plot(marked[plot is plots.sweep_curves], width=12)
+    assert "<b>$x^$" in texts_of(figure)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert dict(matplotlib.rcParams) == before
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    corpus = write_scenario(tmp_path_factory.mktemp("marked"), "<b>$x^$", requests=8)
+    named = type("<b>$x^$", (Default,), {})
+    vary = {"microcompact.placeholder": ["<b>$x^$", MARKUP]}
+    return simulator.run(corpus, [named, "none"], jobs=1), simulator.sweep(corpus, vary, jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("draw", "words"),
+    [
+        (lambda results: plots.token_curve(results, "wrok"), "work"),
+        (lambda results: plots.token_curve(results, run="msk"), "mask"),
+        (lambda results: plots.token_curve(results.runs), "not a DataFrame"),
+        (lambda results: plots.token_curve(results, width=800), "in inches"),
+        (lambda results: plots.timeline(results, requests=range(900, 905)), "no request"),
+        (lambda results: plots.pareto(results, window="1M"), "they have 200k"),
+        (lambda results: plots.sweep_curves(results), "No parameter varies"),
+    ],
+)
+def test_a_wrong_argument_is_explained(results, draw, words):
+    with pytest.raises(UsageError, match=re.escape(words)):
+        draw(results)
+
+
+def test_a_window_keeps_only_its_sessions(tmp_path):
+    write_scenario(write_scenario(tmp_path, requests=8), "large", requests=9, window=1_000_000)
+    results = simulator.run(tmp_path, jobs=1)
+    ((_, cost_usd),) = plots.pareto(results, window="1M").axes[0].lines[0].get_xydata()
+    assert cost_usd == results.sessions.filter(pl.col("session_id") == "large")["cost_usd"][0]
