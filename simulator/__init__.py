@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simulator.engine.context import PERSISTED, Context
-from simulator.engine.fake_summariser import FakeSummariser
-from simulator.engine.strategy import CompactionPlan, Pipeline, Stage, Strategy
-from simulator.engine.summaries import SUMMARY_PROMPT_TOKENS, Summary
-from simulator.engine.summariser import Summariser, SummaryReply, SummaryRequest
+from simulator.core.context import PERSISTED, Context
+from simulator.core.strategy import CompactionPlan, Pipeline, Stage, Strategy
+from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary
+from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import ConformanceError, InputError, SimulatorError, StrategyError, UsageError, unknown_name
 from simulator.model_facts import model_facts
 from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
 from simulator.plugins import load_object
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
+from simulator.replay.fake_summariser import FakeSummariser
 from simulator.running.corpus import Corpus, load
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import (

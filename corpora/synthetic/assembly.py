@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from corpora.claude_code.tools import AgentState
-from corpora.synthetic.chance import Chance
 from corpora.synthetic.generator import Agent
 from corpora.synthetic.script import Attachment, Call, Scenario, Script, ScriptStep, Subagent
+from corpora.synthetic.stable_random import StableRandom
 from corpora.synthetic.text import log, prose
 from corpora.tools import describe_tool
 from corpora.values import render_arguments
@@ -63,8 +63,8 @@ class _Assembler:
         self._agent_id = agent_id
         self._model = model
         self._ttl_s = ttl_s
-        self._padding = Chance(f"{seed}/{agent_id}/padding")
-        self._agent = Agent(Chance(f"{seed}/{agent_id}"))
+        self._padding = StableRandom(f"{seed}/{agent_id}/padding")
+        self._agent = Agent(StableRandom(f"{seed}/{agent_id}"))
         self._state = AgentState()
         self._steps: list[Step] = []
         self._round = -1

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from corpora.synthetic import measured, text
-from corpora.synthetic.chance import Chance, Weights
 from corpora.synthetic.project import Project
 from corpora.synthetic.script import Attachment, Call, Generate, ScriptStep, Subagent, bounds
+from corpora.synthetic.stable_random import StableRandom, Weights
 
 _TASKS_IN_A_LIST = (3, 6)
 
@@ -15,7 +15,7 @@ _TASKS_IN_A_LIST = (3, 6)
 class Agent:
     """Keeps its project and todo list through all the generated stretches of one conversation."""
 
-    def __init__(self, chance: Chance) -> None:
+    def __init__(self, chance: StableRandom) -> None:
         self._chance = chance
         self._project = Project(chance)
         self._tasks: list[str] = []

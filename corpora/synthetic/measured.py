@@ -1,6 +1,6 @@
 """What public Claude Code sessions look like. docs/scenarios.md gives the method."""
 
-from corpora.synthetic.chance import Quantiles, Weights
+from corpora.synthetic.stable_random import Quantiles, Weights
 
 
 def _spread(*values: float) -> Quantiles:

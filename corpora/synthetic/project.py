@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from corpora.synthetic import measured, text
-from corpora.synthetic.chance import Chance
 from corpora.synthetic.script import Call
+from corpora.synthetic.stable_random import StableRandom
 
 _NUMBERED_LINE_CHARS = 46
 _MATCH_CHARS = 75
@@ -49,7 +49,7 @@ class _Sight(NamedTuple):
 class Project:
     """Each method makes one call. A call relies only on rounds that `end_round` has closed."""
 
-    def __init__(self, chance: Chance) -> None:
+    def __init__(self, chance: StableRandom) -> None:
         self._chance = chance
         self._files = 0
         self._calls = 0

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from corpora.synthetic.chance import Chance
+from corpora.synthetic.stable_random import StableRandom
 
 # ruff: noqa: SIM905
 _NOUNS = (
@@ -63,7 +63,7 @@ FAILURES = ("Exit code 1\nFAILED {verb} {noun}: expected {number} {other}s", "Ex
 PAGES = ("https://docs.example.com/{noun}/{verb}",)
 
 
-def phrase(chance: Chance, templates: tuple[str, ...]) -> str:
+def phrase(chance: StableRandom, templates: tuple[str, ...]) -> str:
     """One of the templates, filled in."""
     noun, verb = chance.pick(_NOUNS), chance.pick(_VERBS)
     return chance.pick(templates).format(
@@ -76,13 +76,13 @@ def phrase(chance: Chance, templates: tuple[str, ...]) -> str:
     )
 
 
-def file_name(chance: Chance, number: int) -> tuple[str, str]:
+def file_name(chance: StableRandom, number: int) -> tuple[str, str]:
     """A path, and the short name that the file's lines carry. The number makes both unique."""
     noun = chance.pick(_NOUNS)
     return f"src/{chance.pick(_FOLDERS)}/{noun}_{chance.pick(_NOUNS)}{number}.py", f"{noun[:3]}{number}"
 
 
-def code(chance: Chance, own_name: str, lines: int) -> list[str]:
+def code(chance: StableRandom, own_name: str, lines: int) -> list[str]:
     pool = _code_pool()
     start = chance.between(0, len(pool) - 1)
     cut = pool[start : start + lines]
@@ -91,15 +91,15 @@ def code(chance: Chance, own_name: str, lines: int) -> list[str]:
     return "\n".join(cut).replace(_OWN, own_name).split("\n")
 
 
-def log(chance: Chance, chars: int) -> str:
+def log(chance: StableRandom, chars: int) -> str:
     return _cut(chance, _pool(_LOG_LINES), chars)
 
 
-def prose(chance: Chance, chars: int) -> str:
+def prose(chance: StableRandom, chars: int) -> str:
     return _cut(chance, _pool(_SENTENCES), chars)
 
 
-def _cut(chance: Chance, pool: str, chars: int) -> str:
+def _cut(chance: StableRandom, pool: str, chars: int) -> str:
     """Exactly `chars` characters, from the start of a line."""
     start = pool.rfind("\n", 0, chance.between(0, len(pool) - 1)) + 1
     text = pool[start : start + chars]
@@ -109,11 +109,11 @@ def _cut(chance: Chance, pool: str, chars: int) -> str:
 
 @cache
 def _pool(templates: tuple[str, ...]) -> str:
-    chance = Chance(templates[0])
+    chance = StableRandom(templates[0])
     return "".join([phrase(chance, templates) + "\n" for _ in range(1500)])
 
 
 @cache
 def _code_pool() -> list[str]:
-    chance = Chance("code")
+    chance = StableRandom("code")
     return [phrase(chance, _STATEMENTS if line % 9 else (_FUNCTION,)) for line in range(2500)]

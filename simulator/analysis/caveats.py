@@ -7,7 +7,7 @@ import polars as pl
 
 from simulator import plugins
 from simulator.analysis.calibration import poorly_calibrated
-from simulator.engine.environment import FALLBACK_CACHE, cache_class, default_cache_name
+from simulator.replay.environment import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.running.results import Results
 from simulator.units import change, counted
 

@@ -18,7 +18,7 @@ from simulator.analysis.league import MAX_MISSED
 from simulator.analysis.recommendation import recommend
 from simulator.errors import UsageError
 from simulator.parameters import Fraction, convert, expand_size
-from simulator.running.configuration import Configuration, Options, StrategyLike, configure, takers_of
+from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus
 from simulator.running.results import Results
 from simulator.running.runner import execute
@@ -142,13 +142,13 @@ def _share(value: float | str) -> float:
 
 def _varied_in(key: str, strategies: list[Configuration]) -> list[Configuration]:
     """`hindsight` has the parameters of `default`, but is one yardstick for all their values."""
-    takers = takers_of(key, strategies)
-    return [one for one in takers if not (one.strategy.sees_future and one.parameter_key(key))] or takers
+    accepting = accepting_key(key, strategies)
+    return [one for one in accepting if not (one.strategy.sees_future and one.parameter_key(key))] or accepting
 
 
 def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[str, list[Any]]) -> list[Configuration]:
-    takers = {key: _varied_in(key, strategies) for key in axes}
-    own_keys = [[key for key in axes if any(one is taker for taker in takers[key])] for one in strategies]
+    accepting = {key: _varied_in(key, strategies) for key in axes}
+    own_keys = [[key for key in axes if any(one is other for other in accepting[key])] for one in strategies]
     if sum(math.prod(len(axes[key]) for key in keys) for keys in own_keys) > MAX_CONFIGURATIONS:
         raise UsageError(f"The grid is larger than the limit of {MAX_CONFIGURATIONS} configurations.")
     unique: dict[tuple[type, str], Configuration] = {}

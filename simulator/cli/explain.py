@@ -41,9 +41,9 @@ def explain(
     """
     from simulator.analysis.caveats import caveats
     from simulator.explain.bill import Bill, causes_of
+    from simulator.explain.request_log import RequestLog, story_of
     from simulator.explain.savings import best_savings
     from simulator.explain.snapshot import Snapshot
-    from simulator.explain.story import Story, story_of
     from simulator.running.configuration import configure
     from simulator.running.runner import execute
 
@@ -58,7 +58,7 @@ def explain(
     if at is not None:
         probes = [partial(Snapshot, session or "", agent, at)]
     elif session is not None or len(corpus.sources) == 1:
-        probes.append(partial(Story, session or ""))
+        probes.append(partial(RequestLog, session or ""))
     results = execute(corpus, [configuration], probes=probes, **run.execution)
     notes = caveats(results)
     found: dict[str, Any]

@@ -7,10 +7,10 @@ from typing import Any
 from simulator import plugins
 from simulator.cli.options import Flag
 from simulator.cli.terminal import print_json, print_line, print_table
-from simulator.engine.environment import cache_class
-from simulator.engine.fake_summariser import FakeSummariser
 from simulator.errors import SimulatorError
 from simulator.parameters import Configurable
+from simulator.replay.environment import cache_class
+from simulator.replay.fake_summariser import FakeSummariser
 from simulator.running.configuration import configure, to_json
 
 

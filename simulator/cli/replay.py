@@ -31,7 +31,7 @@ def replay(
         json: Print only the rows of `runs`, as JSON.
     """
     from simulator.analysis.calibration import calibration_table
-    from simulator.engine.tool_times import ToolTimes
+    from simulator.replay.tool_times import ToolTimes
     from simulator.running.configuration import configure
     from simulator.running.runner import execute
     from simulator.running.store import check_writable

@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 import cloudpickle
 from msgspec import Struct
 
-from simulator.engine.environment import Environment, Probe
-from simulator.engine.replay import replay
-from simulator.engine.rows import RequestRow
-from simulator.engine.state import State
+from simulator.core.state import State
 from simulator.errors import StrategyError
 from simulator.providers.prices import PriceBook
+from simulator.replay.driver import replay
+from simulator.replay.environment import Environment, Probe
+from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.corpus import Source, read_source
 from simulator.transcript.model import Block, Kind, Session

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 from msgspec import Struct
 
-from simulator.engine.environment import Probe
-from simulator.engine.rows import RequestRow
-from simulator.engine.scoring import REFETCHED
-from simulator.engine.state import State
+from simulator.core.state import State
+from simulator.replay.environment import Probe
+from simulator.replay.rows import RequestRow
+from simulator.replay.scoring import REFETCHED
 from simulator.running.results import Results
 from simulator.running.totals import exact_sum
 from simulator.transcript.model import Block, Kind

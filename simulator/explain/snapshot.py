@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from simulator.engine.environment import Probe
-from simulator.engine.rows import RequestRow
-from simulator.engine.state import State
-from simulator.explain.story import describe, may_be_named
+from simulator.core.state import State
+from simulator.explain.request_log import describe, may_be_named
+from simulator.replay.environment import Probe
+from simulator.replay.rows import RequestRow
 from simulator.transcript.model import Block
 
 

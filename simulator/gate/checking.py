@@ -12,7 +12,6 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
-from simulator.engine.settings import Settings
 from simulator.errors import InputError, StrategyError, UsageError
 from simulator.gate.baseline import DamagedBaselineError, read_baseline, write_baseline
 from simulator.gate.divergence import first_divergence
@@ -20,6 +19,7 @@ from simulator.gate.metrics import Limit
 from simulator.gate.snapshot import Snapshot, compared_settings, differences, session_changes, take_snapshot
 from simulator.gate.verdict import Verdict, judge
 from simulator.gate.wording import changed, listed, printable
+from simulator.replay.settings import Settings
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.corpus import Corpus
 from simulator.running.results import Results
@@ -88,12 +88,12 @@ class Gate:
         settings = dataclasses.replace(candidate.settings, prices=given | before.rates)
         candidate = dataclasses.replace(candidate, settings=settings)
         results = self._replay(self.corpus, [candidate])
-        after, strangers = take_snapshot(results), []
+        after, added_sessions = take_snapshot(results), []
         if problem := _mismatch(before, after):
             # An added file can take over requests that it shares with a judged session, or that session's id.
             known = [sums.digest for sums in before.sessions.values()]
             unknown = results.sessions.filter(~pl.col("digest").is_in(known))
-            labels, strangers = set(unknown["source"]), unknown["session_id"].to_list()
+            labels, added_sessions = set(unknown["source"]), unknown["session_id"].to_list()
             rest = tuple(source for source in self.corpus.sources if source.files[0][1] not in labels)
             if not 0 < unknown.height < results.sessions.height or not rest:
                 raise _not_comparable(before, problem)
@@ -101,7 +101,7 @@ class Gate:
             if _mismatch(before, after := take_snapshot(results)):
                 raise _not_comparable(before, problem)
         verdict = judge(before, after, self.limits, "check")
-        verdict.added_sessions += strangers
+        verdict.added_sessions += added_sessions
         verdict.repriced_models = [model for model, rates in given.items() if before.rates.get(model, rates) != rates]
         return verdict, results
 

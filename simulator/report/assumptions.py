@@ -5,7 +5,7 @@ from typing import Any
 
 from simulator import units
 from simulator.analysis.labels import changes_text
-from simulator.report.subject import Row, Subject
+from simulator.report.data import ReportData, Row
 from simulator.report.tables import Line, Table
 
 _MAX_VALUES = 8
@@ -31,7 +31,7 @@ _SETTINGS: dict[str, Callable[[Row], Any]] = {
 }
 
 
-def settings(subject: Subject) -> dict[str, str]:
+def settings(subject: ReportData) -> dict[str, str]:
     """Each setting, with every value that some run had."""
     values = {name: [str(read(own)).strip() for own in subject.settings.values()] for name, read in _SETTINGS.items()}
     values["Corpus digest"] = [run["corpus_digest"] for run in subject.runs]
@@ -43,7 +43,7 @@ def settings(subject: Subject) -> dict[str, str]:
     }
 
 
-def rates(subject: Subject) -> Table:
+def rates(subject: ReportData) -> Table:
     lines = []
     for model, own in sorted(subject.settings[subject.baseline_id]["rates"].items()):
         tiers = [("", own), *((f"above {units.tokens(start)}", tier) for start, tier in (own or {}).get("above", ()))]

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from simulator import plots
 from simulator.plots.sweeps import swept_values
-from simulator.report.subject import Subject
+from simulator.report.data import ReportData
 
 _WIDE_IN, _NARROW_IN = 8.0, 3.9
 _RASTER_DPI = 150
@@ -33,13 +33,13 @@ class Picture:
     narrow: str
 
 
-def pareto(subject: Subject) -> Picture | None:
+def pareto(subject: ReportData) -> Picture | None:
     if sum(row["cost_usd"] is not None for row in subject.compared()) < 2:
         return None
     return _picture("Each configuration's cost against its missed needs", partial(plots.pareto, subject.results))
 
 
-def sweeps(subject: Subject) -> list[Picture]:
+def sweeps(subject: ReportData) -> list[Picture]:
     return [
         _picture(
             f"Cost, missed needs, cache hits and compactions against {parameter}",
@@ -49,7 +49,7 @@ def sweeps(subject: Subject) -> list[Picture]:
     ]
 
 
-def costliest(subject: Subject) -> list[Picture]:
+def costliest(subject: ReportData) -> list[Picture]:
     """The token curves of the costliest sessions, then the first of them under other runs."""
     results, run_id = subject.results, subject.baseline_id
     # A fork may have no request of its own outside subagents, and then has no curve.
@@ -68,7 +68,7 @@ def costliest(subject: Subject) -> list[Picture]:
     return pictures
 
 
-def miss_causes(subject: Subject) -> Picture | None:
+def miss_causes(subject: ReportData) -> Picture | None:
     runs = [row["run_id"] for row in subject.foremost(_MAX_BARS)]
     if len(runs) < 2:
         return None

@@ -9,7 +9,7 @@ import polars as pl
 from simulator import units
 from simulator.analysis.caveats import caveats
 from simulator.analysis.recommendation import describe
-from simulator.report.subject import Row, Subject
+from simulator.report.data import ReportData, Row
 
 _LAST_DATE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -22,7 +22,7 @@ class Advice:
     client_setting: str | None
 
 
-def headline(subject: Subject) -> str:
+def headline(subject: ReportData) -> str:
     """One sentence, which claims no more than the recommendation does."""
     best = subject.advice[0] if subject.advice else None
     if best is None or best["verdict"] in ("unpriced", "no needs"):
@@ -56,7 +56,7 @@ def _more_or_less(cost_ratio: float) -> str:
     return f"{abs(cost_ratio - 1):.1%} {'less' if cost_ratio < 1 else 'more'}"
 
 
-def _describe_baseline(subject: Subject) -> str:
+def _describe_baseline(subject: ReportData) -> str:
     totals = subject.totals
     opening = f"Under {subject.baseline_name}, {units.counted(totals['sessions'], 'session')}"
     if not subject.spending:
@@ -67,7 +67,7 @@ def _describe_baseline(subject: Subject) -> str:
     return f"{opening} would cost {cost}, with {largest.share:.0%} of it spent on {largest.cause}."
 
 
-def scope(subject: Subject) -> str:
+def scope(subject: ReportData) -> str:
     """Which sessions, from when, under how many configurations."""
     formats = subject.sessions["format"].value_counts().sort("count", "format", descending=[True, False])
     kinds = ", ".join(f"{count:,} {name}" if formats.height > 1 else name for name, count in formats.iter_rows())
@@ -80,7 +80,7 @@ def scope(subject: Subject) -> str:
     return " · ".join([*parts, units.counted(len(subject.runs), "configuration")])
 
 
-def tiles(subject: Subject) -> list[tuple[str, str]]:
+def tiles(subject: ReportData) -> list[tuple[str, str]]:
     """The baseline's totals: each figure, and what it is."""
     totals = subject.totals
     cost = (units.dollars(totals["priced_cost_usd"]), "or more" if totals["unpriced_requests"] else "at list prices")
@@ -92,7 +92,7 @@ def tiles(subject: Subject) -> list[tuple[str, str]]:
     ]
 
 
-def advice(subject: Subject) -> list[Advice]:
+def advice(subject: ReportData) -> list[Advice]:
     """The recommendation for each window. Lesser ones with too few sessions share one entry."""
     minor = [row for row in subject.advice[1:] if not row["held_out_sessions"]]
     merged = minor if len(minor) > 1 else []
@@ -113,7 +113,7 @@ def advice(subject: Subject) -> list[Advice]:
     return entries
 
 
-def warnings(subject: Subject) -> list[list[str]]:
+def warnings(subject: ReportData) -> list[list[str]]:
     """The caveats, with the page's names for runs. Each is in pieces, of which every second is code."""
     renamed = subject.results.runs.with_columns(label=pl.col("run_id").replace_strict(subject.names))
     return [re.split(r"`([\w -]+)`", caveat) for caveat in caveats(subject.results.with_tables(runs=renamed))]

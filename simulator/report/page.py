@@ -10,8 +10,8 @@ from simulator import units
 from simulator.analysis.labels import SETTING_REACH_NOTE
 from simulator.errors import UsageError
 from simulator.report import assumptions, figures, finding, tables
+from simulator.report.data import ReportData
 from simulator.report.spending import with_smallest_together
-from simulator.report.subject import Subject
 from simulator.running.results import Results
 
 _GENERATOR = '<meta name="generator" content="compaction-workbench report 1">'
@@ -24,7 +24,7 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> str:
     try:
         if path.exists() and not _is_replaceable(path):
             raise UsageError(f"{path} exists and is not a report, so it is left alone; choose another --out.")
-        subject = Subject(results)
+        subject = ReportData(results)
         page = _render(subject)
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".report-") as staging:
@@ -44,7 +44,7 @@ def _is_replaceable(path: Path) -> bool:
     return not head or _GENERATOR.encode() in head
 
 
-def _render(subject: Subject) -> str:
+def _render(subject: ReportData) -> str:
     environment = Environment(
         loader=PackageLoader("simulator.report"),
         autoescape=True,

@@ -10,7 +10,7 @@ from simulator.analysis.calibration import calibration_table
 from simulator.analysis.comparison import flag_note
 from simulator.analysis.labels import CAUSE_NAMES, REGRET_NOTE, cost_change
 from simulator.plots.misses import missed_by_cause
-from simulator.report.subject import Row, Subject, by_cost
+from simulator.report.data import ReportData, Row, by_cost
 
 _MAX_RUNS = 40
 _MAX_WINDOWS = 6
@@ -45,7 +45,7 @@ class Table:
     notes: Sequence[str] = ()
 
 
-def comparison(subject: Subject, window_tokens: int | None = None) -> Table:
+def comparison(subject: ReportData, window_tokens: int | None = None) -> Table:
     """The baseline first, then from the cheapest."""
     rows = sorted(subject.foremost(_MAX_RUNS, window_tokens), key=lambda row: (not row["baseline"], by_cost(row)))
     columns = {
@@ -78,7 +78,7 @@ def comparison(subject: Subject, window_tokens: int | None = None) -> Table:
     return Table(["Configuration", *columns], lines, notes)
 
 
-def comparison_by_window(subject: Subject) -> dict[int, Table]:
+def comparison_by_window(subject: ReportData) -> dict[int, Table]:
     """The window of the finding comes first."""
     if len(subject.advice) < 2:
         return {}
@@ -93,7 +93,7 @@ def _tags(row: Row) -> list[str]:
     return ["front"] if row["pareto"] else ["flagged"] if row["flagged"] else []
 
 
-def costliest(subject: Subject) -> Table:
+def costliest(subject: ReportData) -> Table:
     top, total_usd = subject.sessions.head(_MAX_SESSIONS), subject.totals["priced_cost_usd"]
     lines = [
         Line(
@@ -122,7 +122,7 @@ def _session_cost(row: Row) -> str:
     return f">{units.dollars(row['priced_cost_usd'])}" if is_partly_priced else units.dollars(row["cost_usd"])
 
 
-def cache_misses(subject: Subject) -> Table:
+def cache_misses(subject: ReportData) -> Table:
     causes = missed_by_cause(subject.results.only([subject.baseline_id])).sort(-pl.col("missed_tokens"), "miss_cause")
     lines = [
         Line(CAUSE_NAMES[cause], [f"{requests:,}", units.tokens(tokens)], remark=_CAUSE_MEANINGS[cause])
@@ -131,7 +131,7 @@ def cache_misses(subject: Subject) -> Table:
     return Table(["Why the cache missed", "Requests", "Tokens"], lines)
 
 
-def missed_needs(subject: Subject) -> Table:
+def missed_needs(subject: ReportData) -> Table:
     stages = (
         subject.results.scan("needs")
         .filter(~pl.col("met"), run_id=subject.baseline_id)
@@ -145,7 +145,7 @@ def missed_needs(subject: Subject) -> Table:
     return Table(["What removed a need", "Missed", "Not on disk"], lines)
 
 
-def calibration(subject: Subject) -> Table:
+def calibration(subject: ReportData) -> Table:
     """Empty where nothing was recorded, or where the settings depart from what the provider saw."""
     results = subject.results
     recorded = [run["run_id"] for run in subject.runs if run["strategy"] == "recorded"]

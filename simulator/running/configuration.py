@@ -12,14 +12,14 @@ from typing import Any, TypedDict
 import msgspec
 
 from simulator import plugins
-from simulator.engine.checks import check_runnable
-from simulator.engine.environment import cache_class
-from simulator.engine.settings import TTLS_S, Settings
-from simulator.engine.strategy import Strategy
-from simulator.engine.summariser import Summariser
+from simulator.core.hooks import check_runnable
+from simulator.core.strategy import Strategy
+from simulator.core.summariser import Summariser
 from simulator.errors import UsageError, unknown_name
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.prices import Rates, parse_rates
+from simulator.replay.environment import cache_class
+from simulator.replay.settings import TTLS_S, Settings
 from simulator.transcript.tokens import estimator
 
 StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
@@ -116,21 +116,21 @@ def configure(
     if not configurations:
         raise UsageError("Name at least one strategy.")
     for key, value in (params or {}).items():
-        takers = takers_of(key, configurations)
-        is_parameter = any(one.parameter_key(key) for one in takers)
+        accepting = accepting_key(key, configurations)
+        is_parameter = any(one.parameter_key(key) for one in accepting)
         configurations = [
-            one.changed({key: value}, shown=is_parameter) if any(one is taker for taker in takers) else one
+            one.changed({key: value}, shown=is_parameter) if any(one is other for other in accepting) else one
             for one in configurations
         ]
     return configurations
 
 
-def takers_of(key: str, configurations: list[Configuration]) -> list[Configuration]:
+def accepting_key(key: str, configurations: list[Configuration]) -> list[Configuration]:
     """The configurations that a key applies to. Raises if there is none."""
     if key in ("window", "ttl", "cache") or key.startswith(("summariser.", "cache.")):
         return configurations
-    if takers := [one for one in configurations if one.parameter_key(key)]:
-        return takers
+    if accepting := [one for one in configurations if one.parameter_key(key)]:
+        return accepting
     raise unknown_name("parameter", key, {key for one in configurations for key in one.strategy.parameters()})
 
 

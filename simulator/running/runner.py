@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Unpack
 
-from simulator.engine.environment import Probe
-from simulator.engine.tool_times import ToolTimes
 from simulator.errors import InputError
+from simulator.replay.environment import Probe
+from simulator.replay.tool_times import ToolTimes
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus, batches

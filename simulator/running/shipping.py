@@ -12,8 +12,8 @@ import polars as pl
 from msgspec import Meta
 
 from simulator import plugins
-from simulator.engine.environment import cache_class
 from simulator.errors import SimulatorError, StrategyError
+from simulator.replay.environment import cache_class
 from simulator.running.corpus import Source
 from simulator.running.worker import Job, Report, run_task
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simulator.engine.environment import Environment, Probe
-from simulator.engine.replay import replay
-from simulator.engine.rows import CompactionRow, NeedRow, RequestRow
 from simulator.errors import InputError
 from simulator.providers.prices import PriceBook, Rates
+from simulator.replay.driver import replay
+from simulator.replay.environment import Environment, Probe
+from simulator.replay.rows import CompactionRow, NeedRow, RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.corpus import Source, read_source
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow

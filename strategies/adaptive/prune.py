@@ -6,7 +6,7 @@ from strategies.adaptive.review import NAME_MAP, Review, review
 from strategies.adaptive.staleness import stub
 from strategies.stages.auto_compact import wrap_summary
 from strategies.stages.breaker import Breaker
-from strategies.stages.tariff import current_tariff
+from strategies.stages.token_prices import current_prices
 
 _REVIEW_GROWTH = 1.05
 """A review reads the whole context. Spacing reviews by growth keeps the work in proportion to what arrives."""
@@ -58,9 +58,9 @@ class Prune(Stage):
         story_tokens = 0 if self._breaker.is_open else found.summary_saves_tokens
         saved_tokens = found.stale_tokens + story_tokens
         kept_tokens = context.tokens - context.prefix_tokens - saved_tokens
-        tariff = current_tariff(context)
-        self._rent_usd += (context.index - self._reviewed_index) * saved_tokens * tariff.carry_usd
-        rewrite_usd = 0.0 if is_cold else kept_tokens * (tariff.write_usd - tariff.carry_usd)
+        prices = current_prices(context)
+        self._rent_usd += (context.index - self._reviewed_index) * saved_tokens * prices.carry_usd
+        rewrite_usd = 0.0 if is_cold else kept_tokens * (prices.write_usd - prices.carry_usd)
         pays = self._rent_usd >= _PATIENCE * rewrite_usd or context.tokens >= _FULL_SHARE * context.window_tokens
         least_tokens = 1 if context.tokens > context.window_tokens else _MIN_SAVING_SHARE * context.tokens
         if pays and saved_tokens >= least_tokens:

@@ -7,7 +7,7 @@ from simulator import Amount, Block, Context, Count, FakeSummariser, Strategy
 from strategies.default import Default
 from strategies.hindsight.timeline import Timeline
 from strategies.stages.auto_compact import AutoCompact
-from strategies.stages.tariff import current_tariff
+from strategies.stages.token_prices import current_prices
 
 __all__ = ["Hindsight"]
 
@@ -50,7 +50,7 @@ class ScheduledCompact(AutoCompact):
         assert pipeline is not None
         lifetime_s = 0.0 if context.cache_expires_s is None else context.cache_expires_s - self._sent_s
         terms = Terms(
-            tariff=current_tariff(context),
+            prices=current_prices(context),
             prefix_tokens=context.prefix_tokens,
             window_tokens=context.window_tokens,
             summary_tokens=context.estimate("." * self.summary_chars),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from simulator import FakeSummariser
 from strategies.hindsight.timeline import Moment
-from strategies.stages.tariff import Tariff
+from strategies.stages.token_prices import TokenPrices
 
 _ASKING_TOKENS = 1200
 _NEVER = -1
@@ -27,7 +27,7 @@ States = NDArray[np.void]
 class Terms(NamedTuple):
     """What holds for the whole conversation."""
 
-    tariff: Tariff
+    prices: TokenPrices
     prefix_tokens: int
     window_tokens: int
     summary_tokens: int
@@ -86,13 +86,13 @@ def cheapest_schedule(moments: Sequence[Moment], terms: Terms) -> Schedule:
 
 
 def _prompt_usd(tokens: NDArray[np.int64], cached: NDArray[np.int64], terms: Terms) -> NDArray[np.float64]:
-    read_usd = terms.tariff.carry_usd * (terms.prefix_tokens + cached)
-    return np.asarray(read_usd + terms.tariff.write_usd * (tokens - cached), np.float64)
+    read_usd = terms.prices.carry_usd * (terms.prefix_tokens + cached)
+    return np.asarray(read_usd + terms.prices.write_usd * (tokens - cached), np.float64)
 
 
 def _summary_usd(states: States, moment: Moment, terms: Terms) -> NDArray[np.float64]:
     sent = states["tokens"] - moment.unsent_tokens
-    output_usd = terms.tariff.output_usd * terms.summary_output_tokens
+    output_usd = terms.prices.output_usd * terms.summary_output_tokens
     return _prompt_usd(sent + _ASKING_TOKENS, np.minimum(states["cached"], sent), terms) + output_usd
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import simulator
-from simulator.engine.strategy import HOOKS
+from simulator.core.strategy import HOOKS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [

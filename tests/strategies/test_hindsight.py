@@ -14,10 +14,10 @@ from strategies.default import Default
 from strategies.hindsight import Hindsight
 from strategies.hindsight.schedule import Terms, cheapest_schedule
 from strategies.hindsight.timeline import Timeline
-from strategies.stages.tariff import Tariff
+from strategies.stages.token_prices import TokenPrices
 
-SONNET = Tariff(carry_usd=0.3e-6, write_usd=3.75e-6, output_usd=15e-6)
-TARIFFS = [SONNET, SONNET._replace(write_usd=6e-6), Tariff(3e-6, 3e-6, 15e-6)]
+SONNET = TokenPrices(carry_usd=0.3e-6, write_usd=3.75e-6, output_usd=15e-6)
+TARIFFS = [SONNET, SONNET._replace(write_usd=6e-6), TokenPrices(3e-6, 3e-6, 15e-6)]
 LINE = "the only copy of a long line, number {}"
 
 
@@ -27,7 +27,7 @@ def moments_of(script):
 
 def simplified_cost(moments, terms, schedule):
     """docs/hindsight.md, followed literally for one schedule. Infinite if the schedule is not allowed."""
-    carry, write, output = terms.tariff
+    carry, write, output = terms.prices
     written = round(terms.summary_tokens * 1.25)
     room = terms.window_tokens - terms.prefix_tokens - 1200 - written
     usd, history, cached, oldest_round, held = 0.0, 0, 0, -1, set()
@@ -80,9 +80,9 @@ def needed_at_a_summary_and_again():
 @settings(max_examples=150)
 @example(needed_at_a_summary_and_again(), SONNET, 200_000, 0.05)
 @given(scripts(), st.sampled_from(TARIFFS), st.sampled_from([50_000, 200_000]), st.sampled_from([0.0, 0.05, 5.0]))
-def test_the_program_finds_the_cheapest_of_all_schedules(script, tariff, window_tokens, miss_usd):
+def test_the_program_finds_the_cheapest_of_all_schedules(script, prices, window_tokens, miss_usd):
     moments = moments_of(script)
-    terms = Terms(tariff, 2000, window_tokens, summary_tokens=500, miss_usd=miss_usd)
+    terms = Terms(prices, 2000, window_tokens, summary_tokens=500, miss_usd=miss_usd)
     times = range(1, len(moments))
     schedules = (schedule for size in range(len(moments)) for schedule in combinations(times, size))
     least_usd = min(simplified_cost(moments, terms, schedule) for schedule in schedules)

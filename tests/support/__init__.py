@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 
 from simulator import Block, Conversation, Input, Kind, Role, Session, Step, Tool
-from simulator.engine.environment import Environment, Probe
-from simulator.engine.replay import replay
 from simulator.providers.prices import PriceBook
+from simulator.replay.driver import replay
+from simulator.replay.environment import Environment, Probe
 from simulator.running.configuration import configure
 from simulator.transcript.model import UNSIZED
 from simulator.transcript.needs import index_needs

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simulator import Block, CacheRequest, Kind, model_facts
-from simulator.engine.environment import default_cache_name
-from simulator.engine.prompt import Prompt
 from simulator.providers.deepseek import DeepSeekCache
 from simulator.providers.gemini import GeminiCache
 from simulator.providers.ideal import IdealCache
 from simulator.providers.openai import OpenAIBreakpointCache, OpenAICache
 from simulator.providers.prefix_tree import PrefixTree
+from simulator.replay.environment import default_cache_name
+from simulator.replay.prompt import Prompt
 
 KINDS = {"S": Kind.PREFIX, "call": Kind.TOOL_CALL, "result": Kind.TOOL_RESULT, "reply": Kind.ASSISTANT}
 ALL = [IdealCache, OpenAICache, OpenAIBreakpointCache, GeminiCache, DeepSeekCache]

@@ -11,8 +11,8 @@ from support import ROOT, Script, play, simulate
 import simulator
 from simulator import Usage, units
 from simulator.analysis.caveats import caveats
-from simulator.engine.environment import cache_class
 from simulator.plugins import registered
+from simulator.replay.environment import cache_class
 
 PAGE = (ROOT / "docs" / "caches.md").read_text()
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]

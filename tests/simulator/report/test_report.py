@@ -14,9 +14,9 @@ from support.view_support import MARKUP, handmade, write_scenario
 import simulator
 from simulator.explain.bill import Bill, causes_of
 from simulator.report import figures
+from simulator.report.data import ReportData
 from simulator.report.finding import headline
 from simulator.report.spending import spending
-from simulator.report.subject import Subject
 from simulator.running.configuration import configure
 from simulator.running.runner import execute
 from strategies.default import Default
@@ -143,14 +143,14 @@ def test_a_path_without_results_is_refused(cli, tmp_path, folder):
     ],
 )
 def test_the_headline_claims_no_more_than_the_recommendation(monkeypatch, sessions, other, expected):
-    monkeypatch.setattr("simulator.report.subject.spending", lambda *_: [])
-    assert headline(Subject(handmade({"default": {"cost": [10] * sessions}, "b": other}))).startswith(expected)
+    monkeypatch.setattr("simulator.report.data.spending", lambda *_: [])
+    assert headline(ReportData(handmade({"default": {"cost": [10] * sessions}, "b": other}))).startswith(expected)
 
 
 def test_the_headline_is_about_the_window_that_saves_most(monkeypatch):
-    monkeypatch.setattr("simulator.report.subject.spending", lambda *_: [])
+    monkeypatch.setattr("simulator.report.data.spending", lambda *_: [])
     runs = {"default": {"cost": [10] * 12 + [100] * 12 + [999]}, "b": {"cost": [5] * 12 + [90] * 12 + [1]}}
-    subject = Subject(handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12 + [400_000]))
+    subject = ReportData(handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12 + [400_000]))
     assert headline(subject).startswith("On 6 held-out sessions with a 1M window, b costs 10.0% less")
 
 

@@ -7,8 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from simulator.engine.billing import Billing
-from simulator.engine.clock import (
+from simulator.core.context import Context
+from simulator.core.history import NOT_EDITED
+from simulator.core.state import State
+from simulator.core.strategy import Strategy
+from simulator.core.summaries import SummaryCalls
+from simulator.errors import StrategyError
+from simulator.model_facts import model_facts
+from simulator.plugins import user_traceback
+from simulator.replay.billing import Billing
+from simulator.replay.clock import (
     INPUT_ARRIVES,
     REQUEST_STARTS,
     RESPONSE_ENDS,
@@ -16,16 +24,8 @@ from simulator.engine.clock import (
     Completion,
     Process,
 )
-from simulator.engine.context import Context
-from simulator.engine.environment import Environment
-from simulator.engine.history import NOT_EDITED
-from simulator.engine.scoring import Scoring
-from simulator.engine.state import State
-from simulator.engine.strategy import Strategy
-from simulator.engine.summaries import SummaryCalls
-from simulator.errors import StrategyError
-from simulator.model_facts import model_facts
-from simulator.plugins import user_traceback
+from simulator.replay.environment import Environment
+from simulator.replay.scoring import Scoring
 from simulator.transcript.model import (
     Block,
     Conversation,

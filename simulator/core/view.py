@@ -6,10 +6,10 @@ from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
-from simulator.engine.billing import Billing
-from simulator.engine.state import State
+from simulator.core.state import State
 from simulator.errors import StrategyError
 from simulator.providers.prices import Rates
+from simulator.replay.billing import Billing
 from simulator.transcript.model import Block, Conversation, Kind, Trigger
 
 

@@ -9,7 +9,7 @@ _TYPICAL_RATES = Rates(input=3.0, output=15.0, cache_read=0.3, cache_write=3.75,
 _SHORT_TTL_S = 300
 
 
-class Tariff(NamedTuple):
+class TokenPrices(NamedTuple):
     """US dollars for one token."""
 
     carry_usd: float
@@ -19,10 +19,10 @@ class Tariff(NamedTuple):
     output_usd: float
 
 
-def current_tariff(context: Context) -> Tariff:
+def current_prices(context: Context) -> TokenPrices:
     """By what became of the previous prompt: if no cache stored it, every token costs the input rate."""
     rates = context.rates or _TYPICAL_RATES
     if context.cache_expires_s is None:
-        return Tariff(rates.input / 1e6, rates.input / 1e6, rates.output / 1e6)
+        return TokenPrices(rates.input / 1e6, rates.input / 1e6, rates.output / 1e6)
     write = rates.cache_write_1h if (context.ttl_s or 0) > _SHORT_TTL_S else rates.cache_write
-    return Tariff(rates.cache_read / 1e6, write / 1e6, rates.output / 1e6)
+    return TokenPrices(rates.cache_read / 1e6, write / 1e6, rates.output / 1e6)

@@ -8,8 +8,8 @@ from simulator.parameters import Configurable
 from simulator.transcript.model import Block, RecordedClearing, RecordedCompaction
 
 if TYPE_CHECKING:
-    from simulator.engine.context import Context
-    from simulator.engine.summaries import Summary
+    from simulator.core.context import Context
+    from simulator.core.summaries import Summary
 
 Handler = tuple[str, Callable[..., None]]
 

@@ -5,18 +5,18 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from simulator import plugins
-from simulator.engine.clock import Clock
-from simulator.engine.rows import CompactionRow, NeedRow, RequestRow
-from simulator.engine.settings import TTLS_S, Settings
 from simulator.errors import UsageError
 from simulator.model_facts import base_model, model_facts
 from simulator.providers.cache import Cache
 from simulator.providers.checked import CheckedCache
 from simulator.providers.prices import FALLBACK_WINDOW_TOKENS, LARGE_WINDOW_TOKENS, PriceBook, model_window_tokens
+from simulator.replay.clock import Clock
+from simulator.replay.rows import CompactionRow, NeedRow, RequestRow
+from simulator.replay.settings import TTLS_S, Settings
 from simulator.transcript.model import Block, Session
 
 if TYPE_CHECKING:
-    from simulator.engine.state import State
+    from simulator.core.state import State
 
 FALLBACK_CACHE = "ideal"
 

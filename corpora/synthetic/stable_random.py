@@ -38,7 +38,7 @@ class Weights(Generic[T]):
         return self._choices[bisect_right(self._totals, share * self._totals[-1], hi=len(self._totals) - 1)]
 
 
-class Chance:
+class StableRandom:
     """One seeded stream."""
 
     def __init__(self, seed: str) -> None:

@@ -16,7 +16,7 @@ from simulator.running.results import Results
 Row = dict[str, Any]
 
 
-class Subject:
+class ReportData:
     """Whatever describes one run only, such as the costliest sessions, describes the baseline."""
 
     def __init__(self, results: Results) -> None:

@@ -4,7 +4,7 @@ import copy
 import inspect
 from difflib import get_close_matches
 
-from simulator.engine.strategy import HOOKS, Strategy
+from simulator.core.strategy import HOOKS, Strategy
 from simulator.errors import StrategyError
 
 _TYPO_SIMILARITY = 0.9

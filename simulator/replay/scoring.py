@@ -4,9 +4,9 @@ from statistics import mode
 
 from msgspec.structs import replace
 
-from simulator.engine.billing import Billing
-from simulator.engine.rows import NeedRow
-from simulator.engine.state import State
+from simulator.core.state import State
+from simulator.replay.billing import Billing
+from simulator.replay.rows import NeedRow
 from simulator.transcript.model import Block, Kind, Need, Role, Tool
 
 REFETCH_LATENCY_S = 4.0

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from simulator.engine.fake_summariser import FakeSummariser
-from simulator.engine.summariser import Summariser
+from simulator.core.summariser import Summariser
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
 from simulator.providers.prices import DEFAULT_PRICE_DATE, Rates
+from simulator.replay.fake_summariser import FakeSummariser
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
 TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}

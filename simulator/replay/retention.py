@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from simulator.engine.history import History
+from simulator.core.history import History
 from simulator.transcript.model import Block, Kind
 
 _NEVER_HOLDS_USER_TEXT = (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.THINKING)

@@ -8,16 +8,16 @@ import polars as pl
 from msgspec import Struct
 
 from simulator import units
-from simulator.engine.environment import Probe
-from simulator.engine.rows import RequestRow
-from simulator.engine.state import State
+from simulator.core.state import State
+from simulator.replay.environment import Probe
+from simulator.replay.rows import RequestRow
 from simulator.running.results import Results
 from simulator.transcript.model import Block, Kind
 
 _FIGURES = ("agent_id", "index", "kind", "start_s", "prompt_tokens", "cache_read_tokens", "cost_usd", "miss_cause")
 
 
-class StoryRow(Struct, gc=False):
+class RequestLogRow(Struct, gc=False):
     """What the `requests` table cannot say of a request, since it holds no transcript text."""
 
     agent_id: str | None
@@ -29,11 +29,11 @@ class StoryRow(Struct, gc=False):
     """The user's message, else the largest new block."""
 
 
-class Story(Probe):
+class RequestLog(Probe):
     """Follows the sessions that `wanted` may name."""
 
     table = "story"
-    row_type = StoryRow
+    row_type = RequestLogRow
 
     def __init__(self, wanted: str) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class Story(Probe):
         added = max(new, key=lambda block: (block.kind is Kind.USER, block.tokens), default=None)
         is_summary = row.kind == "summary"
         self.rows.append(
-            StoryRow(
+            RequestLogRow(
                 row.agent_id,
                 row.index,
                 row.start_s - start_s,
@@ -79,7 +79,7 @@ def describe(block: Block) -> str:
 
 
 def story_of(results: Results, session_id: str) -> list[dict[str, Any]]:
-    """From one run replayed with `Story`: each request's figures, and `notes` on what happened just before it."""
+    """From one run replayed with `RequestLog`: each request's figures, and `notes` on what happened just before it."""
 
     def rows(table: str) -> list[dict[str, Any]]:
         return results.scan(table).filter(pl.col("session_id") == session_id).collect().to_dicts()

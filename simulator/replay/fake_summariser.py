@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 
-from simulator.engine.summariser import SummaryReply, SummaryRequest
+from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.parameters import Amount, Configurable, Fraction, Positive
 from simulator.transcript.model import Block, Kind
 

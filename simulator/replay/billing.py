@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from simulator.engine.history import NOT_EDITED
-from simulator.engine.prompt import Prompt
-from simulator.engine.rows import RequestRow
-from simulator.engine.state import State
+from simulator.core.history import NOT_EDITED
+from simulator.core.state import State
 from simulator.providers.cache import CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
+from simulator.replay.prompt import Prompt
+from simulator.replay.rows import RequestRow
 from simulator.transcript.model import Block, Kind, Usage
 
 _SUMMARY_FIRST_TOKEN_S = 2.0

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from simulator.engine.environment import Probe
-from simulator.engine.state import State
+from simulator.core.state import State
+from simulator.replay.environment import Probe
 from simulator.transcript.model import Block
 
 

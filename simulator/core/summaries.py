@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from simulator.engine.billing import Billing
-from simulator.engine.clock import BACKGROUND_FINISHES, Process
-from simulator.engine.state import State
-from simulator.engine.summariser import SummaryRequest
+from simulator.core.state import State
+from simulator.core.summariser import SummaryRequest
 from simulator.errors import StrategyError
 from simulator.model_facts import model_facts
 from simulator.providers.prices import model_window_tokens
+from simulator.replay.billing import Billing
+from simulator.replay.clock import BACKGROUND_FINISHES, Process
 from simulator.transcript.model import Block, Kind, RecordedCall
 from simulator.transcript.tokens import estimator
 

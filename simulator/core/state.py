@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from itertools import count, dropwhile
 
-from simulator.engine.environment import Environment
-from simulator.engine.history import History
-from simulator.engine.retention import Retention
-from simulator.engine.rows import CompactionRow
+from simulator.core.history import History
+from simulator.replay.environment import Environment
+from simulator.replay.retention import Retention
+from simulator.replay.rows import CompactionRow
 from simulator.transcript.model import Block, Conversation, Kind, Step, Trigger
 from simulator.transcript.tokens import Estimator, estimator
 

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from simulator.engine.billing import Billing
-from simulator.engine.state import State
-from simulator.engine.strategy import HOOKS, CompactionPlan, Strategy
-from simulator.engine.summaries import SUMMARY_PROMPT_TOKENS, Summary, SummaryCalls
-from simulator.engine.view import View
+from simulator.core.state import State
+from simulator.core.strategy import HOOKS, CompactionPlan, Strategy
+from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary, SummaryCalls
+from simulator.core.view import View
 from simulator.errors import StrategyError
 from simulator.parameters import Configurable
+from simulator.replay.billing import Billing
 from simulator.transcript.model import Block, Kind, RecordedCall
 
 S = TypeVar("S", bound=Configurable)
