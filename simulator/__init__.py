@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simulator.core.context import PERSISTED, Context
-from simulator.core.strategy import CompactionPlan, Pipeline, Stage, Strategy
+from simulator.core.context import PERSISTED, CompactionPlan, Context
+from simulator.core.strategy import Pipeline, Stage, Strategy
 from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import ConformanceError, InputError, SimulatorError, StrategyError, UsageError, unknown_name

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 import cloudpickle
 from msgspec import Struct
 
-from simulator.core.state import State
 from simulator.errors import StrategyError
 from simulator.providers.prices import PriceBook
 from simulator.replay.driver import replay
-from simulator.replay.environment import Environment, Probe
+from simulator.replay.environment import Environment
+from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.corpus import Source, read_source
@@ -63,7 +63,7 @@ def play_pickled(toml: str, pickled_configuration: bytes) -> Outcome:
 class _PairOrder(Probe):
     """The engine sees that a call and its result are both there. This sees that the result comes next."""
 
-    def on_request(self, state: State, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
         waiting: set[str] = set()
         is_answering = False
         for block in prompt:

@@ -1,34 +1,61 @@
 """What a strategy can do to its conversation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from simulator.core.actions import Actions
+from simulator.core.host import Host, Recording
+from simulator.core.provenance import Origin
 from simulator.core.state import State
-from simulator.core.strategy import HOOKS, CompactionPlan, Strategy
-from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary, SummaryCalls
+from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summaries, Summary
 from simulator.core.view import View
 from simulator.errors import StrategyError
 from simulator.parameters import Configurable
-from simulator.replay.billing import Billing
 from simulator.transcript.model import Block, Kind, RecordedCall
 
 S = TypeVar("S", bound=Configurable)
+Handler = tuple[str, Callable[..., None]]
+"""A hook, with the stage name that its actions are booked under."""
 CACHE_DELETED = "cache_deleted"
 PERSISTED = "persisted"
 """The label for a replacement whose full text stays in a file: losing it is recoverable."""
 
 
+@dataclass
+class CompactionPlan:
+    """A compaction that is about to start. `before_compaction` may change it."""
+
+    focus: str = ""
+    instructions: list[str] = field(default_factory=list)
+    blocked: bool = False
+
+    @property
+    def text(self) -> str:
+        """Everything that the summary is asked to keep."""
+        return "\n".join(part for part in (self.focus, *self.instructions) if part)
+
+
 class Context(View):
     """Passed to every hook. Blocks that were just refetched are protected: the verbs leave them alone."""
 
-    def __init__(self, state: State, billing: Billing, summaries: SummaryCalls, strategy: Strategy, name: str) -> None:
-        super().__init__(state, billing, sees_future=strategy.sees_future)
+    def __init__(
+        self,
+        state: State,
+        host: Host,
+        actions: Actions,
+        recording: Recording | None,
+        summaries: Summaries,
+        strategy: Configurable,
+        handlers: Mapping[str, Sequence[Handler]],
+    ) -> None:
+        super().__init__(state, host, actions, recording)
         self._summaries = summaries
         self._strategy = strategy
-        self._handlers = {hook: strategy._handlers(hook, name) for hook in HOOKS}
+        self._handlers = handlers
 
     def replace(self, block: Block, text: str, *, tokens: int | None = None, label: str | None = None) -> Block:
         """Change a block's text, keeping its id and place. Any image in it goes.
@@ -44,14 +71,14 @@ class Context(View):
         if tokens is None:
             if text and text == original.text:
                 return self._put(live, original)
-            estimator = self._state.estimator
+            estimator = self._conditions.estimator
             tokens = estimator.framed(text, is_tool=live.tool is not None)
             if original.text:
                 tokens = round(original.tokens * tokens / estimator.block(original))
         key = hash((live.id, text, _checked_size(tokens, live.kind)))
         label = original.label if label is None else label
         if label == PERSISTED:
-            self._state.persisted_ids.add(live.id)
+            self._state.provenance.origin(live).persisted = True
         return self._put(live, replace(live, key=key, text=text, tokens=tokens, label=label, media_tokens=0))
 
     def delete_from_cache(self, blocks: Iterable[Block]) -> None:
@@ -63,7 +90,7 @@ class Context(View):
             live = self._live(block)
             if live.label != CACHE_DELETED:
                 self._put(live, replace(live, text="", tokens=0, label=CACHE_DELETED, media_tokens=0))
-                self._state.acting().cache_edit = True
+                self._actions.acting().cache_edit = True
 
     def drop(self, blocks: Block | Iterable[Block]) -> None:
         """Remove blocks; those already gone are ignored. A call and its result must both be gone by the request."""
@@ -93,15 +120,12 @@ class Context(View):
         previous_round = blocks[position - 1].round if position else -1
         if before is not None and self._is_inside_round(position):
             raise StrategyError("insert() would come between a tool call and its result")
-        size = None if tokens is None else _checked_size(tokens, kind)
+        size = self._conditions.estimator.framed(text) if tokens is None else _checked_size(tokens, kind)
         block = self._state.new_block(kind, text, size, label, previous_round)
-        self._state.originals[block.id] = block
+        self._state.provenance.origins[block.id] = Origin(block)
         self._insert(position, [block])
         if kind is Kind.SUMMARY:
-            action = self._state.acting()
-            action.summarised, action.ok, action.reason = True, True, None
-            action.back_to_back = self._state.compaction_index == self.index - 1
-            self._state.compacted, self._state.compaction_index = True, self.index
+            self._actions.compacted()
         return block
 
     def restore(self, blocks: Block | Iterable[Block], *, before: Block | None = None) -> None:
@@ -115,7 +139,7 @@ class Context(View):
         if before is not None and dropped:
             self._insert(self._history.position(self._live(before).id), dropped)
         elif dropped:
-            rank = {block.id: position for position, block in enumerate(self._state.past)}
+            rank = {block.id: position for position, block in enumerate(self.past)}
             for block in sorted(dropped, key=lambda block: rank.get(block.id, len(rank))):
                 own_rank = rank.get(block.id, len(rank))
                 later = (place for place, live in enumerate(self.blocks) if rank.get(live.id, -1) > own_rank)
@@ -149,13 +173,13 @@ class Context(View):
             prompt_tokens: The size of the fixed text that asks for the summary.
             fail: Bill the call and let it fail, to model an unreliable one.
         """
-        state = self._state
+        state, size = self._state, self._conditions.estimator.framed
         if isinstance(blocks, str):
-            rendered, blocks = blocks, [state.new_block(Kind.OPAQUE, blocks)]
+            rendered, blocks = blocks, [state.new_block(Kind.OPAQUE, blocks, size(blocks))]
         blocks = list(blocks)
         return self._summaries.call(
             blocks,
-            sent=blocks if rendered is None else [state.new_block(Kind.USER, rendered)],
+            sent=blocks if rendered is None else [state.new_block(Kind.USER, rendered, size(rendered))],
             instructions=instructions,
             background=background,
             cached=cached and rendered is None,
@@ -168,8 +192,8 @@ class Context(View):
 
     def repeat_summary_call(self, call: RecordedCall | None, *, output_tokens: int, duration_s: float) -> None:
         """Bill and wait for the recorded client's own summary call. Needs `sees_future`."""
-        if self.recording:
-            self._summaries.repeat(call, output_tokens, duration_s)
+        self._actions.acting()
+        self._granted_recording().repeat_summary_call(call, output_tokens, duration_s)
 
     def plan_compaction(self, focus: str = "") -> CompactionPlan:
         """Let every stage's `before_compaction` block a compaction, or add instructions."""
@@ -183,6 +207,7 @@ class Context(View):
         if first is None and self.blocks:
             first = self.blocks[0]
         summary = self.insert(text, kind=Kind.SUMMARY, before=first, label=label, tokens=tokens)
+        self._state.provenance.origin(summary).source_ids = tuple([block.id for block in blocks])
         self.drop(blocks)
         self._notify("after_compaction", summary)
         return summary
@@ -190,21 +215,19 @@ class Context(View):
     def reload_instructions(self) -> None:
         """Read the project instructions afresh. If they were edited, the prefix changes."""
         if self._state.pending_instructions is not None:
-            self._state.acting()
+            self._actions.acting()
             self._state.reload_instructions()
 
     def give_up(self, reason: str) -> None:
         """Report an open breaker or an unreachable threshold. Give a fixed phrase: it goes into the tables."""
-        self._state.finish_action()
-        action = self._state.acting()
+        self._actions.finish()
+        action = self._actions.acting()
         action.gave_up, action.ok, action.reason = True, False, reason
-        self._state.finish_action()
+        self._actions.finish()
 
     def wait(self, summary: Summary) -> None:
         """Hold the conversation until a background summary is ready."""
-        if summary.ready_s > self._state.now_s:
-            self._state.acting()
-            self._state.now_s = summary.ready_s
+        self._summaries.wait(summary)
 
     def mark_threshold(self, tokens: int) -> None:
         """State the size at which the strategy acts, for the `trigger_tokens` column and the plots."""
@@ -246,15 +269,20 @@ class Context(View):
         )
 
     def _begin_edit(self, position: int) -> None:
-        self._state.acting()
+        self._actions.acting()
         if position < self._history.edited_from:
             self._state.edit_stage = self._state.stage
 
     def _lose(self, blocks: Sequence[Block]) -> None:
-        removed_by, stage = self._state.removed_by, self._state.stage
         for block in blocks:
-            removed_by.setdefault(block.id, stage)
-        self._state.retention.changed(blocks)
+            origin = self._state.provenance.origin(block)
+            if origin.removed_by is None:
+                origin.removed_by = self._state.stage
+        self._tell(blocks)
+
+    def _tell(self, blocks: Sequence[Block]) -> None:
+        for observer in self._state.observers:
+            observer.changed(blocks)
 
     def _put(self, live: Block, new: Block) -> Block:
         if live is new or live.id in self._state.protected_ids:
@@ -262,13 +290,13 @@ class Context(View):
         self._begin_edit(self._history.position(live.id))
         self._history.put(new)
         self._lose((live,))
-        self._state.retention.changed((new,))
+        self._tell((new,))
         return new
 
     def _insert(self, position: int, blocks: Sequence[Block]) -> None:
         self._begin_edit(position)
         self._history.insert(position, blocks)
-        self._state.retention.changed(blocks)
+        self._tell(blocks)
 
 
 def _several(blocks: Block | Iterable[Block]) -> list[Block]:

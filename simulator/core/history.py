@@ -67,6 +67,9 @@ class History:
         self._touch(first, is_edit=any(block.kind is not Kind.THINKING for block in removed))
         return removed
 
+    def mark_sent(self) -> None:
+        self.unchanged, self.edited_from = len(self.blocks), NOT_EDITED
+
     def _count(self, blocks: Sequence[Block], sign: int) -> None:
         by_kind, unpaired = self.tokens_by_kind, self.unpaired
         for block in blocks:

@@ -1,31 +1,12 @@
 """The strategy interface."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
+from simulator.core.context import CompactionPlan, Context, Handler
+from simulator.core.summaries import Summary
 from simulator.parameters import Configurable
 from simulator.transcript.model import Block, RecordedClearing, RecordedCompaction
-
-if TYPE_CHECKING:
-    from simulator.core.context import Context
-    from simulator.core.summaries import Summary
-
-Handler = tuple[str, Callable[..., None]]
-
-
-@dataclass
-class CompactionPlan:
-    """A compaction that is about to start. `before_compaction` may change it."""
-
-    focus: str = ""
-    instructions: list[str] = field(default_factory=list)
-    blocked: bool = False
-
-    @property
-    def text(self) -> str:
-        """Everything that the summary is asked to keep."""
-        return "\n".join(part for part in (self.focus, *self.instructions) if part)
 
 
 class Strategy(Configurable):
@@ -38,37 +19,37 @@ class Strategy(Configurable):
     server_side: ClassVar[bool] = False
     """Edits made by the provider do not invalidate later thinking blocks."""
 
-    def on_start(self, context: "Context") -> None:
+    def on_start(self, context: Context) -> None:
         """The conversation begins. Set up state here, in attributes whose names start with `_`."""
 
-    def on_results(self, context: "Context", results: Sequence[Block]) -> None:
+    def on_results(self, context: Context, results: Sequence[Block]) -> None:
         """A round's tool results have all arrived."""
 
-    def before_request(self, context: "Context") -> None:
+    def before_request(self, context: Context) -> None:
         """A request is about to be sent."""
 
-    def on_turn_end(self, context: "Context") -> None:
+    def on_turn_end(self, context: Context) -> None:
         """The model replied without calling a tool."""
 
-    def on_overflow(self, context: "Context") -> None:
+    def on_overflow(self, context: Context) -> None:
         """The provider refused the request as too long. It is retried once."""
 
-    def on_manual_compaction(self, context: "Context", focus: str) -> None:
+    def on_manual_compaction(self, context: Context, focus: str) -> None:
         """The user asked for a compaction."""
 
-    def on_resume(self, context: "Context") -> None:
+    def on_resume(self, context: Context) -> None:
         """The client restarted on the stored session."""
 
-    def on_background(self, context: "Context", summary: "Summary") -> None:
+    def on_background(self, context: Context, summary: Summary) -> None:
         """A background summary finished. Called just before the next `before_request`."""
 
-    def before_compaction(self, context: "Context", plan: CompactionPlan) -> None:
+    def before_compaction(self, context: Context, plan: CompactionPlan) -> None:
         """Some stage called `context.plan_compaction`."""
 
-    def after_compaction(self, context: "Context", summary: Block) -> None:
+    def after_compaction(self, context: Context, summary: Block) -> None:
         """Some stage called `context.compact`."""
 
-    def on_recorded(self, context: "Context", edit: RecordedCompaction | RecordedClearing) -> None:
+    def on_recorded(self, context: Context, edit: RecordedCompaction | RecordedClearing) -> None:
         """The recorded client changed its context here. Needs `sees_future`."""
 
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
@@ -93,7 +74,7 @@ class Stage(Strategy):
 class Pipeline(Strategy):
     """Stages are parameters, and run in the order declared. A hook that you override replaces theirs."""
 
-    def run_stage(self, context: "Context", name: str, hook: str = "before_request", *arguments: Any) -> None:
+    def run_stage(self, context: Context, name: str, hook: str = "before_request", *arguments: Any) -> None:
         """Run one stage's hook, from a hook that you override."""
         for stage, handler in getattr(self, name)._handlers(hook, name):
             with context.acting_as(stage):

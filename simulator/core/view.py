@@ -6,21 +6,24 @@ from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
+from simulator.core.actions import Actions
+from simulator.core.host import Host, Recording
 from simulator.core.state import State
 from simulator.errors import StrategyError
 from simulator.providers.prices import Rates
-from simulator.replay.billing import Billing
 from simulator.transcript.model import Block, Conversation, Kind, Trigger
 
 
 class View:
     """The read-only half of `Context`."""
 
-    def __init__(self, state: State, billing: Billing, *, sees_future: bool) -> None:
+    def __init__(self, state: State, host: Host, actions: Actions, recording: Recording | None) -> None:
         self._state = state
         self._history = state.history
-        self._billing = billing
-        self._sees_future = sees_future
+        self._host = host
+        self._conditions = host.conditions
+        self._actions = actions
+        self._recording = recording
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -30,7 +33,7 @@ class View:
     @property
     def past(self) -> Sequence[Block]:
         """Every block that has arrived, as it arrived, whether or not it is still live."""
-        return self._state.past
+        return self._state.provenance.past
 
     @property
     def prefix(self) -> Sequence[Block]:
@@ -48,16 +51,16 @@ class View:
 
     @property
     def window_tokens(self) -> int:
-        return self._state.environment.window_tokens
+        return self._conditions.window_tokens
 
     @property
     def last_prompt_tokens(self) -> int:
         """The simulated prompt size of the previous request, as a provider would report it; 0 before the first."""
-        return self._billing.previous.prompt_tokens if self._billing.previous else 0
+        return self._conditions.last_prompt_tokens
 
     @property
     def last_output_tokens(self) -> int:
-        return self._billing.previous.output_tokens if self._billing.previous else 0
+        return self._conditions.last_output_tokens
 
     @property
     def index(self) -> int:
@@ -72,64 +75,58 @@ class View:
     @property
     def agent_id(self) -> str | None:
         """None in the main conversation."""
-        return self._state.agent_id
+        return self._conditions.agent_id
 
     @property
     def model(self) -> str:
-        return self._state.step.model
+        return self._conditions.model
 
     @property
     def trigger(self) -> Trigger:
         """Why the current hook runs."""
-        return self._state.trigger
+        return self._actions.trigger
 
     @property
     def now_s(self) -> float:
         """Seconds since the session began."""
-        return self._state.now_s
+        return self._conditions.now_s
 
     @property
     def idle_s(self) -> float:
         """Seconds since the last reply ended."""
         times_s = self._state.reply_times_s
-        return self._state.now_s - times_s[-1] if times_s else 0.0
+        return self._conditions.now_s - times_s[-1] if times_s else 0.0
 
     @property
     def cache_expires_s(self) -> float | None:
         """When the previous prompt leaves the cache; None if it was not stored."""
-        return self._billing.expires_s
+        return self._conditions.cache_expires_s
 
     @property
     def cache_is_warm(self) -> bool:
         """Whether the coming request could read the previous prompt, were nothing edited."""
-        billing = self._billing
-        if billing.previous is None or billing.expires_s is None or billing.previous.model != self.model:
-            return False
-        return self._state.now_s < billing.expires_s
+        now = self._conditions
+        return now.last_model == now.model and now.cache_expires_s is not None and now.now_s < now.cache_expires_s
 
     @property
     def ttl_s(self) -> float | None:
         """The cache lifetime that requests ask for, where the provider offers a choice."""
-        environment = self._state.environment
-        return (environment.ttl_s or self._state.step.ttl_s) if environment.cache(self.model).takes_ttl else None
+        return self._host.ttl_s()
 
     @property
     def rates(self) -> Rates | None:
         """The model's prices; None if it is unpriced."""
-        return self._state.environment.prices.rates(self.model)
+        return self._host.rates()
 
     @property
     def recording(self) -> Conversation:
         """The whole recorded conversation, for a strategy that declares `sees_future`."""
-        if not self._sees_future:
-            raise StrategyError("only a strategy that declares `sees_future = True` may read the recording")
-        return self._state.conversation
+        return self._granted_recording().conversation
 
     @cached_property
     def random(self) -> random.Random:
         """A generator seeded by `--seed`, the session and the conversation."""
-        environment = self._state.environment
-        return random.Random(f"{environment.settings.seed}/{environment.session.id}/{self.agent_id}")
+        return random.Random(self._conditions.seed)
 
     def tool_results(self, *, except_newest: int = 0) -> list[Block]:
         """The live tool results, oldest first."""
@@ -147,7 +144,7 @@ class View:
 
     def original(self, block: Block) -> Block:
         """The block as it arrived or was inserted."""
-        return self._state.originals.get(block.id, block)
+        return self._state.provenance.origin(block).original
 
     def is_intact(self, block: Block) -> bool:
         """Whether the block is live and unchanged."""
@@ -156,8 +153,13 @@ class View:
     def age_s(self, block: Block) -> float:
         """Seconds since the reply of the block's round."""
         times_s = self._state.reply_times_s
-        return self._state.now_s - times_s[min(max(block.round, 0), len(times_s) - 1)] if times_s else 0.0
+        return self._conditions.now_s - times_s[min(max(block.round, 0), len(times_s) - 1)] if times_s else 0.0
 
     def estimate(self, text: str) -> int:
         """The tokens of some text, by the run's tokenizer."""
-        return self._state.estimator.text(text)
+        return self._conditions.estimator.text(text)
+
+    def _granted_recording(self) -> Recording:
+        if self._recording is None:
+            raise StrategyError("only a strategy that declares `sees_future = True` may read the recording")
+        return self._recording

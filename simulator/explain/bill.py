@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 from msgspec import Struct
 
-from simulator.core.state import State
-from simulator.replay.environment import Probe
+from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.replay.scoring import REFETCHED
 from simulator.running.results import Results
@@ -61,13 +60,13 @@ class Bill(Probe):
         self._sent: dict[str | None, tuple[int, Counter[Cause]]] = {}
         """By conversation: the last prompt's length in blocks, and its tokens by cause."""
 
-    def on_request(self, state: State, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
         whole = self._tokens_by_cause(row, prompt, shared_blocks)
-        rates = state.environment.prices.rates(row.model)
+        rates = watched.rates(row.model)
         if rates is None or row.cost_usd is None:
             return
         if row.kind == "summary":
-            self._add(row, ("summaries", state.stage), row.prompt_tokens + row.output_tokens, row.cost_usd)
+            self._add(row, ("summaries", watched.state.stage), row.prompt_tokens + row.output_tokens, row.cost_usd)
             return
         tokens, read = row.prompt_tokens, row.cache_read_tokens
         input_usd = rates.cost_usd(row.uncached_tokens, read, row.cache_write_tokens, row.cache_write_1h_tokens, 0)

@@ -8,8 +8,7 @@ import polars as pl
 from msgspec import Struct
 
 from simulator import units
-from simulator.core.state import State
-from simulator.replay.environment import Probe
+from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.running.results import Results
 from simulator.transcript.model import Block, Kind
@@ -40,8 +39,8 @@ class RequestLog(Probe):
         self._wanted = wanted
         self._previous: dict[str | None, tuple[float, list[Block]]] = {}
 
-    def on_request(self, state: State, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        if not may_be_named(state, self._wanted):
+    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        if not may_be_named(watched, self._wanted):
             return
         start_s, before = self._previous.get(row.agent_id, (row.start_s, []))
         changed = next((old for old, new in zip(before, prompt, strict=False) if old.key != new.key), None)
@@ -64,9 +63,9 @@ class RequestLog(Probe):
             self._previous[row.agent_id] = row.start_s, list(prompt)
 
 
-def may_be_named(state: State, wanted: str) -> bool:
+def may_be_named(watched: Watched, wanted: str) -> bool:
     """Sessions that share an id are told apart only later, by a suffix such as `~2`."""
-    return state.environment.session.id.startswith(wanted.partition("~")[0])
+    return watched.session_id.startswith(wanted.partition("~")[0])
 
 
 def describe(block: Block) -> str:

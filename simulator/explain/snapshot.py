@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from simulator.core.state import State
 from simulator.explain.request_log import describe, may_be_named
-from simulator.replay.environment import Probe
+from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.transcript.model import Block
 
@@ -37,16 +36,17 @@ class Snapshot(Probe):
         self._wanted = wanted
         self._request = agent_id, index, "turn"
 
-    def on_request(self, state: State, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        if (row.agent_id, row.index, row.kind) != self._request or not may_be_named(state, self._wanted):
+    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        if (row.agent_id, row.index, row.kind) != self._request or not may_be_named(watched, self._wanted):
             return
         end_tokens = 0
         for block in prompt:
             end_tokens += block.tokens
-            original = state.originals.get(block.id, block)
+            origin = watched.state.provenance.origin(block)
+            original = origin.original
             change = "inserted" if block.id < 0 else ""
             if original is not block:
-                change = f"was {original.tokens:,} before {state.removed_by.get(block.id)}"
+                change = f"was {original.tokens:,} before {origin.removed_by}"
             self.rows.append(
                 SnapshotRow(
                     row.agent_id,

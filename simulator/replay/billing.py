@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from simulator.core.history import NOT_EDITED
+from simulator.core.host import SummaryCall
 from simulator.core.state import State
 from simulator.providers.cache import CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
+from simulator.replay.place import Place
+from simulator.replay.probes import Watched
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
 from simulator.transcript.model import Block, Kind, Usage
@@ -19,27 +21,27 @@ class Billing:
     A summary call counts as that request only when it blocks and extends the conversation's own prefix.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, place: Place, state: State) -> None:
+        self._place = place
         self._state = state
-        self._environment = state.environment
+        self._environment = environment = place.environment
+        self.watched = Watched(environment.session.id, place.agent_id, state, environment.prices.rates)
         self._prompt = Prompt()
         self.previous: RequestRow | None = None
-        self.expires_s: float | None = None
         self._sent_blocks = 0
         self._unstored_tokens = 0
         """The end of the previous prompt that even a perfect follow-up could not read."""
-        self._use_model(state.step.model)
+        self._use_model(self._place.step.model)
 
     def send(self, kind: str, output_tokens: int, duration_s: float, reply: Sequence[Block] = ()) -> RequestRow:
         """Send the context as it stands."""
         state, history = self._state, self._state.history
-        if state.step.model != self._model:
-            self._use_model(state.step.model)
+        if self._place.step.model != self._model:
+            self._use_model(self._place.step.model)
         shared = self._prompt.advance(state.prefix, history.blocks, history.unchanged)
-        history.unchanged, history.edited_from = len(history.blocks), NOT_EDITED
-        first_token_s = min(state.step.first_token_s, duration_s)
+        first_token_s = min(self._place.step.first_token_s, duration_s)
         outcome = self._cache.serve(
-            self._request(self._prompt, self._model, first_token_s, state.step.tail_tokens, reply)
+            self._request(self._prompt, self._model, first_token_s, self._place.step.tail_tokens, reply)
         )
         by_kind = list(history.tokens_by_kind.values())
         by_kind[0] += state.prefix_tokens
@@ -48,29 +50,18 @@ class Billing:
         )
         row.overflow = row.prompt_tokens > self._environment.window_tokens
         self._remember(row, outcome)
-        state.compacted, state.edit_stage = False, None
         return row
 
-    def send_summary(
-        self,
-        blocks: Sequence[Block],
-        *,
-        is_own_prefix: bool,
-        model: str,
-        output_tokens: int,
-        duration_s: float,
-        write_cache: bool,
-        blocking: bool,
-    ) -> RequestRow:
-        """Send a prompt other than the context. Its last block is the instruction."""
-        state = self._state
+    def send_summary(self, call: SummaryCall) -> RequestRow:
+        """Send a prompt other than the context."""
+        state, model, is_own_prefix, duration_s = self._state, call.model, call.follows_prefix, call.duration_s
         prompt = self._prompt.copy()
-        shared = prompt.advance(state.prefix if is_own_prefix else (), blocks, 0)
+        shared = prompt.advance(state.prefix if is_own_prefix else (), call.prompt, 0)
         request = self._request(prompt, model, min(_SUMMARY_FIRST_TOKEN_S, duration_s), 0, ())
         if not is_own_prefix:
             request.warm_tokens = 0
-            request.breakpoints = request.breakpoints[-1:] if write_cache else ()
-        elif not write_cache:
+            request.breakpoints = request.breakpoints[-1:] if call.write_cache else ()
+        elif not call.write_cache:
             # The last breakpoint stays where the cache already ends, so nothing new is written.
             request.breakpoints = [(min(position, shared), ttl_s) for position, ttl_s in request.breakpoints]
         outcome = self._environment.cache(model).serve(request)
@@ -79,15 +70,15 @@ class Billing:
             by_kind[block.kind] += block.tokens
         rates = self._environment.prices.rates(model)
         row = self._row(
-            "summary", model, rates, prompt, shared, outcome, output_tokens, duration_s, [*by_kind.values()]
+            "summary", model, rates, prompt, shared, outcome, call.output_tokens, duration_s, [*by_kind.values()]
         )
-        row.stage, row.wait_s = state.stage, duration_s if blocking else 0.0
+        row.stage, row.wait_s = state.stage, duration_s if call.blocking else 0.0
         if not is_own_prefix:
             # It leaves the conversation's prompt alone, so it says nothing of that prompt's stability.
             row.stable_prefix_tokens = row.previous_prompt_tokens = 0
             if row.miss_cause not in (None, "minimum"):
                 row.miss_cause, row.miss_stage = "prefix", state.stage
-        if is_own_prefix and blocking and model == self._model:
+        if is_own_prefix and call.blocking and model == self._model:
             self._prompt, state.history.unchanged = prompt, 0
             self._remember(row, outcome)
         return row
@@ -95,7 +86,11 @@ class Billing:
     def side_request(self, *, caches_reply: bool) -> None:
         """Refresh a cache that is still warm and unedited; anything more would be an unbilled write."""
         state = self._state
-        if self.previous is None or self.expires_s is None or state.now_s >= self.expires_s:
+        if (
+            self.previous is None
+            or self._place.cache_expires_s is None
+            or self._place.now_s >= self._place.cache_expires_s
+        ):
             return
         prompt = self._prompt.copy()
         if caches_reply:
@@ -103,7 +98,7 @@ class Billing:
             if shared < len(self._prompt.blocks):
                 return
         outcome = self._cache.serve(self._request(prompt, self._model, 0.0, self._unstored_tokens, ()))
-        self.expires_s = state.now_s + outcome.lifetime_s
+        self._place.cache_expires_s = self._place.now_s + outcome.lifetime_s
 
     def record(self, row: RequestRow, usage: Usage) -> None:
         """Put what the provider reported beside the prediction."""
@@ -130,11 +125,11 @@ class Billing:
         self, prompt: Prompt, model: str, first_token_s: float, tail_tokens: int, reply: Sequence[Block]
     ) -> CacheRequest:
         state = self._state
-        ttl_s = self._environment.ttl_s or state.step.ttl_s
+        ttl_s = self._environment.ttl_s or self._place.step.ttl_s
         last = len(prompt.blocks)
-        prefix_end = state.conversation.prefix_breakpoint or len(prompt.prefix)
+        prefix_end = self._place.conversation.prefix_breakpoint or len(prompt.prefix)
         breakpoints = ((prefix_end, ttl_s), (last, ttl_s)) if 0 < prefix_end < last else ((last, ttl_s),)
-        warm_tokens = state.conversation.warm_tokens
+        warm_tokens = self._place.conversation.warm_tokens
         # Warmth beyond the prefix is history from before the file, which only an unedited first request reads.
         if warm_tokens > state.prefix_tokens and (self.previous is not None or state.edit_stage is not None):
             warm_tokens = state.prefix_tokens
@@ -145,8 +140,8 @@ class Billing:
             prompt.identities,
             prompt.offsets,
             breakpoints,
-            state.now_s,
-            state.now_s + first_token_s,
+            self._place.now_s,
+            self._place.now_s + first_token_s,
             tail_tokens,
             warm_tokens,
             reply,
@@ -187,10 +182,10 @@ class Billing:
         if missed_tokens > 0 and outcome.lifetime_s:
             cause = self._miss_cause(model, prompt, shared, outcome)
         row = RequestRow(
-            state.agent_id,
+            self._place.agent_id,
             state.index,
             kind,
-            state.now_s,
+            self._place.now_s,
             duration_s,
             model,
             tokens,
@@ -212,7 +207,7 @@ class Billing:
             row.miss_stage = state.edit_stage
         self._environment.requests.append(row)
         for probe in self._environment.probes:
-            probe.on_request(state, row, prompt.blocks, shared)
+            probe.on_request(self.watched, row, prompt.blocks, shared)
         return row
 
     def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome) -> str:
@@ -225,9 +220,9 @@ class Billing:
             return "model"
         if self._state.compacted and shared < self._sent_blocks:
             return "compaction"
-        if self.expires_s is None:
+        if self._place.cache_expires_s is None:
             return "minimum"
-        if self._state.now_s >= self.expires_s:
+        if self._place.now_s >= self._place.cache_expires_s:
             return "expired"
         if shared < len(prompt.prefix):
             return "prefix"
@@ -238,7 +233,9 @@ class Billing:
         if previous is not None and row.cache_read_tokens > previous.cache_read_tokens:
             written_to = previous.cache_read_tokens + previous.cache_write_tokens
             previous.unread_write_tokens = max(0, written_to - row.cache_read_tokens)
-        self.previous = row
+        self.previous, place = row, self._place
+        place.last_model, place.last_prompt_tokens = row.model, row.prompt_tokens
+        place.last_output_tokens = row.output_tokens
         self._sent_blocks = len(self._prompt.blocks)
         self._unstored_tokens = row.prompt_tokens - outcome.stored_tokens if outcome.stored_tokens else 0
-        self.expires_s = row.start_s + outcome.lifetime_s if outcome.stored_tokens else None
+        place.cache_expires_s = row.start_s + outcome.lifetime_s if outcome.stored_tokens else None

@@ -5,7 +5,7 @@ from heapq import heappop, heappush, heappushpop
 from itertools import count
 
 # What happens first at one instant: work finishes before anything that could use it starts.
-BACKGROUND_FINISHES, RESPONSE_ENDS, TOOL_FINISHES, INPUT_ARRIVES, REQUEST_STARTS = range(5)
+RESPONSE_ENDS, TOOL_FINISHES, INPUT_ARRIVES, REQUEST_STARTS = range(4)
 
 
 class Completion:

@@ -2,40 +2,21 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
 
 from simulator import plugins
+from simulator.core.host import Action
 from simulator.errors import UsageError
 from simulator.model_facts import base_model, model_facts
 from simulator.providers.cache import Cache
 from simulator.providers.checked import CheckedCache
 from simulator.providers.prices import FALLBACK_WINDOW_TOKENS, LARGE_WINDOW_TOKENS, PriceBook, model_window_tokens
 from simulator.replay.clock import Clock
-from simulator.replay.rows import CompactionRow, NeedRow, RequestRow
+from simulator.replay.probes import Probe
+from simulator.replay.rows import NeedRow, RequestRow
 from simulator.replay.settings import TTLS_S, Settings
-from simulator.transcript.model import Block, Session
-
-if TYPE_CHECKING:
-    from simulator.core.state import State
+from simulator.transcript.model import Session
 
 FALLBACK_CACHE = "ideal"
-
-
-class Probe:
-    """Watches a replay and fills one more table. One is made for each session and configuration."""
-
-    table: ClassVar[str]
-    row_type: ClassVar[type]
-    """A msgspec struct that starts with `agent_id` and `index`."""
-
-    def __init__(self) -> None:
-        self.rows: list[Any] = []
-
-    def on_request(self, state: "State", row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        """A request was sent. Its first `shared_blocks` blocks are those of the previous one."""
-
-    def on_tool(self, state: "State", result: Block, start_s: float, end_s: float) -> None:
-        """A tool finished."""
 
 
 class Environment:
@@ -51,7 +32,7 @@ class Environment:
         self.window_tokens = settings.window or session_window_tokens(session, settings.model)
         self.caches: dict[str, Cache] = {}
         self.requests: list[RequestRow] = []
-        self.compactions: list[CompactionRow] = []
+        self.compactions: list[Action] = []
         self.needs: list[NeedRow] = []
 
     def cache(self, model: str) -> Cache:

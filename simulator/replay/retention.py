@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from simulator.core.history import History
+from simulator.core.state import Observer
 from simulator.transcript.model import Block, Kind
 
 _NEVER_HOLDS_USER_TEXT = (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.THINKING)
 
 
-class Retention:
+class Retention(Observer):
     """Recounts only after a change that could matter."""
 
     def __init__(self, history: History) -> None:
@@ -26,7 +27,7 @@ class Retention:
         self._lines += len(lines)
         self._kept_lines += len(lines) + sum([self._lost.pop(line, 0) for line in lines])
 
-    def forget(self, ids: Collection[int]) -> None:
+    def abandoned(self, ids: Collection[int]) -> None:
         self._messages = [entry for entry in self._messages if entry[0].id not in ids]
         self._lines = sum(len(lines) for _, lines in self._messages)
         self._stale = True

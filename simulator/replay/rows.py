@@ -50,25 +50,6 @@ class RequestRow(Struct, gc=False):
     client_version: str | None = None
 
 
-class CompactionRow(Struct, gc=False):
-    """What one stage did in one hook."""
-
-    agent_id: str | None
-    index: int
-    stage: str
-    trigger: str
-    start_s: float
-    tokens_before: int
-    tokens_after: int = 0
-    summarised: bool = False
-    ok: bool = True
-    duration_s: float = 0.0
-    back_to_back: bool = False
-    gave_up: bool = False
-    cache_edit: bool = False
-    reason: str | None = None
-
-
 class NeedRow(Struct, gc=False):
     """One need, scored just before its request."""
 

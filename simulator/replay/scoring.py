@@ -5,11 +5,10 @@ from statistics import mode
 from msgspec.structs import replace
 
 from simulator.core.state import State
-from simulator.replay.billing import Billing
+from simulator.replay.place import Place
 from simulator.replay.rows import NeedRow
 from simulator.transcript.model import Block, Kind, Need, Role, Tool
 
-REFETCH_LATENCY_S = 4.0
 REFETCHED = "refetch"
 """The label of a refetched call and its result."""
 _FILE_ROLES = (Role.READ, Role.EDIT, Role.WRITE)
@@ -18,24 +17,24 @@ _FILE_ROLES = (Role.READ, Role.EDIT, Role.WRITE)
 class Scoring:
     """One conversation's needs."""
 
-    def __init__(self, state: State, billing: Billing, *, refetches: bool) -> None:
+    def __init__(self, place: Place, state: State, *, refetches: bool) -> None:
         self._refetches = refetches
         self._state = state
-        self._billing = billing
+        self._place = place
 
-    def score(self, needs: tuple[Need, ...]) -> bool:
-        """Add a row for each need. Returns whether anything was refetched."""
+    def score(self, needs: tuple[Need, ...]) -> list[tuple[Block, Block]]:
+        """Add a row for each need. Returns the calls and results that would fetch again what is missing."""
         state = self._state
-        live, originals = state.history.get, state.originals
+        live, origins = state.history.get, state.provenance.origins
         context_text: str | None = None
         refetched: dict[int, tuple[Block, Block]] = {}
         for need in needs:
-            row = NeedRow(state.agent_id, state.index, need.kind, True)
-            state.environment.needs.append(row)
+            row = NeedRow(self._place.agent_id, state.index, need.kind, True)
+            self._place.environment.needs.append(row)
             lost = [
-                (piece, originals[source_id])
+                (piece, origins[source_id].original)
                 for piece, source_id in zip(need.pieces, need.source_ids, strict=True)
-                if live(source_id) is not originals[source_id]
+                if live(source_id) is not origins[source_id].original
             ]
             tolerated = len(need.pieces) // 2
             if len(lost) > tolerated:
@@ -44,18 +43,16 @@ class Scoring:
                 sources = [source for piece, source in lost if piece not in context_text]
                 if len(sources) > tolerated:
                     self._miss(row, sources, refetched)
-        if refetched:
-            self._refetch(list(refetched.values()))
-        return bool(refetched)
+        return list(refetched.values())
 
     def _miss(self, row: NeedRow, sources: list[Block], refetched: dict[int, tuple[Block, Block]]) -> None:
-        state = self._state
-        main_source = state.originals[mode([source.id for source in sources])]
+        origin = self._state.provenance.origins[mode([source.id for source in sources])]
+        main_source = origin.original
         row.met = False
-        row.removed_by = state.removed_by.get(main_source.id)
+        row.removed_by = origin.removed_by
         row.source_index = main_source.round
         row.source_tool = main_source.tool.name if main_source.tool else None
-        row.recoverable = main_source.role in _FILE_ROLES or main_source.id in state.persisted_ids
+        row.recoverable = main_source.role in _FILE_ROLES or origin.persisted
         if self._refetches:
             for source in sources:
                 # What was only said cannot be fetched again.
@@ -72,18 +69,9 @@ class Scoring:
         else:
             tool = Tool(name, "Read", Role.READ, source.path, {"file_path": source.path or ""})
         text = "\n".join(f"{key}: {value}" for key, value in tool.arguments.items())
-        call_tokens = state.estimator.framed(text, is_tool=True)
+        call_tokens = self._place.estimator.framed(text, is_tool=True)
         call = Block(call_id, hash((name, 0)), Kind.TOOL_CALL, text, call_tokens, state.round, tool, REFETCHED)
         result = Block(
             result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, source.tokens, state.round, tool, REFETCHED
         )
         return call, result
-
-    def _refetch(self, pairs: list[tuple[Block, Block]]) -> None:
-        state = self._state
-        calls, results = [call for call, _ in pairs], [result for _, result in pairs]
-        row = self._billing.send("refetch", sum(call.tokens for call in calls), REFETCH_LATENCY_S, calls)
-        row.wait_s = REFETCH_LATENCY_S
-        state.now_s += REFETCH_LATENCY_S
-        state.arrive([*calls, *results])
-        state.protected_ids = {block.id for block in (*calls, *results)}

@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from simulator.core.state import State
-from simulator.replay.environment import Probe
+from simulator.replay.probes import Probe, Watched
 from simulator.transcript.model import Block
 
 
@@ -25,8 +24,7 @@ class ToolTimes(Probe):
     table = "tools"
     row_type = ToolRow
 
-    def on_tool(self, state: State, result: Block, start_s: float, end_s: float) -> None:
+    def on_tool(self, watched: Watched, result: Block, start_s: float, end_s: float) -> None:
         if tool := result.tool:
-            self.rows.append(
-                ToolRow(state.agent_id, state.index, tool.name, tool.role.value, start_s, end_s, result.tokens)
-            )
+            request = watched.agent_id, watched.state.index
+            self.rows.append(ToolRow(*request, tool.name, tool.role.value, start_s, end_s, result.tokens))

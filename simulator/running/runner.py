@@ -12,7 +12,7 @@ from tempfile import mkdtemp
 from typing import Any, Unpack
 
 from simulator.errors import InputError
-from simulator.replay.environment import Probe
+from simulator.replay.probes import Probe
 from simulator.replay.tool_times import ToolTimes
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure

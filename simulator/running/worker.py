@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from simulator.core.host import Action
 from simulator.errors import InputError
 from simulator.providers.prices import PriceBook, Rates
 from simulator.replay.driver import replay
-from simulator.replay.environment import Environment, Probe
-from simulator.replay.rows import CompactionRow, NeedRow, RequestRow
+from simulator.replay.environment import Environment
+from simulator.replay.probes import Probe
+from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.corpus import Source, read_source
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
@@ -122,7 +124,7 @@ def _fingerprint(name: str) -> int:
 def _write_rows(environment: Environment, run: int, number: int, writer: PartWriter) -> None:
     writer.add("replays", ReplayRow, run, number, [ReplayRow(environment.window_tokens)])
     writer.add("requests", RequestRow, run, number, environment.requests)
-    writer.add("compactions", CompactionRow, run, number, environment.compactions)
+    writer.add("compactions", Action, run, number, environment.compactions)
     writer.add("needs", NeedRow, run, number, environment.needs)
     for probe in environment.probes:
         writer.add(probe.table, probe.row_type, run, number, probe.rows)

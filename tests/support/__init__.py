@@ -10,7 +10,8 @@ from pathlib import Path
 from simulator import Block, Conversation, Input, Kind, Role, Session, Step, Tool
 from simulator.providers.prices import PriceBook
 from simulator.replay.driver import replay
-from simulator.replay.environment import Environment, Probe
+from simulator.replay.environment import Environment
+from simulator.replay.probes import Probe
 from simulator.running.configuration import configure
 from simulator.transcript.model import UNSIZED
 from simulator.transcript.needs import index_needs
@@ -105,7 +106,7 @@ def call(
 class Prompts(Probe):
     """Keeps the blocks of every request."""
 
-    def on_request(self, state, row, prompt, shared_blocks):
+    def on_request(self, watched, row, prompt, shared_blocks):
         self.rows.append((row, list(prompt)))
 
 

@@ -1,0 +1,164 @@
+"""One conversation under one strategy: it holds the context, runs the hooks and validates the result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from simulator.core.actions import Actions
+from simulator.core.context import Context
+from simulator.core.history import NOT_EDITED
+from simulator.core.host import Host, Recording
+from simulator.core.state import State
+from simulator.core.strategy import HOOKS, Strategy
+from simulator.core.summaries import Summaries
+from simulator.errors import StrategyError
+from simulator.model_facts import model_facts
+from simulator.plugins import user_traceback
+from simulator.transcript.model import (
+    Block,
+    Event,
+    Input,
+    InstructionsEdit,
+    Kind,
+    ManualCompaction,
+    PrefixChange,
+    RecordedClearing,
+    RecordedCompaction,
+    Resume,
+    Rewind,
+    ThinkingSwitch,
+    Trigger,
+)
+
+_THINKING = Kind.THINKING
+_THINKING_MARK = 1 << 59
+
+
+class Agent:
+    """A driver calls `start`, and for each request `apply` and `receive`, `prepare`, `sent`, `reply`, `end_round`.
+
+    `title` names the strategy and the conversation in errors. The agent owns `strategy`, so pass a copy.
+    """
+
+    def __init__(
+        self, strategy: Strategy, name: str, host: Host, state: State, title: str, recording: Recording | None = None
+    ) -> None:
+        self._strategy = strategy
+        self._conditions = host.conditions
+        self._state = state
+        self._title = title
+        self._actions = Actions(state, host)
+        self._summaries = Summaries(state, host, self._actions)
+        self._handlers = {hook: strategy._handlers(hook, name) for hook in HOOKS}
+        granted = recording if strategy.sees_future else None
+        self._context = Context(state, host, self._actions, granted, self._summaries, strategy, self._handlers)
+        self._user_turn_index = -1
+        self._thinking_ids: list[int] = []
+        self._after_tool_call = False
+
+    def start(self) -> None:
+        self._hook("on_start")
+
+    def apply(self, event: Event) -> None:
+        """Something happened between two requests."""
+        state = self._state
+        match event:
+            case Input(blocks=blocks):
+                self.receive(blocks)
+            case ManualCompaction(focus=focus):
+                self._hook("on_manual_compaction", focus, trigger="manual")
+            case Resume(parameters=parameters):
+                for key in parameters.keys() & self._strategy.parameters().keys():
+                    self._strategy.set(key, parameters[key])
+                state.reload_instructions()
+                self._hook("on_resume")
+            case Rewind(block_ids=ids):
+                state.abandon(ids)
+            case PrefixChange():
+                state.set_prefix(tuple(replace(block, key=hash((block.key, "changed"))) for block in state.prefix))
+            case ThinkingSwitch() if state.prefix:
+                # Switching back restores the key, and with it any entry that is still alive.
+                last = state.prefix[-1]
+                state.set_prefix((*state.prefix[:-1], replace(last, key=last.key ^ _THINKING_MARK)))
+            case InstructionsEdit(block=block):
+                state.pending_instructions = block
+            case RecordedCompaction(trigger=trigger) if self._strategy.sees_future:
+                self._hook("on_recorded", event, trigger=trigger)
+            case RecordedClearing() if self._strategy.sees_future:
+                self._hook("on_recorded", event)
+
+    def receive(self, blocks: Sequence[Block]) -> None:
+        """Input arrived: a user's message, attachments."""
+        state = self._state
+        if any(block.kind is Kind.USER for block in blocks):
+            if self._user_turn_index != state.index:
+                self._user_turn_index = state.index
+                state.user_turns += 1
+            if model_facts(self._conditions.model).strips_thinking(after_tool_call=self._after_tool_call):
+                state.history.remove(self._thinking_ids)
+                self._thinking_ids = []
+        state.arrive(blocks)
+
+    def prepare(self) -> Sequence[Block]:
+        """The blocks to send after the prefix, once the strategy has had its turn."""
+        for summary in self._summaries.take_finished():
+            self._hook("on_background", summary)
+        self._hook("before_request")
+        self._validate()
+        return self._state.history.blocks
+
+    def fetched(self, blocks: Sequence[Block]) -> None:
+        """Calls and results that the coming request needs, and that no stage may touch before it."""
+        self._state.arrive(blocks)
+        self._state.protected_ids = {block.id for block in blocks}
+        self._validate()
+
+    def sent(self) -> None:
+        """The prepared request went out."""
+        self._state.mark_sent()
+        self._state.protected_ids.clear()
+
+    def reply(self, blocks: Sequence[Block]) -> None:
+        """The model answered."""
+        self._state.reply_times_s.append(self._conditions.now_s)
+        self._state.arrive(blocks)
+        self._thinking_ids += [block.id for block in blocks if block.kind is _THINKING]
+        self._after_tool_call = bool(blocks) and blocks[-1].kind is Kind.TOOL_CALL
+
+    def end_round(self, results: Sequence[Block]) -> None:
+        """The reply's tools have all finished, if it called any."""
+        self._state.index += 1
+        if results:
+            self._state.arrive(results)
+            self._hook("on_results", results)
+        else:
+            self._hook("on_turn_end")
+
+    def _validate(self) -> None:
+        """Do what a provider would with the prompt as it stands."""
+        state, history = self._state, self._state.history
+        if state.prefix_tokens + history.tokens > self._conditions.window_tokens:
+            self._hook("on_overflow", trigger="overflow")
+        if history.unpaired:
+            raise self._error(f"invalid request: tool call {min(history.unpaired)} is parted from its result")
+        if (
+            history.edited_from != NOT_EDITED
+            and model_facts(self._conditions.model).checks_thinking_prefix
+            and not self._strategy.server_side
+        ):
+            history.remove([block.id for block in history.blocks[history.edited_from :] if block.kind is _THINKING])
+
+    def _hook(self, hook: str, *arguments: Any, trigger: Trigger = "auto") -> None:
+        state, actions = self._state, self._actions
+        actions.trigger = trigger
+        for state.stage, handler in self._handlers[hook]:
+            try:
+                handler(self._context, *arguments)
+            except (Exception, SystemExit) as error:
+                raise self._error(f"{hook} raised\n{user_traceback(error)}") from error
+            if actions.open is not None:
+                actions.finish()
+
+    def _error(self, problem: str) -> StrategyError:
+        return StrategyError(f"{self._title}, request {self._state.index}: {problem}")

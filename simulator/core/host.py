@@ -1,0 +1,99 @@
+"""What the core asks of its driver, and what it tells it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Struct
+
+from simulator.core.summariser import SummaryReply, SummaryRequest
+from simulator.providers.prices import Rates
+from simulator.transcript.model import Block, Conversation, RecordedCall
+from simulator.transcript.tokens import DEFAULT_TOKENIZER, Estimator, estimator
+
+
+@dataclass(kw_only=True)
+class Conditions:
+    """The world around a conversation. The driver keeps it current; the core only reads it."""
+
+    model: str
+    window_tokens: int
+    agent_id: str | None = None
+    seed: str = ""
+    tokenizer: str = DEFAULT_TOKENIZER
+    now_s: float = 0.0
+    last_model: str | None = None
+    last_prompt_tokens: int = 0
+    last_output_tokens: int = 0
+    cache_expires_s: float | None = None
+
+    @property
+    def estimator(self) -> Estimator:
+        return estimator(self.tokenizer, self.model)
+
+
+class Action(Struct, gc=False):
+    """What one stage did in one hook: a row of the `compactions` table."""
+
+    agent_id: str | None
+    index: int
+    stage: str
+    trigger: str
+    start_s: float
+    tokens_before: int
+    tokens_after: int = 0
+    summarised: bool = False
+    ok: bool = True
+    duration_s: float = 0.0
+    back_to_back: bool = False
+    gave_up: bool = False
+    cache_edit: bool = False
+    reason: str | None = None
+
+
+class SummaryCall(Struct, frozen=True):
+    """A summary call as its provider sees it."""
+
+    prompt: Sequence[Block]
+    """Its last block is the instruction."""
+    follows_prefix: bool
+    """Whether the conversation's own prefix comes first, so that the cache can serve it."""
+    model: str
+    output_tokens: int
+    duration_s: float
+    write_cache: bool = True
+    blocking: bool = True
+
+
+class Host(Protocol):
+    """A driver: the replay of a recording, or a live agent."""
+
+    @property
+    def conditions(self) -> Conditions: ...
+
+    def rates(self) -> Rates | None:
+        """The model's prices; None if it is unpriced."""
+
+    def ttl_s(self) -> float | None:
+        """The cache lifetime that requests ask for, where the provider offers a choice."""
+
+    def summarise(self, request: SummaryRequest) -> SummaryReply:
+        """Write a summary."""
+
+    def charge(self, call: SummaryCall) -> None:
+        """A summary call fitted its window, and so was made."""
+
+    def wait_until(self, time_s: float) -> None:
+        """The conversation is held until then."""
+
+    def record(self, action: Action) -> None:
+        """A stage has finished acting."""
+
+
+class Recording(Protocol):
+    """What a driver that knows the future grants to a strategy that declares `sees_future`."""
+
+    @property
+    def conversation(self) -> Conversation: ...
+
+    def repeat_summary_call(self, call: RecordedCall | None, output_tokens: int, duration_s: float) -> None: ...

@@ -1,0 +1,47 @@
+"""Where each block came from, and what became of it."""
+
+from collections.abc import Collection, Sequence
+from itertools import dropwhile
+
+from msgspec import Struct
+
+from simulator.transcript.model import Block
+
+
+class Origin(Struct, gc=False):
+    """One block's record. It outlives the block."""
+
+    original: Block
+    """As it arrived or was inserted."""
+    source_ids: tuple[int, ...] = ()
+    """The blocks that it copies or stands for."""
+    removed_by: str | None = None
+    """The first stage that dropped or changed it."""
+    persisted: bool = False
+    """Its full text stays in a file."""
+
+
+class Provenance:
+    """Every block that a conversation has had."""
+
+    def __init__(self) -> None:
+        self.origins: dict[int, Origin] = {}
+        self.past: list[Block] = []
+        """What has arrived and was not abandoned, in order."""
+
+    def arrived(self, blocks: Sequence[Block]) -> None:
+        self.past += blocks
+        origins = self.origins
+        for block in blocks:
+            origins[block.id] = Origin(block)
+
+    def origin(self, block: Block) -> Origin:
+        """A block that the conversation never had, such as one of the prefix, is its own original."""
+        return self.origins.get(block.id) or Origin(block)
+
+    def abandon(self, ids: Collection[int]) -> set[int]:
+        """Returns the ids with those of what was refetched for them."""
+        branch = dropwhile(lambda block: block.id not in ids, self.past)
+        gone = {*ids, *(block.id for block in branch if block.id < 0)}
+        self.past[:] = [block for block in self.past if block.id not in gone]
+        return gone

@@ -1,0 +1,61 @@
+"""The replay as the core's host: simulated time, the run's summariser, and a bill."""
+
+from simulator.core.host import Action, SummaryCall
+from simulator.core.state import State
+from simulator.core.summaries import SUMMARY_PROMPT_TOKENS
+from simulator.core.summariser import SummaryReply, SummaryRequest
+from simulator.providers.prices import Rates
+from simulator.replay.billing import Billing
+from simulator.replay.place import Place
+from simulator.transcript.model import Kind, RecordedCall
+
+
+class ReplayHost:
+    """Also the `Recording` that a strategy with `sees_future` reads."""
+
+    def __init__(self, place: Place, state: State, billing: Billing) -> None:
+        self.conditions = place
+        self.conversation = place.conversation
+        self._environment = place.environment
+        self._state = state
+        self._billing = billing
+
+    def rates(self) -> Rates | None:
+        return self._environment.prices.rates(self.conditions.model)
+
+    def ttl_s(self) -> float | None:
+        environment, step = self._environment, self.conditions.step
+        return (environment.ttl_s or step.ttl_s) if environment.cache(step.model).takes_ttl else None
+
+    def summarise(self, request: SummaryRequest) -> SummaryReply:
+        return self._environment.settings.summariser.summarise(request)
+
+    def charge(self, call: SummaryCall) -> None:
+        self._billing.send_summary(call)
+
+    def wait_until(self, time_s: float) -> None:
+        self.conditions.now_s = time_s
+
+    def record(self, action: Action) -> None:
+        self._environment.compactions.append(action)
+
+    def repeat_summary_call(self, call: RecordedCall | None, output_tokens: int, duration_s: float) -> None:
+        """Bill the recorded client's summary call, by its usage where that is known."""
+        place, state = self.conditions, self._state
+        prefix, blocks = state.prefix, state.history.blocks[:]
+        asking_tokens, model = SUMMARY_PROMPT_TOKENS, place.model
+        if call is not None:
+            model = self._environment.settings.model or call.model
+            output_tokens = call.usage.output_tokens
+            if not call.usage.output_is_final:
+                output_tokens = max(output_tokens, place.estimator.text(call.output_text))
+            if not call.cached:
+                prefix, blocks = (), []
+            asking_tokens = call.usage.prompt_tokens - sum([block.tokens for block in (*prefix, *blocks)])
+        asking = state.new_block(Kind.USER if asking_tokens >= 0 else Kind.CORRECTION, "", asking_tokens)
+        row = self._billing.send_summary(
+            SummaryCall([*blocks, asking], call is None or call.cached, model, output_tokens, duration_s)
+        )
+        if call is not None:
+            self._billing.record(row, call.usage)
+        place.now_s += duration_s

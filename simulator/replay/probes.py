@@ -1,0 +1,36 @@
+"""Watching a replay without affecting it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from simulator.core.state import State
+from simulator.providers.prices import Rates
+from simulator.replay.rows import RequestRow
+from simulator.transcript.model import Block
+
+
+class Watched(NamedTuple):
+    """One conversation, for reading only."""
+
+    session_id: str
+    agent_id: str | None
+    state: State
+    rates: Callable[[str], Rates | None]
+    """By model."""
+
+
+class Probe:
+    """Fills one more table. One is made for each session and configuration."""
+
+    table: ClassVar[str]
+    row_type: ClassVar[type]
+    """A msgspec struct that starts with `agent_id` and `index`."""
+
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+
+    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        """A request was sent. Its first `shared_blocks` blocks are those of the previous one."""
+
+    def on_tool(self, watched: Watched, result: Block, start_s: float, end_s: float) -> None:
+        """A tool finished."""
