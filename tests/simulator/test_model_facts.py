@@ -69,7 +69,9 @@ def test_which_changes_of_effort_keep_the_cache(model, version, provider, keeps)
 
 
 def test_versions_compare_by_number():
-    newer = [client_facts("pi", version=version).is_newer_than_tested for version in ("1.9.0", "1.10.0", "1.10.1", None)]
+    newer = [
+        client_facts("pi", version=version).is_newer_than_tested for version in ("1.9.0", "1.10.0", "1.10.1", None)
+    ]
     assert newer == [False, False, True, False]
     assert not client_facts("unheard-of", version="9.0").is_newer_than_tested
 
