@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
@@ -23,10 +24,10 @@ def build_app() -> App:
         name="simulate",
         help="Replay coding-agent sessions against compaction strategies: tokens, cache hits, cost and loss.",
         version=lambda: version("compaction-workbench"),
-        config=project_options,
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
+    app.config = partial(project_options, app)
     app.default(replay.replay)
     for command in (
         sweep.sweep,

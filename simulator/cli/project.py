@@ -16,12 +16,12 @@ _PATH_OPTIONS = ("--out", "--settings", "--baseline")
 _FILE_REFERENCE = re.compile(r"[^=]+\.py:\w+")
 
 
-def project_options(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+def project_options(root: App, app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
     """Fill in what the command line left out. `[tool.simulate.COMMAND]` overrides the shared table."""
     folder = next((one for one in (Path.cwd(), *Path.cwd().parents) if (one / _FILE_NAME).is_file()), None)
     if folder is None or not (table := _table(folder / _FILE_NAME)):
         return
-    every_command = _root_commands()
+    every_command = _options_by_command(root)
     shared = {key: value for key, value in table.items() if key not in every_command}
     own = table.get(commands[0], {}) if commands else {}
     if not isinstance(own, dict):
@@ -54,10 +54,7 @@ def project_options(app: App, commands: tuple[str, ...], arguments: ArgumentColl
             argument.append(Token(keyword=f"[tool.simulate] {key}", value=text, source=_FILE_NAME, index=position))
 
 
-def _root_commands() -> dict[str, set[str]]:
-    from simulator.cli.app import build_app
-
-    root = build_app()
+def _options_by_command(root: App) -> dict[str, set[str]]:
     apps = {"": root} | {name: root[name] for name in root if not name.startswith("-")}
     return {
         name: {option for argument in app.assemble_argument_collection() for option in argument.names}
