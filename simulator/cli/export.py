@@ -1,15 +1,12 @@
 """`simulate export`"""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from simulator import units
 from simulator.cli.options import Flag
 from simulator.cli.terminal import print_json, print_line
 from simulator.errors import UsageError
-from simulator.running.corpus import load, read_source
-from simulator.transcript.model import Session
-from simulator.transcript.tokens import DEFAULT_TOKENIZER, estimator
+from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
 
 def export(
@@ -34,31 +31,15 @@ def export(
         strict: Stop at a damaged line or file, instead of skipping it.
         json: Print only JSON.
     """
-    from simulator.export import write_export
-    from simulator.running.worker import refuse_damage
+    from simulator.export import export as write
 
     if not paths:
         raise UsageError("Name the transcripts to export: simulate export PATH... --out FILE")
-    estimator(tokenizer, "")
-    out = out.expanduser()
-    corpus = load(paths, since=since, sample=sample, seed=seed)
-    # An earlier export inside the folder is about to be replaced, and is no input.
-    sources = [source for source in corpus.sources if Path(source.files[0][0]).resolve() != out.resolve()]
-    skips = list(corpus.skips)
-
-    def sessions() -> Iterator[Session]:
-        for source in sources:
-            yield from read_source(source, skips, since_s=corpus.since_s, tokenizer=tokenizer)
-        if strict:
-            refuse_damage(skips)
-
-    count = write_export(sessions(), out)
-    size_bytes, original_bytes = out.stat().st_size, sum(source.size_bytes for source in sources)
-    damage = [str(skip) for skip in skips if skip.damage]
+    done = write(paths, out, since=since, sample=sample, seed=seed, tokenizer=tokenizer, strict=strict)
     if json:
-        print_json({"sessions": count, "bytes": size_bytes, "original_bytes": original_bytes, "skipped": damage})
+        print_json(done)
         return
-    for skip in damage:
+    for skip in done["skipped"]:
         print_line(f"Skipped {skip}.", "yellow")
-    share = units.percent(size_bytes / original_bytes)
-    print_line(f"Wrote {units.counted(count, 'session')} to {out}: {size_bytes:,} bytes, {share} of the original.")
+    sessions, share = units.counted(done["sessions"], "session"), units.percent(done["bytes"] / done["original_bytes"])
+    print_line(f"Wrote {sessions} to {out}: {done['bytes']:,} bytes, {share} of the original.")

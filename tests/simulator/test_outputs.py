@@ -17,7 +17,7 @@ def test_a_free_name_an_empty_file_and_our_own_kind_are_written(tmp_path, before
     if before is not None:
         path.write_text(before)
     write_file(path, "Note: new", NOTE)
-    assert (path.read_text(), os.listdir(tmp_path)) == ("Note: new", ["note"])
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("Note: new", [path])
 
 
 @pytest.mark.parametrize("before", ["Mine", " " * 100_000 + "Mine"], ids=["short", "blank at first"])
@@ -43,7 +43,7 @@ def test_a_failure_half_way_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(KeyboardInterrupt), drafting(path, NOTE) as draft:
         draft.write_text("Note: n")
         raise KeyboardInterrupt
-    assert (path.read_text(), os.listdir(tmp_path)) == ("Note: old", ["note"])
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("Note: old", [path])
 
 
 @pytest.mark.parametrize("name", ["n" * 300, "loop", "file/below", "."], ids=lambda name: name[:10])

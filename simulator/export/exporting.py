@@ -1,0 +1,65 @@
+"""From transcripts to an export."""
+
+import os
+from collections.abc import Iterator
+from datetime import date
+from typing import TypedDict
+
+from simulator.errors import UsageError
+from simulator.export.archive import write_export
+from simulator.outputs import PathLike, user_path
+from simulator.running.corpus import Corpus, Paths, load, read_source
+from simulator.running.worker import refuse_damage
+from simulator.transcript.model import Session
+from simulator.transcript.tokens import DEFAULT_TOKENIZER, estimator
+
+
+class Exported(TypedDict):
+    """What `export` wrote."""
+
+    sessions: int
+    bytes: int
+    original_bytes: int
+    skipped: list[str]
+
+
+def export(
+    corpus: Corpus | Paths,
+    out: PathLike,
+    *,
+    since: date | str | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    tokenizer: str = DEFAULT_TOKENIZER,
+    strict: bool = False,
+) -> Exported:
+    """Write a corpus without its text, paths and ids, as `simulate export` does.
+
+    Args:
+        corpus: From `load`, or paths.
+        out: The file to write, such as sessions.jsonl.xz.
+        since: With paths, as for `load`; so are `sample` and `seed`.
+        tokenizer: The export keeps the sizes that it gives.
+        strict: Raise on a damaged line or file.
+    """
+    estimator(tokenizer, "")
+    if not isinstance(corpus, Corpus):
+        corpus = load(corpus, since=since, sample=sample, seed=seed)
+    elif since or sample:
+        raise UsageError("Give since and sample to `load`, or give paths in place of a corpus.")
+    path, skips, since_s = user_path(out), list(corpus.skips), corpus.since_s
+    # An earlier export inside the folder is about to be replaced, and is no input.
+    sources = [one for one in corpus.sources if os.path.realpath(one.files[0][0]) != os.path.realpath(path)]
+
+    def sessions() -> Iterator[Session]:
+        for source in sources:
+            yield from read_source(source, skips, since_s=since_s, tokenizer=tokenizer)
+        if strict:
+            refuse_damage(skips)
+
+    return Exported(
+        sessions=write_export(sessions(), path),
+        bytes=path.stat().st_size,
+        original_bytes=sum(source.size_bytes for source in sources),
+        skipped=[str(skip) for skip in skips if skip.damage],
+    )
