@@ -1,6 +1,5 @@
 """Replaying one scenario, and seeing what a provider would."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,15 +11,13 @@ from simulator.errors import StrategyError
 from simulator.providers.prices import PriceBook
 from simulator.replay.driver import replay
 from simulator.replay.environment import Environment
-from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.corpus import Source, read_source
-from simulator.transcript.model import Block, Kind, Session
+from simulator.transcript.model import Session
 
 FILE_NAME = "failure.toml"
 """A session's name seeds `context.random`, so a failure repeats under this name."""
-_REPLY_KINDS = (Kind.THINKING, Kind.ASSISTANT, Kind.TOOL_CALL)
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def read_scenario(toml: str, configuration: Configuration) -> Session:
 
 def play(session: Session, configuration: Configuration) -> Outcome:
     settings = configuration.settings
-    environment = Environment(session, settings, PriceBook(settings.price_date, settings.prices), [_PairOrder()])
+    environment = Environment(session, settings, PriceBook(settings.price_date, settings.prices))
     error = None
     try:
         replay(environment, configuration.strategy, configuration.name)
@@ -58,21 +55,3 @@ def play_pickled(toml: str, pickled_configuration: bytes) -> Outcome:
     """The entry point of the other process."""
     configuration = cloudpickle.loads(pickled_configuration)
     return play(read_scenario(toml, configuration), configuration)
-
-
-class _PairOrder(Probe):
-    """The engine sees that a call and its result are both there. This sees that the result comes next."""
-
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        waiting: set[str] = set()
-        is_answering = False
-        for block in prompt:
-            if block.tool and block.kind is Kind.TOOL_RESULT:
-                if block.tool.call_id not in waiting:
-                    raise StrategyError(f"Request {row.index}: the result of {block.tool.call_id} precedes its call.")
-                waiting.remove(block.tool.call_id)
-                is_answering = bool(waiting)
-            elif waiting and block.tokens and (is_answering or block.kind not in _REPLY_KINDS):
-                raise StrategyError(f"Request {row.index}: a {block.kind} block parts {min(waiting)} from its result.")
-            elif block.tool:
-                waiting.add(block.tool.call_id)

@@ -12,6 +12,7 @@ from simulator.core.host import Host, Recording
 from simulator.core.state import State
 from simulator.core.strategy import HOOKS, Strategy
 from simulator.core.summaries import Summaries
+from simulator.core.validity import check_order
 from simulator.errors import StrategyError
 from simulator.model_facts import model_facts
 from simulator.plugins import user_traceback
@@ -140,8 +141,11 @@ class Agent:
         state, history = self._state, self._state.history
         if state.prefix_tokens + history.tokens > self._conditions.window_tokens:
             self._hook("on_overflow", trigger="overflow")
-        if history.unpaired:
-            raise self._error(f"invalid request: tool call {min(history.unpaired)} is parted from its result")
+        if history.unpaired or history.is_rearranged:
+            try:
+                check_order(history.blocks)
+            except StrategyError as error:
+                raise self._error(f"invalid request: {error}") from None
         if (
             history.edited_from != NOT_EDITED
             and model_facts(self._conditions.model).checks_thinking_prefix

@@ -131,7 +131,7 @@ class Context(View):
     def restore(self, blocks: Block | Iterable[Block], *, before: Block | None = None) -> None:
         """Undo `replace` or `drop`. Dropped blocks return to their old place, or go `before` a block."""
         dropped = []
-        for block in _several(blocks):
+        for block in {block.id: block for block in _several(blocks)}.values():
             if live := self._history.get(block.id):
                 self._put(live, self.original(block))
             else:
@@ -142,8 +142,8 @@ class Context(View):
             rank = {block.id: position for position, block in enumerate(self.past)}
             for block in sorted(dropped, key=lambda block: rank.get(block.id, len(rank))):
                 own_rank = rank.get(block.id, len(rank))
-                later = (place for place, live in enumerate(self.blocks) if rank.get(live.id, -1) > own_rank)
-                self._insert(next(later, len(self.blocks)), [block])
+                later = (place for place, live in enumerate(self._history.blocks) if rank.get(live.id, -1) > own_rank)
+                self._insert(next(later, len(self._history.blocks)), [block])
 
     def summarise(
         self,
@@ -164,7 +164,7 @@ class Context(View):
         Args:
             blocks: What to summarise. Text is sent as a prompt of its own.
             instructions: What the summary must keep.
-            background: Go on without waiting; `on_background` gets the result. Do not use it before.
+            background: Go on without waiting; `on_background` gets the result. Reading it earlier waits for it.
             cached: Send the blocks after the conversation's prefix, so that the cache can serve them.
             write_cache: Whether the call carries a breakpoint at its end.
             rendered: Send this text as a prompt of its own, in place of the blocks that it renders.
@@ -201,8 +201,9 @@ class Context(View):
         self._notify("before_compaction", plan)
         return plan
 
-    def compact(self, blocks: Sequence[Block], text: str, *, tokens: int | None = None, label: str = "") -> Block:
+    def compact(self, blocks: Iterable[Block], text: str, *, tokens: int | None = None, label: str = "") -> Block:
         """Put a summary in the place of `blocks`, then call every stage's `after_compaction`."""
+        blocks = list(blocks)
         first = next((block for block in blocks if self._history.get(block.id)), None)
         if first is None and self.blocks:
             first = self.blocks[0]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from simulator.transcript.model import Block, Kind
+from simulator.transcript.read_only import ReadOnlyList
 
 NOT_EDITED = 1 << 60
 
@@ -20,7 +21,16 @@ class History:
         """The first position where anything but thinking changed since the last request."""
         self.unpaired: set[str] = set()
         """Calls without a result, and results without a call."""
+        self.is_rearranged = False
+        """Something was inserted since the last request, so the order needs checking."""
         self._positions: dict[int, int] = {}
+        self._snapshot: Sequence[Block] | None = None
+
+    def snapshot(self) -> Sequence[Block]:
+        """The blocks as they are now, whatever happens to them later."""
+        if self._snapshot is None:
+            self._snapshot = ReadOnlyList(self.blocks)
+        return self._snapshot
 
     def get(self, block_id: int) -> Block | None:
         position = self._positions.get(block_id)
@@ -38,6 +48,7 @@ class History:
             positions[block.id] = len(live)
             live.append(block)
         self._count(blocks, 1)
+        self._snapshot = None
 
     def put(self, block: Block) -> None:
         """Swap in a new version of a live block."""
@@ -49,6 +60,7 @@ class History:
         self._touch(position, is_edit=block.key != old.key)
 
     def insert(self, position: int, blocks: Sequence[Block]) -> None:
+        self.is_rearranged |= position < len(self.blocks) or any(block.tool for block in blocks)
         self.blocks[position:position] = blocks
         self._count(blocks, 1)
         self._renumber(position)
@@ -68,7 +80,7 @@ class History:
         return removed
 
     def mark_sent(self) -> None:
-        self.unchanged, self.edited_from = len(self.blocks), NOT_EDITED
+        self.unchanged, self.edited_from, self.is_rearranged = len(self.blocks), NOT_EDITED, False
 
     def _count(self, blocks: Sequence[Block], sign: int) -> None:
         by_kind, unpaired = self.tokens_by_kind, self.unpaired
@@ -87,6 +99,7 @@ class History:
         self._positions.update({block.id: position for position, block in enumerate(self.blocks[first:], first)})
 
     def _touch(self, position: int, *, is_edit: bool) -> None:
+        self._snapshot = None
         self.unchanged = min(self.unchanged, position)
         if is_edit:
             self.edited_from = min(self.edited_from, position)

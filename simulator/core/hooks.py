@@ -24,7 +24,9 @@ def check_runnable(strategy: Strategy) -> None:
 def _check_hooks(strategy: Strategy) -> None:
     own = type(strategy)
     unused = [hook for hook in HOOKS if getattr(own, hook) is getattr(Strategy, hook)]
-    for name, method in vars(own).items():
+    for name in dir(own):
+        method = inspect.getattr_static(own, name)
+        method = getattr(method, "__func__", method)
         if name.startswith("_") or not inspect.isfunction(method):
             continue
         if name not in HOOKS:

@@ -6,6 +6,7 @@ from itertools import dropwhile
 from msgspec import Struct
 
 from simulator.transcript.model import Block
+from simulator.transcript.read_only import ReadOnlyList
 
 
 class Origin(Struct, gc=False):
@@ -26,11 +27,11 @@ class Provenance:
 
     def __init__(self) -> None:
         self.origins: dict[int, Origin] = {}
-        self.past: list[Block] = []
+        self.past: ReadOnlyList[Block] = ReadOnlyList()
         """What has arrived and was not abandoned, in order."""
 
     def arrived(self, blocks: Sequence[Block]) -> None:
-        self.past += blocks
+        list.extend(self.past, blocks)
         origins = self.origins
         for block in blocks:
             origins[block.id] = Origin(block)
@@ -43,5 +44,5 @@ class Provenance:
         """Returns the ids with those of what was refetched for them."""
         branch = dropwhile(lambda block: block.id not in ids, self.past)
         gone = {*ids, *(block.id for block in branch if block.id < 0)}
-        self.past[:] = [block for block in self.past if block.id not in gone]
+        self.past = ReadOnlyList([block for block in self.past if block.id not in gone])
         return gone

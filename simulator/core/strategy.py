@@ -57,7 +57,9 @@ class Strategy(Configurable):
         return None
 
     def _handlers(self, hook: str, name: str) -> list[Handler]:
-        """What to call for a hook, each with the stage name that its actions are booked under."""
+        return self._own_handlers(hook, name)
+
+    def _own_handlers(self, hook: str, name: str) -> list[Handler]:
         return [] if getattr(type(self), hook) is getattr(Strategy, hook) else [(name, getattr(self, hook))]
 
 
@@ -68,7 +70,7 @@ class Stage(Strategy):
     """Whether the stage runs."""
 
     def _handlers(self, hook: str, name: str) -> list[Handler]:
-        return super()._handlers(hook, name) if self.enabled else []
+        return self._own_handlers(hook, name) if self.enabled else []
 
 
 class Pipeline(Strategy):
@@ -80,8 +82,8 @@ class Pipeline(Strategy):
             with context.acting_as(stage):
                 handler(context, *arguments)
 
-    def _handlers(self, hook: str, name: str) -> list[Handler]:
-        return super()._handlers(hook, name) or [
+    def _own_handlers(self, hook: str, name: str) -> list[Handler]:
+        return super()._own_handlers(hook, name) or [
             handler
             for stage_name, stage in self.parts().items()
             if isinstance(stage, Strategy)

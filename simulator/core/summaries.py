@@ -1,14 +1,16 @@
 """Summary calls: checked against a window, written by the host, and waited for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from operator import attrgetter
+from typing import Any
 
 from simulator.core.actions import Actions
 from simulator.core.host import Host, SummaryCall
 from simulator.core.state import State
 from simulator.core.summariser import SummaryRequest
+from simulator.core.validity import check_order
 from simulator.errors import StrategyError
 from simulator.model_facts import model_facts
 from simulator.providers.prices import model_window_tokens
@@ -37,6 +39,17 @@ class Summary:
         return self.failure is None
 
 
+class _BackgroundSummary(Summary):
+    """Its outcome cannot be known before it is written, so reading that waits for it."""
+
+    _wait: Callable[[Summary], None] | None = None
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("text", "tokens", "failure") and self._wait is not None:
+            self._wait(self)
+        return super().__getattribute__(name)
+
+
 class Summaries:
     """One conversation's summary calls."""
 
@@ -63,7 +76,10 @@ class Summaries:
     ) -> Summary:
         """`blocks` are what the summariser reads, and `sent` what the provider bills for."""
         state, now = self._state, self._host.conditions
-        _check_pairs(sent)
+        try:
+            check_order(sent)
+        except StrategyError as error:
+            raise StrategyError(f"invalid summary request: {error}") from None
         window_tokens = (model_window_tokens(model) if model else None) or now.window_tokens
         model = model or now.model
         measure, bytes_per_token = estimator(now.tokenizer, model), model_facts(model).bytes_per_token
@@ -101,21 +117,18 @@ class Summaries:
         now_s = self._host.conditions.now_s
         finished = [summary for summary in self._background if summary.ready_s <= now_s]
         self._background = [summary for summary in self._background if summary.ready_s > now_s]
+        for summary in finished:
+            del vars(summary)["_wait"]
         return sorted(finished, key=attrgetter("ready_s"))
 
     def _finish(self, summary: Summary, background: bool) -> Summary:
         if background:
-            self._background.append(summary)
-            return summary
+            pending = _BackgroundSummary(**vars(summary))
+            vars(pending)["_wait"] = self.wait
+            self._background.append(pending)
+            return pending
         action = self._actions.acting()
         self._host.wait_until(summary.ready_s)
         if summary.failure:
             action.summarised, action.ok, action.reason = True, False, summary.failure
         return summary
-
-
-def _check_pairs(blocks: Sequence[Block]) -> None:
-    calls = {block.tool.call_id for block in blocks if block.tool and block.kind is Kind.TOOL_CALL}
-    results = {block.tool.call_id for block in blocks if block.tool and block.kind is Kind.TOOL_RESULT}
-    if calls != results:
-        raise StrategyError(f"invalid summary request: tool call {min(calls ^ results)} is parted from its result")

@@ -27,8 +27,8 @@ class View:
 
     @property
     def blocks(self) -> Sequence[Block]:
-        """The live blocks after the prefix, oldest first. Copy it to edit while looping."""
-        return self._history.blocks
+        """The live blocks after the prefix, oldest first. It is read-only, and later edits leave it as it is."""
+        return self._history.snapshot()
 
     @property
     def past(self) -> Sequence[Block]:

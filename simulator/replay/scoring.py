@@ -1,5 +1,6 @@
 """Scoring a request's needs against the simulated context, and fetching again what is missing."""
 
+from operator import contains
 from statistics import mode
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from simulator.core.state import State
 from simulator.replay.place import Place
 from simulator.replay.rows import NeedRow
 from simulator.transcript.model import Block, Kind, Need, Role, Tool
+from simulator.transcript.needs import mentions
 
 REFETCHED = "refetch"
 """The label of a refetched call and its result."""
@@ -40,7 +42,8 @@ class Scoring:
             if len(lost) > tolerated:
                 if context_text is None:
                     context_text = "\n".join([block.text for block in (*state.prefix, *state.history.blocks)])
-                sources = [source for piece, source in lost if piece not in context_text]
+                holds = mentions if need.kind == "reference" else contains
+                sources = [source for piece, source in lost if not holds(context_text, piece)]
                 if len(sources) > tolerated:
                     self._miss(row, sources, refetched)
         return list(refetched.values())

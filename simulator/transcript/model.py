@@ -4,6 +4,9 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
+
+from simulator.transcript.read_only import read_only
 
 UNSIZED = -1
 """The `tokens` of a block that sizing has yet to measure."""
@@ -56,6 +59,9 @@ class Tool(Struct, frozen=True, gc=False):
     arguments: dict[str, Any] = field(default_factory=dict)
     quote: str = ""
     """The old text that an edit repeats from the file."""
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "arguments", read_only(self.arguments))  # Every run of a session shares them.
 
 
 class Block(Struct, frozen=True, gc=False):

@@ -122,7 +122,7 @@ class _Past:
         newest = None
         for block in reversed(self._holders[piece]):
             is_result = block.kind is Kind.TOOL_RESULT
-            if not (is_result and newest) and block.id not in self.abandoned_ids and _mentions(block.text, piece):
+            if not (is_result and newest) and block.id not in self.abandoned_ids and mentions(block.text, piece):
                 if not is_result:
                     return None
                 newest = block
@@ -135,7 +135,7 @@ def _strings(texts: Iterable[str]) -> "pl.Series":
     return pl.Series([text.encode(errors="replace") for text in texts], dtype=pl.Binary).cast(pl.String)
 
 
-def _mentions(text: str, piece: str) -> bool:
+def mentions(text: str, piece: str) -> bool:
     """Whether the piece stands on its own: `test_a.py` does not mention `a.py`."""
     start = text.find(piece)
     while start >= 0:

@@ -132,3 +132,10 @@ def test_real_sessions_lose_nothing_without_compaction(real_transcripts):
     assert results.runs.select("missed_needs", "instruction_retention").row(0) == (0, 1.0)
     # An independent rough model counted about 1,100 quotes.
     assert 1000 < results.needs.filter(pl.col("kind") == "quote").height < 1250
+
+
+@pytest.mark.parametrize(("survivor", "met"), [("test_billing.py", False), ("src/billing.py", True)])
+def test_a_name_is_not_met_by_a_longer_one(survivor, met):
+    script = Script().user().tools(call(f"{survivor}\nx")).tools(call("x\nbilling.py"))
+    (need,) = play(script.tools(call(role=Role.READ, path="billing.py")), Cut(lines=1)).needs
+    assert need.met == met
