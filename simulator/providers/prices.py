@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from simulator.errors import UsageError
 from simulator.model_facts import base_model, model_facts
+from simulator.transcript.model import Service
 
 DEFAULT_PRICE_DATE = date(2026, 12, 1)
 FALLBACK_WINDOW_TOKENS = 200_000
@@ -64,7 +65,7 @@ class PriceBook:
         self._overrides = overrides
         self.used: dict[str, Rates | None] = {}
 
-    def rates(self, model: str) -> Rates | None:
+    def rates(self, model: str, service: Service | None = None) -> Rates | None:
         """None for an unpriced model."""
         if model not in self.used:
             override = self._overrides.get(model) or self._overrides.get(base_model(model))

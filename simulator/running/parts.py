@@ -25,6 +25,13 @@ class SessionRow(Struct, gc=False):
     ended_at_s: float | None
     estimated: bool
     steps: int
+    client: str | None
+    project: str | None
+    window_is_guess: bool
+    logged_cost_usd: float | None
+    notes: str | None
+    """One on each line."""
+    is_export: bool
 
 
 class ReplayRow(Struct, gc=False):

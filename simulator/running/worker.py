@@ -112,6 +112,12 @@ def _describe(session: Session, number: int, writer: PartWriter) -> None:
         session.ended_at_s,
         session.estimated,
         requests,
+        session.client,
+        session.project,
+        session.window_is_guess,
+        session.logged_cost_usd,
+        "\n".join(session.notes) or None,
+        session.is_export,
     )
     writer.add("claims", ClaimRow, 0, number, claims)
     writer.add("sessions", SessionRow, 0, number, [row])

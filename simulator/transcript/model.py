@@ -115,6 +115,35 @@ class Usage(Struct, frozen=True, gc=False):
         return self.uncached_tokens + self.cache_read_tokens + self.cache_write_tokens
 
 
+class Service(Struct, frozen=True, gc=False):
+    """Who served a request and how, where that changes its price. None is the standard."""
+
+    provider: str | None = None
+    tier: str | None = None
+    speed: str | None = None
+    region: str | None = None
+
+
+class Breakpoint(Struct, frozen=True, gc=False):
+    """A cache mark in a request."""
+
+    block_id: int | None = None
+    """It follows this block, of the prefix or the history; None is the prompt's last block."""
+    ttl_s: float | None = None
+
+
+class Surprise(Struct, frozen=True, gc=False):
+    """A recorded cache read that the transcript does not explain, in terms that hold for any strategy's prompt."""
+
+    prefix_share: float
+    history_share: float
+    """How much of each was read: of what the cache model expects, or of all that was sent before if it `lived`."""
+    lived: bool = False
+    """More was read than the model expects."""
+    written_share: float = 1.0
+    """How much of what the model expects to be stored, and was not read, was billed as a write."""
+
+
 class Event(Struct, kw_only=True, tag=True):
     """Something that happens between two requests."""
 
@@ -154,6 +183,15 @@ class PrefixChange(Event):
 class ThinkingSwitch(Event):
     """Extended thinking goes on or off. Cached messages serve only the setting that they were written under."""
 
+    setting: str | None = None
+    """The new effort, budget or speed. Without it, the switch toggles."""
+
+
+class NewPrefix(Event):
+    """The agent sends another system prompt or other tools from now on. Unchanged blocks keep their keys."""
+
+    blocks: tuple[Block, ...]
+
 
 class InstructionsEdit(Event):
     """The project instructions change on disk. The prefix follows when they are next read."""
@@ -168,13 +206,29 @@ class SideRequest(Event):
 
 
 class RecordedCall(Struct, frozen=True):
-    """A summary call whose usage was recorded."""
+    """A call beside the conversation's own requests, whose usage was recorded."""
 
     model: str
     usage: Usage
     output_text: str = ""
     cached: bool = True
     """Whether it was sent on the conversation's prefix."""
+    service: Service | None = None
+    cost_usd: float | None = None
+    """The price that the client logged, which stands in where the model is unknown."""
+
+
+class SideCall(Event):
+    """Model work that any strategy would have paid for: an advisor, a declined attempt, a title, a tool's own."""
+
+    call: RecordedCall
+    label: str = ""
+
+
+class RecordedKeepWarm(Event):
+    """The recorded client sent its last prompt again, to keep it cached. Only `recorded` repeats it."""
+
+    call: RecordedCall
 
 
 class RecordedCompaction(Event):
@@ -233,7 +287,11 @@ class Step(Struct, kw_only=True):
     recorded_miss_reason: str | None = None
     facts: tuple[str, ...] = ()
     """Planted lines that this request needs."""
-    # Set by sizing and by the index of needs.
+    service: Service | None = None
+    breakpoints: tuple[Breakpoint, ...] | None = None
+    """The request's cache marks, where the log shows them. None means one after the prefix and one at the end."""
+    # Set by sizing, by the index of needs and by the search for surprises.
+    surprise: Surprise | None = None
     prompt_tokens: int | None = None
     """The recorded prompt size, in the tokens of the simulated model."""
     output_tokens: int = UNSIZED
@@ -288,6 +346,15 @@ class Session(Struct, kw_only=True):
     started_at_s: float | None = None
     """Seconds since the Unix epoch."""
     ended_at_s: float | None = None
+    window_is_guess: bool = False
+    client: str | None = None
+    """The agent that recorded it, by the name of its preset."""
+    project: str | None = None
+    logged_cost_usd: float | None = None
+    """The client's own total, which may hold calls that the transcript leaves out."""
+    notes: tuple[str, ...] = ()
+    """What a run must say about the file, such as usage that was not billed. Never transcript text."""
+    is_export: bool = False
     estimated: bool = False
     """Times or sizes rest on defaults, since the file has none."""
     prepared: bool = False

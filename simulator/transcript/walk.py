@@ -2,13 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-from simulator.transcript.model import Block, Conversation, Event, Input, InstructionsEdit, RecordedCompaction
+from simulator.transcript.model import (
+    Block,
+    Conversation,
+    Event,
+    Input,
+    InstructionsEdit,
+    NewPrefix,
+    RecordedCompaction,
+)
 
 
 def event_blocks(events: Iterable[Event]) -> Iterator[Block]:
     """The blocks that these events carry, including the recorded client's own."""
     for event in events:
-        if isinstance(event, Input | RecordedCompaction):
+        if isinstance(event, Input | RecordedCompaction | NewPrefix):
             yield from event.blocks
         elif isinstance(event, InstructionsEdit):
             yield event.block
