@@ -1,7 +1,9 @@
 """Errors that a user can act on. The command line prints them without a traceback and exits 2."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class SimulatorError(Exception):
@@ -29,11 +31,24 @@ class ConformanceError(SimulatorError, AssertionError):
         self.scenario = scenario
 
 
-def unknown_name(what: str, name: str, choices: Iterable[str]) -> UsageError:
+def as_simulator_error(error: BaseException) -> SimulatorError:
+    """One sentence for any failure, also one that nothing foresaw."""
+    if isinstance(error, SimulatorError):
+        return error
+    if isinstance(error, MemoryError):
+        return SimulatorError("Out of memory; try fewer --jobs, or fewer sessions.")
+    if isinstance(error, OSError) and error.filename is not None:
+        return UsageError(f"Cannot use {error.filename}: {error.strerror}.")
+    places = [f" at {Path(one.filename).name}:{one.lineno}" for one in traceback.extract_tb(error.__traceback__)]
+    cause = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+    return SimulatorError(f"Stopped{''.join(places[-1:])} by {cause.rstrip('.')}.")
+
+
+def unknown_name(what: str, name: object, choices: Iterable[str]) -> UsageError:
     """One sentence with the cause and the nearest valid choice."""
     known = sorted(choices)
     by_ending = [choice for choice in known if choice.endswith(f".{name}")]
-    nearest = by_ending or get_close_matches(name, known, n=1, cutoff=0.5)
+    nearest = by_ending or get_close_matches(str(name), known, n=1, cutoff=0.5)
     if nearest:
         return UsageError(f"Unknown {what} '{name}'; did you mean '{nearest[0]}'?")
     return UsageError(f"Unknown {what} '{name}'; the choices are: {', '.join(known) or 'none'}.")

@@ -13,6 +13,7 @@ from simulator.errors import InputError, UsageError
 from simulator.transcript.files import SourceFile
 
 PathLike = str | os.PathLike[str]
+_OWN_STREAMS = (Path("/dev/stdout"), Path("/dev/stderr"))
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
 
@@ -41,7 +42,7 @@ def check_replaceable(path: PathLike, kind: FileKind) -> None:
     """Refuse a path that holds anything but an empty file or one of this kind. Call it before long work."""
     target = user_path(path)
     with _failure_told(path):
-        if not _exists(target):
+        if target in _OWN_STREAMS or not _exists(target):
             return
         try:
             head = SourceFile(target, target.name).head() if target.is_file() else None
@@ -66,6 +67,8 @@ def drafting(path: PathLike, kind: FileKind | None) -> Iterator[Path]:
         with TemporaryDirectory(dir=target.parent, prefix=".simulate-") as folder:
             yield (draft := Path(folder, "draft"))
             if _exists(target):
+                if not target.is_file():
+                    raise UsageError(f"{path} is not a regular file; name another.")
                 if kind is not None:
                     check_replaceable(target, kind)  # Again, since writing may have taken long.
                 shutil.copymode(target, draft)
@@ -76,7 +79,8 @@ def write_file(path: PathLike, text: str, kind: FileKind | None) -> None:
     """Write text by way of `drafting`. Without a `kind`, the path may also be a stream."""
     data, target = text.encode(errors="backslashreplace"), user_path(path)
     with _failure_told(path):
-        if kind is None and _exists(target) and (target.parent in _STREAM_FOLDERS or not target.is_file()):
+        is_stream = _exists(target) and (target.parent in _STREAM_FOLDERS or not target.is_file())
+        if is_stream and (kind is None or target in _OWN_STREAMS):
             with target.open("ab") as stream:
                 stream.write(data)
             return

@@ -7,18 +7,26 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
 from functools import cache
+from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from simulator import own_packages
 from simulator.errors import SimulatorError, UsageError, unknown_name
 
 _GROUPS = {"strategy": "strategies", "reader": "readers", "cache": "caches", "corpus": "corpora", "adapter": "adapters"}
 _OWN_FOLDER = str(Path(__file__).parent)
+_OWN_FOLDERS = tuple(f"{Path(__file__).parents[1] / name}{os.sep}" for name in ("simulator", *own_packages.PACKAGES))
 _supplied: dict[str, Any] = {}
+_named_packages: set[str] = set()
+"""The packages that a `package.module:Name` has named."""
+_added_folders: list[str] = []
+_siblings: set[str] = set()
+"""The modules that users' files have imported from their own folders."""
 
 
 @cache
@@ -38,12 +46,20 @@ def find(what: str, name: str) -> Any:
         raise unknown_name(what, name, registered(what))
     point = registered(what)[name]
     try:
+        make_room()
+        if (module := own_packages.set_aside.get(point.module)) is not None:
+            return getattr(module, point.attr)
         return point.load()
     except Exception as error:
-        package = sys.modules.get(point.module.partition(".")[0])
-        if package is not None and "." in point.module and not hasattr(package, "__path__"):
-            raise UsageError(f"{package.__file__} hides the package '{package.__name__}'; rename that file.") from None
         raise UsageError(f"The {what} '{name}' failed to load:\n{user_traceback(error)}") from error
+
+
+def make_room(*folders: Path, unless: Path | None = None) -> None:
+    """Keep the built-ins reachable if the user's project, on the path or in `folders`, has packages named as ours."""
+    modules = [point.module for what in _GROUPS for point in registered(what).values()]
+    for package in own_packages.PACKAGES:
+        needed = [module for module in modules if module.partition(".")[0] == package]
+        own_packages.give_way(package, needed, folders, unless=unless)
 
 
 def load_object(reference: str) -> Any:
@@ -51,7 +67,7 @@ def load_object(reference: str) -> Any:
     if reference in _supplied:
         return _supplied[reference]
     location, _, name = reference.rpartition(":")
-    if not location:
+    if not location or not name.isidentifier():
         raise UsageError(f"'{reference}' must be written 'file.py:name' or 'package.module:name'.")
     path = _file_at(location)
     if location.endswith(".py") and path is None:
@@ -85,9 +101,19 @@ def supplied(objects: Mapping[str, Any]) -> Iterator[None]:
         _supplied.clear()
 
 
-def prints_diverted() -> AbstractContextManager[object]:
-    """What a user's code prints must not spoil `--json`."""
-    return redirect_stdout(sys.stderr)
+@contextmanager
+def prints_diverted() -> Iterator[None]:
+    """Around a user's code: what it prints must not spoil `--json`, nor a change of folder move `--out`."""
+    with redirect_stdout(sys.stderr), chdir(os.curdir):
+        yield
+
+
+def is_users(module_name: str, file: str | None) -> bool:
+    """Whether a module is the user's own Python source, as against ours, the standard library's or a dependency's."""
+    if module_name.partition(".")[0] in sys.stdlib_module_names or file is None or file.startswith(_OWN_FOLDERS):
+        return False
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return not is_installed or module_name.partition(".")[0] in _named_packages
 
 
 def user_traceback(error: BaseException) -> str:
@@ -110,13 +136,27 @@ def _file_at(location: str) -> Path | None:
 
 def _import_module(name: str) -> ModuleType:
     _search_also(Path.cwd())
+    make_room(Path.cwd())
+    _named_packages.add(name.partition(".")[0])
     return importlib.import_module(name)
 
 
 def _search_also(*folders: Path) -> None:
-    """Last on the path: the user's modules can be imported, yet cannot hide an installed package."""
-    sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
+    """Last on the path, so as not to hide an installed package, yet ahead of the folders of files loaded earlier."""
+    sys.path[:] = [folder for folder in sys.path if folder not in _added_folders]
+    wanted = dict.fromkeys([*map(str, folders), *_added_folders])
+    _added_folders[:] = [folder for folder in wanted if folder not in sys.path]
+    sys.path += _added_folders
     importlib.invalidate_caches()
+
+
+def _forget_namesakes(*folders: Path) -> None:
+    """Two checkouts have modules of the same names. What was loaded from the first keeps its own."""
+    for package in _siblings.intersection(sys.modules):
+        here = PathFinder.find_spec(package, [str(folder) for folder in folders])
+        if here is not None and here != sys.modules[package].__spec__:
+            for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+                del sys.modules[name]
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -133,6 +173,8 @@ def _import_file(path: Path) -> ModuleType:
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
     _search_also(path.parent, root, Path.cwd())
+    _forget_namesakes(path.parent, root)
+    make_room(path.parent, root, Path.cwd(), unless=path)
     imported_before = set(sys.modules)
     sys.modules[name] = module
     try:
@@ -147,4 +189,9 @@ def _import_file(path: Path) -> ModuleType:
         top_level = path.parent / added.partition(".")[0]
         if added == name or (file and (Path(file).is_relative_to(top_level) or file == f"{top_level}.py")):
             cloudpickle.register_pickle_by_value(sys.modules[added])
+        homes = [folder / added.partition(".")[0] for folder in (path.parent, root)]
+        if any(home.is_dir() or home.with_suffix(".py") == Path(file or "") for home in homes) and (
+            file is None or Path(file).is_relative_to(root)
+        ):
+            _siblings.add(added.partition(".")[0])
     return module

@@ -13,21 +13,24 @@ from cyclopts import App, CycloptsError
 from simulator.cli import calibrate, explain, export, gate, listing, replay, report, sweep
 from simulator.cli.project import project_options
 from simulator.cli.terminal import print_error
-from simulator.errors import SimulatorError, unknown_name
+from simulator.errors import SimulatorError, as_simulator_error, unknown_name
 
 EXIT_UNUSABLE = 2
 EXIT_INTERRUPTED = 130
+_ISOLATED = "--isolated"
 
 
-def build_app() -> App:
+def build_app(*, isolated: bool = False) -> App:
     app = App(
         name="simulate",
         help="Replay coding-agent sessions against compaction strategies: tokens, cache hits, cost and loss.",
         version=lambda: version("compaction-workbench"),
+        help_epilogue=f"Options also come from the nearest pyproject.toml; {_ISOLATED} ignores it.",
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    app.config = partial(project_options, app)
+    if not isolated:
+        app.config = partial(project_options, app)
     app.default(replay.replay)
     for command in (
         sweep.sweep,
@@ -59,10 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 a regression, 2 bad usage, input or strategy."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A crash in an ASCII locale would exit 1, as a regression.
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    end = given.index("--") if "--" in given else len(given)
+    rest = [word for word in given[:end] if word != _ISOLATED] + given[end:]
     try:
-        app = build_app()
-        _refuse_mistyped_command(app, sys.argv[1:] if arguments is None else arguments)
-        status = app(arguments, exit_on_error=False, print_error=False)
+        app = build_app(isolated=rest != given)
+        _refuse_mistyped_command(app, rest)
+        status = app(rest, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except (SimulatorError, CycloptsError) as error:
         print_error(str(error))
@@ -72,5 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return EXIT_INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
+        return EXIT_UNUSABLE
+    except BaseException as error:  # Python would exit 1, which a gate's caller reads as a regression.
+        print_error(str(as_simulator_error(error)))
         return EXIT_UNUSABLE
     return status if isinstance(status, int) else 0

@@ -3,78 +3,110 @@
 import os
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from cyclopts import App, ArgumentCollection, Token
 
+from simulator.cli.trust import ProjectFile, Setting, permitted
 from simulator.errors import UsageError, unknown_name
 
-_FILE_NAME = "pyproject.toml"
+FILE_NAME = "pyproject.toml"
 _PAIR_OPTIONS = ("--set", "--price", "--vary")
-_PATH_OPTIONS = ("--out", "--settings", "--baseline")
+_METRIC_OPTIONS = ("--limit", "--min", "--max")
+_PATH_OPTIONS = ("--out", "--settings", "--baseline", "--markdown", "--prepared")
+_TABLE_WRITERS = ("", "sweep", "gate", "calibrate")
 _FILE_REFERENCE = re.compile(r"[^=]+\.py:\w+")
 
 
 def project_options(root: App, app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
     """Fill in what the command line left out. `[tool.simulate.COMMAND]` overrides the shared table."""
-    folder = next((one for one in (Path.cwd(), *Path.cwd().parents) if (one / _FILE_NAME).is_file()), None)
-    if folder is None or not (table := _table(folder / _FILE_NAME)):
+    file = _nearest_file()
+    if file is None or not (table := _table(file)):
         return
-    every_command = _options_by_command(root)
-    shared = {key: value for key, value in table.items() if key not in every_command}
-    own = table.get(commands[0], {}) if commands else {}
-    if not isinstance(own, dict):
-        raise UsageError(f"[tool.simulate.{commands[0]}] in {_FILE_NAME} must be a table.")
-    known = {name for argument in arguments for name in argument.names}
-    for key, value in (shared | own).items():
-        option = f"--{key.replace('_', '-')}"
-        if option not in known:
-            # A shared option may be meant for another command.
-            elsewhere = {name for names in every_command.values() for name in names}
-            if key in own or option not in elsewhere:
-                raise unknown_name("option in [tool.simulate]:", key, (name.lstrip("-") for name in known))
-            continue
-        argument = next(argument for argument in arguments if option in argument.names)
-        if option == "--out" and key not in own and commands and commands[0] in ("report", "export"):
-            continue  # There it names a file, not the results folder.
-        texts = [
-            _seen_from_here(text, folder) if option in _PATH_OPTIONS or _FILE_REFERENCE.fullmatch(text) else text
-            for text in _texts(value)
+    command = commands[0] if commands else ""
+    by_option = {name: argument for argument in arguments for name in argument.names}
+    typed = {name: [token.value for token in argument.tokens] for name, argument in by_option.items()}
+    settings: list[Setting] = []
+    for option, key, value in _entries(root, table, command, set(by_option)):
+        if isinstance(value, bool) and option in by_option[option].negatives:
+            value = not value
+        layer = [Setting(option, key, _seen_from_here(option, text, file)) for text in _texts(value)]
+        settings = _not_overridden(settings, option, [one.text for one in layer]) + layer
+    for option, texts in typed.items():
+        if texts and option not in _PAIR_OPTIONS:
+            settings = _not_overridden(settings, option, texts)
+    inputs = [
+        token.value for one in arguments if one.field_info.kind is one.field_info.VAR_POSITIONAL for token in one.tokens
+    ]
+    outputs = ["--out", "--markdown", *["--baseline"] * bool(typed.get("--update"))]
+    settings = permitted(file, settings, command, inputs, outputs)
+    for option in dict.fromkeys(one.option for one in settings):
+        own = [
+            Token(keyword=f"[tool.simulate] {one.key}", value=one.text, source=FILE_NAME)
+            for one in settings
+            if one.option == option
         ]
-        if option in _PAIR_OPTIONS:
-            given = [token.value for token in argument.tokens]
-            argument.tokens.clear()
-            texts += given
-        elif argument.tokens:
-            continue
-        for position, text in enumerate(texts):
-            if isinstance(value, bool) and option in argument.negatives:
-                text = str(not value)
-            argument.append(Token(keyword=f"[tool.simulate] {key}", value=text, source=_FILE_NAME, index=position))
+        tokens = [*own, *by_option[option].tokens]  # Of two pairs with one key, the later wins.
+        by_option[option].tokens.clear()
+        for position, token in enumerate(tokens):
+            by_option[option].append(token.evolve(index=position))
 
 
-def _options_by_command(root: App) -> dict[str, set[str]]:
+def _entries(root: App, table: dict[str, Any], command: str, known: set[str]) -> Iterator[tuple[str, str, Any]]:
+    """Each option, key and value that is meant for the command: the shared ones, then its own."""
     apps = {"": root} | {name: root[name] for name in root if not name.startswith("-")}
-    return {
-        name: {option for argument in app.assemble_argument_collection() for option in argument.names}
-        for name, app in apps.items()
-    }
+    own = table.get(command, {}) if command else {}
+    if not isinstance(own, dict):
+        raise UsageError(f"[tool.simulate.{command}] in {FILE_NAME} must be a table.")
+    anywhere = {name for app in apps.values() for one in app.assemble_argument_collection() for name in one.names}
+    for entries in ({key: value for key, value in table.items() if key not in apps}, own):
+        for key, value in entries.items():
+            option = f"--{key.replace('_', '-')}"
+            if option not in known and (entries is own or option not in anywhere):
+                raise unknown_name("option in [tool.simulate]:", key, (name.lstrip("-") for name in known))
+            # The shared `out` is the results folder, where other commands take a file.
+            if option in known and (option != "--out" or entries is own or command in _TABLE_WRITERS):
+                yield option, key, value
 
 
-def _seen_from_here(path: str, folder: Path) -> str:
+def _not_overridden(settings: list[Setting], option: str, texts: list[str]) -> list[Setting]:
+    """A limit gives way only to one on the same metric."""
+
+    def subject(text: str) -> str:
+        return text.partition(":")[0].strip() if option in _METRIC_OPTIONS else ""
+
+    named = {"", *map(subject, texts)}
+    return [one for one in settings if one.option != option or subject(one.text) not in named]
+
+
+def _seen_from_here(option: str, text: str, file: ProjectFile) -> str:
     """A path in the file starts from the file's folder, wherever the command runs."""
-    return path if path.startswith("~") else str(Path(os.path.relpath(folder), path))
+    is_path = option in _PATH_OPTIONS or _FILE_REFERENCE.fullmatch(text)
+    if not is_path or text.startswith("~") or (option, text) == ("--prepared", "off"):
+        return text
+    return str(Path(os.path.relpath(file.path.parent), text))
 
 
-def _table(path: Path) -> dict[str, Any]:
+def _nearest_file() -> ProjectFile | None:
+    for path in (folder / FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents)):
+        try:
+            if path.is_file():
+                return ProjectFile(path, path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}; --isolated ignores it.") from None
+    return None
+
+
+def _table(file: ProjectFile) -> dict[str, Any]:
     try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}") from None
+        tools = tomllib.loads(file.content.decode("utf-8-sig")).get("tool", {})
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read {file.path}: {error}; --isolated ignores it.") from None
     table = tools.get("simulate", {}) if isinstance(tools, dict) else tools
     if not isinstance(table, dict):
-        raise UsageError(f"[tool.simulate] in {path} must be a table.")
+        raise UsageError(f"[tool.simulate] in {file.path} must be a table.")
     return table
 
 

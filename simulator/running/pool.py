@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import SimulatorError, UsageError
+from simulator.parameters import convert
 from simulator.running.cluster import on_cluster
 from simulator.running.shipping import Batch as Batch
 from simulator.running.shipping import pack, run_batch, unpacked
@@ -21,6 +22,7 @@ from simulator.running.worker import Job, Report
 
 _ATTEMPTS = 3
 _POLL_S = 0.5
+_SAFE_PATH, _SET_BY_US = "PYTHONSAFEPATH", "simulate"
 
 Finished = Generator[tuple[int, Report], None, None]
 
@@ -29,6 +31,7 @@ def run_tasks(
     job: Job, batches: Sequence[Batch], *, jobs: int | None, scheduler: Any, on_done: Callable[[Batch], None]
 ) -> list[Report]:
     """The tasks' reports, in the order of their batches."""
+    jobs = convert(jobs, int | None, "jobs")
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}.")
     largest_first = deque(sorted(range(len(batches)), key=lambda n: -sum(source.size_bytes for source in batches[n])))
@@ -61,17 +64,18 @@ def _in_pool(job: Job, batches: Sequence[Batch], waiting: deque[int], workers: i
     packed = pack(job)
     losses = [0] * len(batches)
     while waiting:
-        executor = ProcessPoolExecutor(
-            workers,
-            initializer=_start_worker,
-            initargs=(os.getpid(), job.parts_dir),
-            env={"POLARS_MAX_THREADS": os.environ.get("POLARS_MAX_THREADS", "1")},
-        )
+        with _starting_processes():
+            executor = ProcessPoolExecutor(
+                workers,
+                initializer=follow_parent,
+                initargs=(os.getpid(), job.parts_dir),
+                env={"POLARS_MAX_THREADS": os.environ.get("POLARS_MAX_THREADS", "1")},
+            )
         running: dict[Future[Report], int] = {}
         try:
             while waiting or running:
                 while waiting and len(running) < 2 * workers:
-                    with _interrupts_held():
+                    with _starting_processes():
                         future = executor.submit(_run_packed, packed, waiting[0], batches[waiting[0]])
                     running[future] = waiting.popleft()
                 # Importing polars makes Ctrl-C restart an untimed wait, instead of ending it.
@@ -97,6 +101,19 @@ def _run_packed(packed: bytes, number: int, batch: Batch) -> Report:
 
 
 @contextmanager
+def _starting_processes() -> Iterator[None]:
+    """`python -m` and `python -c`, by which workers and their trackers start, would import from the current folder."""
+    was_set = _SAFE_PATH in os.environ
+    os.environ.setdefault(_SAFE_PATH, _SET_BY_US)
+    try:
+        with _interrupts_held():
+            yield
+    finally:
+        if not was_set:
+            os.environ.pop(_SAFE_PATH, None)
+
+
+@contextmanager
 def _interrupts_held() -> Iterator[None]:
     """Ctrl-C reaches the whole process group. Workers started in here inherit the mask, and leave it to the parent."""
     if not hasattr(signal, "pthread_sigmask"):
@@ -110,13 +127,17 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def _start_worker(parent_pid: int, parts_dir: Path) -> None:
-    def follow_parent() -> None:
+def follow_parent(parent_pid: int, scratch: Path) -> None:
+    """In a process that we started: leave Ctrl-C to the parent, and tidy up and end if that is killed."""
+
+    def follow() -> None:
         while os.getppid() == parent_pid:
             time.sleep(_POLL_S)
-        shutil.rmtree(parts_dir, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
+    if os.environ.get(_SAFE_PATH) == _SET_BY_US:
+        del os.environ[_SAFE_PATH]  # Scripts that a strategy starts expect their own folder on the path.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # A parent that is killed can neither stop its workers nor tidy up.
-        threading.Thread(target=follow_parent, daemon=True).start()
+    if os.name == "posix":
+        threading.Thread(target=follow, daemon=True).start()

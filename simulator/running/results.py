@@ -1,14 +1,15 @@
 """The tables of one or more runs."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
 from simulator.errors import UsageError, unknown_name
+from simulator.outputs import user_path
 from simulator.running.store import read_tables, write_tables
 
 HEADLINE_COLUMNS = (
@@ -38,10 +39,15 @@ class Results:
         paths = [Path(one) for given in folders for one in ([given] if isinstance(given, str | os.PathLike) else given)]
         if not paths:
             raise UsageError("Name at least one results folder.")
+        return cls.together([cls(read_tables(user_path(path))) for path in paths])
+
+    @classmethod
+    def together(cls, several: Sequence["Results"]) -> Self:
+        """The runs of several results, in order. A `run_id` that repeats gets a suffix."""
         frames: dict[str, list[pl.LazyFrame]] = {}
         seen: set[str] = set()
-        for number, path in enumerate(paths, 1):
-            tables = read_tables(path.expanduser())
+        for number, results in enumerate(several, 1):
+            tables = results._scans
             run_ids = tables["runs"].collect()["run_id"]
             repeated = [run_id for run_id in run_ids if run_id in seen]
             seen.update(run_ids)
@@ -53,7 +59,9 @@ class Results:
                 if renamed and "run_id" in table.collect_schema():
                     table = table.with_columns(pl.col("run_id").replace(renamed))
                 frames.setdefault(name, []).append(table)
-        return cls({name: pl.concat(parts, how="diagonal_relaxed") for name, parts in frames.items()})
+        return cls(
+            {name: pl.concat(parts, how="diagonal_relaxed") for name, parts in frames.items()}, keep_alive=several
+        )
 
     @property
     def runs(self) -> pl.DataFrame:
@@ -110,7 +118,11 @@ class Results:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Replace the results in a folder with these."""
-        write_tables(self._scans, Path(folder).expanduser())
+        write_tables(self._scans, user_path(folder))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With the rows, since the scans name temporary files."""
+        return type(self), ({name: scan.collect().lazy() for name, scan in self._scans.items()},)
 
     def __repr__(self) -> str:
         return repr(self.summary())
