@@ -8,7 +8,7 @@ from simulator.core.strategy import Pipeline, Stage, Strategy
 from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import ConformanceError, InputError, SimulatorError, StrategyError, UsageError, unknown_name
-from simulator.model_facts import model_facts
+from simulator.model_facts import client_facts, model_facts
 from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
 from simulator.plugins import load_object
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
@@ -133,6 +133,7 @@ __all__ = [
     "calibrate",
     "check_gate",
     "check_strategy",
+    "client_facts",
     "compare",
     "expand_size",
     "league",
