@@ -53,8 +53,10 @@ if TYPE_CHECKING:
     from simulator.analysis.league import league
     from simulator.analysis.sweep import sweep
     from simulator.conformance import check_strategy
-    from simulator.gate import check_gate
+    from simulator.export import export
+    from simulator.gate import check_gate, gate
     from simulator.report import write_report
+    from simulator.running.catalogue import strategies
     from simulator.running.results import Results
     from simulator.running.runner import run
 
@@ -65,8 +67,11 @@ _LAZY = {
     "check_gate": "simulator.gate",
     "check_strategy": "simulator.conformance",
     "compare": "simulator.analysis.comparison",
+    "export": "simulator.export",
+    "gate": "simulator.gate",
     "league": "simulator.analysis.league",
     "run": "simulator.running.runner",
+    "strategies": "simulator.running.catalogue",
     "sweep": "simulator.analysis.sweep",
     "write_report": "simulator.report",
 }
@@ -136,11 +141,14 @@ __all__ = [
     "client_facts",
     "compare",
     "expand_size",
+    "export",
+    "gate",
     "league",
     "load",
     "load_object",
     "model_facts",
     "run",
+    "strategies",
     "sweep",
     "unknown_name",
     "write_report",
@@ -151,5 +159,8 @@ def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("simulator.plots")
     if name in _LAZY:
-        return getattr(import_module(_LAZY[name]), name)
+        module = import_module(_LAZY[name])
+        return globals().get(name) or getattr(module, name)  # A package of that name answers for its function.
+    if name == "__version__":
+        return import_module("importlib.metadata").version("compaction-workbench")
     raise AttributeError(f"module 'simulator' has no attribute '{name}'")
