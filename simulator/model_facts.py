@@ -47,6 +47,11 @@ class ModelFacts(NamedTuple):
     regional_endpoint_factor: float = 1.0
     """What a cloud's regional endpoint costs, against its global one."""
     us_inference_factor: float = 1.0
+    fast_factor: float | None = None
+    """What fast mode costs, where the price list does not say."""
+    unread_from_tokens: int = 0
+    unread_to_tokens: int = 0
+    """Between these sizes, the cache is known to serve nothing."""
 
     @property
     def bills_cache_writes(self) -> bool:

@@ -22,3 +22,9 @@ class GeminiCache(AutomaticCache):
 
     def _lifetime_s(self, request: CacheRequest) -> float:
         return self.lifetime_s or ONE_HOUR_S
+
+    def _readable_tokens(self, model: str, tokens: int) -> int:
+        facts = model_facts(model)
+        if self.minimum_tokens is None and facts.unread_from_tokens <= tokens < facts.unread_to_tokens:
+            return 0
+        return super()._readable_tokens(model, tokens)

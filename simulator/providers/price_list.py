@@ -1,0 +1,54 @@
+"""Finding a model in the offline snapshot of `genai-prices`, whoever serves it and however they spell it."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from simulator.model_facts import base_model
+
+_BEDROCK_ID = re.compile(r"^(?:[a-z-]{2,6}\.)?(?:anthropic|openai)\.")
+_MAKER_PREFIX = re.compile(r"^.*anthropic(?:\.|--)")
+_VERSION_FIRST = re.compile(r"claude-([4-9](?:[-.]\d)?)-(opus|sonnet|haiku|fable|mythos)")
+_ROUTING_SUFFIX = re.compile(r":[a-z]+$")
+
+
+class Listing(NamedTuple):
+    """An entry of the price list, and the provider that it stands under."""
+
+    provider: str
+    entry: Any
+
+
+@cache
+def find_listing(model: str, provider: str | None = None) -> Listing | None:
+    """The entry of the provider that served the model, else of one that its id names, else of its maker."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    for provider_id, name in _candidates(base_model(model).lower(), provider):
+        for spelling in _spellings(name):
+            try:
+                seller, entry = get_snapshot().find_provider_model(spelling, None, provider_id, None)
+            except LookupError:
+                continue
+            return Listing(seller.id, entry)
+    return None
+
+
+def _candidates(name: str, provider: str | None) -> Iterator[tuple[str | None, str]]:
+    if provider:
+        yield provider, name
+        yield provider.partition("-")[0], name  # Such as `zai-coding-plan`.
+    # Gateways put their own name first, as in `openrouter/qwen/...`.
+    *gateways, bare = parts = name.split("/")
+    for position, gateway in enumerate(gateways, 1):
+        yield gateway, "/".join(parts[position:])
+    if _BEDROCK_ID.match(bare):
+        yield "aws", bare
+    yield None, _MAKER_PREFIX.sub("", bare)
+    yield None, name
+
+
+def _spellings(name: str) -> Iterator[str]:
+    name = _VERSION_FIRST.sub(r"claude-\2-\1", name)
+    yield from (name, name.replace(".", "-"), _ROUTING_SUFFIX.sub("", name))
