@@ -6,10 +6,10 @@ from functools import cache
 from simulator import plugins
 from simulator.core.host import Action
 from simulator.errors import UsageError
-from simulator.model_facts import base_model, model_facts
 from simulator.providers.cache import Cache
 from simulator.providers.checked import CheckedCache
-from simulator.providers.prices import FALLBACK_WINDOW_TOKENS, LARGE_WINDOW_TOKENS, PriceBook, model_window_tokens
+from simulator.providers.prices import PriceBook
+from simulator.providers.windows import session_window_tokens
 from simulator.replay.clock import Clock
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
@@ -44,24 +44,6 @@ class Environment:
                     made.set(key, value)
             self.caches[name] = made if _is_bundled(type(made)) else CheckedCache(name, made)
         return self.caches[name]
-
-
-def session_window_tokens(session: Session, what_if_model: str | None = None) -> int:
-    """The client's window, else the model's. A client on another model can use no more than that model's."""
-    model = session.conversations[0].steps[0].model
-    if what_if_model is not None:
-        limit_tokens = model_window_tokens(what_if_model)
-        if limit_tokens and (session.window_tokens is None or what_if_model != base_model(what_if_model)):
-            return limit_tokens
-        return min(filter(None, (session.window_tokens, limit_tokens)), default=FALLBACK_WINDOW_TOKENS)
-    if session.window_tokens:
-        return session.window_tokens
-    window_tokens = model_window_tokens(model) or FALLBACK_WINDOW_TOKENS
-    # A prompt that the provider accepted shows that the listed window is not the one in use.
-    peak_tokens = max([step.prompt_tokens or 0 for one in session.conversations for step in one.steps])
-    while window_tokens < peak_tokens:
-        window_tokens = max(LARGE_WINDOW_TOKENS if model_facts(model).is_claude else 0, 2 * window_tokens)
-    return window_tokens
 
 
 @cache
