@@ -1,45 +1,38 @@
-"""docs/your-code.md and examples/."""
+"""The strategies in the manual and in examples/ do what they say."""
 
 import json
 import os
-import re
-import runpy
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support import ROOT, Script, call, play, simulate
+from support.manual import saved
 
 import simulator
 from simulator import StrategyError
 
-MANUAL = (ROOT / "docs/your-code.md").read_text()
 TRIM = f"{ROOT}/examples/langchain_trim.py:trim"
 
 
-@pytest.fixture
-def clone(cli):
-    for name in ("corpus", "examples"):
-        Path(name).symlink_to(ROOT / name)
-    for name, text in re.findall(r"^`([\w.]+)`:\n\n```python\n(.*?)```", MANUAL, re.DOTALL | re.MULTILINE):
-        Path(name).write_text(text)
-
-
-@pytest.mark.parametrize("line", re.findall(r"^simulate (.*)", MANUAL, re.MULTILINE))
-def test_a_documented_command_shrinks_the_prompts(cli, clone, line):
-    done = cli(*shlex.split(line), "--json", "--jobs", 1)
-    assert done.status == 0, done.err
-    (whole,) = json.loads(cli("corpus", "--strategy", "none", "--json", "--jobs", 1).out)
-    own = [run for run in json.loads(done.out) if ".py:" in run["strategy"]]
-    assert own and all(run["prompt_tokens"] < whole["prompt_tokens"] and not run["overflows"] for run in own)
-
-
-@pytest.mark.slow
-def test_the_documented_tests_pass(clone):
-    tests = [test for name, test in runpy.run_path("test_agent.py").items() if name.startswith("test_")]
-    assert [test() for test in tests] == [None, None]
+@pytest.mark.parametrize(
+    ("strategy", "params"),
+    [
+        ("agent.py:clear_old_results", {}),
+        ("clear_old.py:ClearOld", {}),
+        (f"{ROOT}/examples/summarise_old.py:compact", {}),
+        pytest.param(TRIM, {"history": "full"}, marks=pytest.mark.slow),
+    ],
+    ids=["function", "class", "summarising", "langchain"],
+)
+def test_a_documented_strategy_shrinks_the_prompts(strategy, params, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("agent.py", "clear_old.py"):
+        Path(name).write_text(saved(name))
+    (own,) = simulator.run(ROOT / "corpus", strategy, params=params, jobs=1).runs.to_dicts()
+    (whole,) = simulator.run(ROOT / "corpus", "none", jobs=1).runs.to_dicts()
+    assert own["prompt_tokens"] < whole["prompt_tokens"] and not own["overflows"]
 
 
 def rounds():
@@ -79,9 +72,6 @@ def test_the_plug_in_clears_only_when_the_cache_is_cold():
         ["old", "new"],
         ["[cleared]", "new"],
     ]
-    assert (
-        re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1] in (ROOT / "examples/plugin/pyproject.toml").read_text()
-    )
 
 
 @pytest.mark.slow
