@@ -68,7 +68,8 @@ def thresholds(replays: Replays) -> str:
 
 @figure
 def recommendation(replays: Replays) -> str:
-    return "\n".join(f"- {advice}" for advice in replays.thresholds.table("recommendations")["advice"])
+    windows = replays.thresholds.table("recommendations").select("window_tokens", "advice").rows()
+    return "\n".join(f"- On a window of {tokens:,}: {advice}" for tokens, advice in windows)
 
 
 @figure
@@ -111,7 +112,7 @@ def adaptive(replays: Replays) -> str:
     threshold = Default().with_parameters({"auto_compact.threshold": "160k"})
     conditions = {
         "As recorded": ({"prune.keep_requests": [3, 9, 24]}, {}),
-        "Without the map": ({"prune.map_chars": [0]}, {}),
+        "Without the map": ({"prune.keep_requests": [9], "prune.map_chars": [0]}, {}),
         "`--ttl 5m`": ({"prune.keep_requests": [9, 24]}, {"ttl": "5m"}),
         "Other agents": ({"prune.keep_requests": [9, 24]}, {"corpus": replays.other_agents}),
     }
@@ -120,7 +121,7 @@ def adaptive(replays: Replays) -> str:
         runs = compared(replays.sweep(vary, strategy="adaptive", baseline=threshold, **options))
         (baseline,) = (run for run in runs if run["baseline"])
         adaptive_runs = (run for run in runs if run["strategy"] == "adaptive")
-        for run, keep in zip(adaptive_runs, vary.get("prune.keep_requests", ["default"]), strict=True):
+        for run, keep in zip(adaptive_runs, vary["prune.keep_requests"], strict=True):
             rows.append([name, keep, _ratio(run), f"{run['missed_needs']}/{baseline['missed_needs']}"])
     return table(["Condition", "`keep_requests`", "Cost ratio", "Missed needs, ours/theirs"], rows)
 
