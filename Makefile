@@ -3,7 +3,7 @@ BIN := .venv/bin
 CORPUS ?= corpus
 PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow lint gate baseline benchmark peers
+.PHONY: notebooks demo test test-slow lint gate baseline benchmark peers reference figures
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -31,6 +31,12 @@ baseline: .venv/.installed
 
 benchmark: .venv/.installed
 	$(BIN)/python -m benchmarks $(CORPUS) --peers $(PEERS)
+
+reference: .venv/.installed
+	$(BIN)/python -m benchmarks.manual
+
+figures: .venv/.installed
+	$(BIN)/python -m benchmarks.manual $(or $(SESSIONS),$(error Give SESSIONS=FOLDER)) --peers $(PEERS)
 
 peers:
 	$(PYTHON) -m venv $(PEERS)/venv

@@ -1,4 +1,4 @@
-"""Run every measurement and print the tables of docs/performance.md."""
+"""Run every measurement and print its tables."""
 
 import argparse
 import os

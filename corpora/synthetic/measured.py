@@ -1,4 +1,4 @@
-"""What public Claude Code sessions look like. docs/scenarios.md gives the method."""
+"""What public Claude Code sessions look like. docs/sessions.md gives the method."""
 
 from corpora.synthetic.stable_random import Quantiles, Weights
 

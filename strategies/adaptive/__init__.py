@@ -1,4 +1,4 @@
-"""Our own strategy. docs/adaptive.md explains it."""
+"""Our own strategy. docs/strategies.md explains it."""
 
 from simulator import Pipeline
 from strategies.adaptive.prune import Prune

@@ -1,4 +1,4 @@
-"""The dynamic program. docs/hindsight.md states the cost that it makes least.
+"""The dynamic program. docs/strategies.md states the cost that it makes least.
 
 What a context holds depends only on when it was last summarised. So one state for each such time is enough, and each
 request moves all the states at once.

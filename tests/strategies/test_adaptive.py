@@ -1,4 +1,4 @@
-"""Each rule of docs/adaptive.md on a case worked by hand, and what must hold for any session."""
+"""Each rule of `adaptive` on a case worked by hand, and what must hold for any session."""
 
 import copy
 import math

@@ -26,7 +26,7 @@ def moments_of(script):
 
 
 def simplified_cost(moments, terms, schedule):
-    """docs/hindsight.md, followed literally for one schedule. Infinite if the schedule is not allowed."""
+    """The manual's simplified cost, followed literally for one schedule. Infinite if that is not allowed."""
     carry, write, output = terms.prices
     written = round(terms.summary_tokens * 1.25)
     room = terms.window_tokens - terms.prefix_tokens - 1200 - written

@@ -27,7 +27,7 @@ class Statistics:
         return self.counts[kind] / self.counts["requests"]
 
     def figures(self):
-        """The table in docs/scenarios.md."""
+        """The figures on which generated and public sessions are compared."""
         return {
             "Quote needs": 100 * self.per_request("quote"),
             "Reference needs": 100 * self.per_request("reference"),

@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 
 import polars as pl
 import pytest
@@ -188,20 +186,6 @@ def test_on_real_sessions_misses_rise_as_the_threshold_falls_and_clearing_never_
     assert cleared > low > middle > high > default > none == 0
     assert not any("mask" in label for label in swept.table("recommendations")["label"].drop_nulls())
     assert swept.table("calibration").filter(by="all")["requests"][0] == swept.runs["recorded_requests"][0] + 1
-
-
-@pytest.mark.parametrize("page", ["sweeps.md", "views.md"])
-@pytest.mark.slow
-def test_the_documented_examples_run(cli, page):
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert {language for language, _ in blocks} == {"sh", "python"}
-    names = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-        for line in code.splitlines():
-            if line.startswith("simulate "):
-                assert cli(*shlex.split(line, comments=True)[1:]).status == 0
 
 
 def test_a_strategy_from_a_notebook_is_swept_in_worker_processes(few, monkeypatch):

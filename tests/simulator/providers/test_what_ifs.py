@@ -2,20 +2,14 @@
 
 import json
 import os
-import re
-import shlex
 
 import pytest
 from support import ROOT, Script, play, simulate
+from support.manual import saved
 
 import simulator
-from simulator import Usage, units
+from simulator import Usage
 from simulator.analysis.caveats import caveats
-from simulator.plugins import registered
-from simulator.replay.environment import cache_class
-
-PAGE = (ROOT / "docs" / "caches.md").read_text()
-EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
 def chat(folder, model="claude-sonnet-4-6", prompts=(37_000, 74_000), *, day="2026-07-01", gap_min=1, reads=None):
@@ -150,7 +144,7 @@ def test_calibration_names_a_likely_cause(tmp_path, read, cause):
 
 
 def test_an_installed_cache_is_the_default_for_the_models_that_it_claims(tmp_path):
-    (tmp_path / "one_slot.py").write_text(EXAMPLE.replace("local/", "claude-"))
+    (tmp_path / "one_slot.py").write_text(saved("one_slot.py").replace("local/", "claude-"))
     (info := tmp_path / "one_slot-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: one-slot\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[compaction_workbench.caches]\none-slot = one_slot:OneSlot\n")
@@ -175,30 +169,3 @@ def test_a_faulty_cache_is_named(cli, tmp_path, body, message):
     (file := tmp_path / "faulty.py").write_text(f"from simulator import *\nclass Faulty(Cache):\n    {body}\n")
     done = cli(chat(tmp_path / "corpus"), "--cache", f"{file}:Faulty", "--jobs", 1)
     assert (done.status, message in " ".join(done.err.split()), "Faulty" in done.err) == (2, True, True)
-
-
-@pytest.mark.parametrize("command", re.findall(r"^simulate (.*)", PAGE, re.MULTILINE))
-def test_the_documented_commands_run(cli, tmp_path, command):
-    chat(tmp_path / "corpus")
-    (tmp_path / "one_slot.py").write_text(EXAMPLE)
-    done = cli(*shlex.split(command, comments=True), "--jobs", 1)
-    assert (done.status, "$" in done.out) == (0, True)
-
-
-@pytest.mark.parametrize("name", registered("cache"))
-def test_every_cache_and_setting_is_documented(name):
-    assert [key for key in (name, *cache_class(name)().parameters()) if f"| `{key}` |" not in PAGE] == []
-
-
-@pytest.mark.slow
-def test_the_documented_calibration_is_current(real_transcripts):
-    for row in simulator.calibrate(real_transcripts, jobs=1).table.filter(by="format").to_dicts():
-        cells = [
-            f"`{row['group']}`",
-            f"{row['requests']:,}",
-            units.percent(row["exact_share"]),
-            units.percent(row["recorded_hit_rate"], 2),
-            f"{row['hit_rate_error'] * 100:+.2f}",
-            units.change(row["cost_error"]),
-        ]
-        assert f"| {' | '.join(cells)} |" in PAGE

@@ -1,4 +1,4 @@
-"""Outputs that each agent's own code gave. docs/presets.md names the versions."""
+"""Outputs that each agent's own code gave. docs/strategies.md names the versions."""
 
 import pytest
 from support import Script, call, play
