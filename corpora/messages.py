@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from corpora.chat import Content, Message, text_of
+from corpora.chat import Message
 from corpora.chat_conversation import ChatConversation
 from corpora.subagents import join_session
 from simulator import Reader, Session, SourceFile
+from simulator.messages import Content, text_of
 
 
 class _Record(Message):
@@ -61,7 +62,9 @@ def _same_message(one: Message, other: Message) -> bool:
 
 
 def _read_body(body: _Record) -> ChatConversation:
-    conversation = ChatConversation(body.model)
+    conversation = ChatConversation(
+        body.model, 3600.0 if body.cache_control and body.cache_control.ttl == "1h" else None
+    )
     conversation.add_prefix(body.system, body.tools)
     for message in body.messages or ():
         conversation.add(message)

@@ -1,14 +1,14 @@
 """Making the context hold what a function returned, with the fewest edits."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from simulator import Block, Context, Kind, StrategyError
-from strategies.messages.forms import Entry, copied
-from strategies.messages.matching import match
-from strategies.messages.parts import Message, Part, check_pairs, parse
+from simulator.messages import Part, check_order, copied, diff
+from strategies.messages.forms import Entry, Message, parse
 
 __tracebackhide__ = True
 
@@ -44,8 +44,8 @@ class Edit:
         new = [part for entry in entries for part in entry.parts]
         if any(part.role != "system" for part in old) and all(part.role == "system" for part in new):
             raise StrategyError("the function returned no message to send; a provider would refuse this")
-        check_pairs([entry.parts for entry in entries])
-        sources = iter(match(old, new, self._is_summary))
+        _check(new)
+        sources = iter(diff(old, new, self._is_summary).sources)
         ranks = {block.id: rank for entry in self._given for rank, block in enumerate(entry.blocks)}
         slots_by_entry = [self._slots(entry, [next(sources) for _ in entry.parts], old, ranks) for entry in entries]
         self._arrange([slot for slots in slots_by_entry for slot in slots])
@@ -92,7 +92,7 @@ class Edit:
             slots += [_Slot(part, block) for block in hidden]
             # Only what was added to the system message enters the context: the prefix stays as it is.
             text = part.text.replace(self._system_text, "", 1) if part.role == "system" else part.text
-            if text or places:
+            if text or places or part.media:
                 slots.append(_Slot(part, next((block for block in blocks if block not in hidden), None), text))
         if len(slots) > 1 and self._is_one_reply(slots) and sources == sorted(sources):
             slots.sort(key=lambda slot: ranks[slot.block.id] if slot.block else 0)
@@ -122,9 +122,12 @@ class Edit:
             if slot.block is None:
                 slot.block = self._add(slot, replaces_history)
             self._move(slot.block, position)
-            slot.block = self._rewrite(slot.block, slot.text, slot.part.has_image)
+            text = None if slot.part.kind == "media" else slot.text
+            slot.block = self._rewrite(slot.block, text, bool(slot.part.media))
 
     def _add(self, slot: _Slot, replaces_history: bool) -> Block:
+        if slot.part.kind == "media":
+            return self._context.insert("", kind=Kind.IMAGE, label=_ADDED, tokens=slot.part.media_tokens)
         if replaces_history or self._is_summary(slot.part):
             kind = Kind.SUMMARY
         else:
@@ -158,3 +161,15 @@ class Edit:
         live = context.replace(block, text, tokens=tokens)
         # A protected block is left as it was. A stand-in marks its message to be written again.
         return live if live.text == text else replace(live, text=text)
+
+
+def _check(parts: Sequence[Part]) -> None:
+    for call_id, times in Counter([part.key for part in parts if part.kind == "call"]).most_common(1):
+        if times > 1:
+            raise StrategyError(f"the returned list repeats tool call {call_id}")
+    try:
+        check_order([part.blocks[-1] if part.blocks else part.as_block() for part in parts])
+    except StrategyError as error:
+        raise StrategyError(
+            f"in the returned list, {error}; a provider would refuse this. Keep or drop the two together."
+        ) from None

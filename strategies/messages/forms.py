@@ -1,21 +1,18 @@
-"""Writing blocks as Anthropic or OpenAI messages."""
+"""The messages that a function gets and returns, each with the blocks that it stands for."""
 
-import base64
-import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
-from simulator import Block, Kind
-from strategies.messages.parts import Message, Part, parse
+from simulator import Block, InputError, Kind, StrategyError
+from simulator.messages import REPLY_KINDS, Form, Part, as_dict, copied, decode, encode
 
-Form = Literal["anthropic", "openai"]
-_REPLY_KINDS = (Kind.THINKING, Kind.ASSISTANT, Kind.TOOL_CALL)
+__tracebackhide__ = True
+
+Message = dict[str, Any]
 _NO_TEXT = "[no text]"
 _FILLER = "unrecorded "
-_Written = tuple[Message, list[Sequence[Block]], Sequence[Block]]
-"""A message, the blocks of each of its parts, and all its blocks in the context's order."""
 
 
 @dataclass(slots=True, eq=False)
@@ -31,90 +28,26 @@ class Entry:
     """In the context's order, which the OpenAI form does not keep within a reply."""
 
 
-def copied(value: Any) -> Any:
-    """A deep copy of JSON-like data, several times as fast as `copy.deepcopy`."""
-    if isinstance(value, dict):
-        return {key: copied(inner) for key, inner in value.items()}
-    return [copied(inner) for inner in value] if isinstance(value, list) else value
+def as_messages(value: object, what: str) -> list[Message]:
+    """A list of dictionaries. `what` starts the error, as in "the function returned"."""
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise StrategyError(f"{what} {_type_name(value)}, not a list of messages")
+    messages = list(map(as_dict, value))
+    for message in messages:
+        if not isinstance(message, dict):
+            raise StrategyError(f"{what} a list that holds {_type_name(message)}; each message must be a dictionary")
+    return messages
 
 
-class Writer:
-    """Turns blocks into entries of one form."""
-
-    def __init__(self, form: Form, estimate: Callable[[str], int]) -> None:
-        self._write = self._anthropic if form == "anthropic" else self._openai
-        self._filler_tokens = estimate(_FILLER * 1000) / 1000
-
-    def entries(self, blocks: Sequence[Block]) -> list[Entry]:
-        entries = []
-        for reply_round, run in groupby(blocks, lambda block: block.round if block.kind in _REPLY_KINDS else None):
-            for message, owners, ordered in self._write(list(run), is_reply=reply_round is not None):
-                parts = parse(message)
-                for part, owned in zip(parts, owners, strict=True):
-                    part.blocks = tuple(owned)
-                entries.append(Entry(message, copied(message), parts, ordered))
-        return entries
-
-    def _anthropic(self, blocks: list[Block], *, is_reply: bool) -> Iterator[_Written]:
-        items = [self._anthropic_item(block) for block in blocks]
-        is_plain = not is_reply and len(items) == 1 and items[0]["type"] == "text"
-        message = {"role": "assistant" if is_reply else "user", "content": items[0]["text"] if is_plain else items}
-        yield message, [[block] for block in blocks], blocks
-
-    def _anthropic_item(self, block: Block) -> dict[str, Any]:
-        tool = block.tool
-        if tool and block.kind is Kind.TOOL_CALL:
-            return {"type": "tool_use", "id": tool.call_id, "name": tool.name, "input": copied(tool.arguments)}
-        if tool:
-            content = [{"type": "text", "text": block.text}, _image(block)] if block.media_tokens else block.text
-            result = {"type": "tool_result", "tool_use_id": tool.call_id, "content": content}
-            return result | {"is_error": True} if block.is_error else result
-        if block.kind is Kind.THINKING:
-            return {"type": "thinking", "thinking": block.text, "signature": _mark(block)}
-        return _image(block) if block.kind is Kind.IMAGE else {"type": "text", "text": self._text(block)}
-
-    def _openai(self, blocks: list[Block], *, is_reply: bool) -> Iterator[_Written]:
-        if is_reply:
-            yield self._openai_reply(blocks)
-            return
-        for block in blocks:
-            message: Message
-            if block.tool:
-                message = {"role": "tool", "tool_call_id": block.tool.call_id, "content": block.text}
-            elif block.kind is Kind.IMAGE:
-                image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{_mark(block)}"}}
-                message = {"role": "user", "content": [image]}
-            else:
-                message = {"role": "user", "content": self._text(block)}
-            yield message, [[block]], [block]
-
-    def _openai_reply(self, blocks: list[Block]) -> _Written:
-        """Thinking has no place in this form, so it stays or goes with the first call, or else with the text."""
-        thinking, said, calls = ([block for block in blocks if block.kind is kind] for kind in _REPLY_KINDS)
-        text = "\n".join([self._text(block) for block in said])
-        if not calls:
-            return {"role": "assistant", "content": text or _NO_TEXT}, [thinking + said], blocks
-        tool_calls = [
-            {
-                "id": tool.call_id,
-                "type": "function",
-                "function": {
-                    "name": tool.name,
-                    "arguments": json.dumps(tool.arguments, ensure_ascii=False, default=str),
-                },
-            }
-            for tool in (call.tool for call in calls)
-            if tool
-        ]
-        owners: list[Sequence[Block]] = [[*thinking, calls[0]], *([call] for call in calls[1:])]
-        message = {"role": "assistant", "content": text, "tool_calls": tool_calls}
-        return message, [said, *owners] if said else owners, blocks
-
-    def _text(self, block: Block) -> str:
-        """Text that was billed but not recorded is filled in, so that a function that measures it sees its size."""
-        if block.text or block.kind not in (Kind.OPAQUE, Kind.ATTACHMENT):
-            return block.text or _NO_TEXT
-        return _FILLER * max(1, round(block.tokens / self._filler_tokens))
+def parse(message: Message) -> list[Part]:
+    """What reaches the model. Content of an unknown type has no size, so it is refused."""
+    try:
+        parts = decode([message])
+    except InputError as error:
+        raise StrategyError(str(error)) from None
+    if unknown := next((part for part in parts if part.kind == "other"), None):
+        raise StrategyError(f"content of type {unknown.name!r} is not supported: {str(message)[:200]}")
+    return [part for part in parts if not part.is_empty]
 
 
 def system_entry(text: str) -> Entry:
@@ -123,9 +56,51 @@ def system_entry(text: str) -> Entry:
     return Entry(message, copied(message), parse(message), ())
 
 
-def _mark(block: Block) -> str:
-    return base64.b64encode(f"block {block.id}".encode()).decode()
+class Writer:
+    """Turns blocks into entries of one form."""
+
+    def __init__(self, form: Form, estimate: Callable[[str], int]) -> None:
+        self._form = form
+        self._filler_tokens = estimate(_FILLER * 1000) / 1000
+
+    def entries(self, blocks: Sequence[Block]) -> list[Entry]:
+        entries = []
+        for reply_round, grouped in groupby(blocks, lambda block: block.round if block.kind in REPLY_KINDS else None):
+            run = list(grouped)
+            written = [self._part(block) for block in run]
+            if self._form == "openai" and reply_round is not None:
+                written = _as_chat_reply(written)
+            owners = iter(written)
+            messages = encode(written, self._form)
+            for message in messages:
+                parts = parse(message)
+                for part in parts:
+                    part.blocks = next(owners).blocks
+                entries.append(Entry(message, copied(message), parts, run if len(messages) == 1 else parts[0].blocks))
+        return entries
+
+    def _part(self, block: Block) -> Part:
+        """Text that was billed but not recorded is filled in, so that a function that measures it sees its size."""
+        part = Part.of(block)
+        if part.is_empty:
+            is_unrecorded = block.kind in (Kind.OPAQUE, Kind.ATTACHMENT)
+            part.text = _FILLER * max(1, round(block.tokens / self._filler_tokens)) if is_unrecorded else _NO_TEXT
+        return part
 
 
-def _image(block: Block) -> dict[str, Any]:
-    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": _mark(block)}}
+def _as_chat_reply(parts: list[Part]) -> list[Part]:
+    """One text, then the calls. Thinking has no place, so it stays or goes with the first call, or else the text."""
+    thinking, said, calls = ([part for part in parts if part.kind == kind] for kind in ("thinking", "text", "call"))
+    text = Part("text", "assistant", "\n".join([part.text for part in said]) or _NO_TEXT, blocks=_blocks(said))
+    reply = [text, *calls] if said or not calls else calls
+    place = -len(calls)
+    reply[place] = replace(reply[place], blocks=_blocks([*thinking, reply[place]]))
+    return reply
+
+
+def _blocks(parts: list[Part]) -> tuple[Block, ...]:
+    return tuple([block for part in parts for block in part.blocks])
+
+
+def _type_name(value: object) -> str:
+    return "None" if value is None else f"a value of type {type(value).__name__}"

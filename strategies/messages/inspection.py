@@ -9,7 +9,7 @@ from types import CodeType
 from typing import Any
 
 from simulator import Configurable, UsageError
-from strategies.messages.forms import Form
+from simulator.messages import Form
 
 SERVICES = ("summarise", "summarize", "count_tokens", "window_tokens", "prefix_tokens")
 _ANTHROPIC_WORDS = {"tool_result", "tool_use", "tool_use_id", "thinking"}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from simulator import Block, Context, Kind
-from strategies.messages.forms import Entry
-from strategies.messages.parts import Message, Part, as_messages, parse
+from simulator.messages import Part
+from strategies.messages.forms import Entry, Message, as_messages, parse
 
 __tracebackhide__ = True
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from simulator import Block, Context, Kind, Strategy, UsageError
+from simulator.messages import Form
 from strategies.messages.editing import Edit
-from strategies.messages.forms import Entry, Form, Writer, system_entry
+from strategies.messages.forms import Entry, Writer, as_messages, system_entry
 from strategies.messages.inspection import guess_form, read_arguments
-from strategies.messages.parts import as_messages
 from strategies.messages.services import Services, SummaryError
 
 __tracebackhide__ = True
@@ -53,7 +53,7 @@ class MessagesFunction(Strategy):
     def on_start(self, context: Context) -> None:
         self._writer = Writer(self.form, context.estimate)
         self._system_text = "\n".join([block.text for block in context.prefix if block.text]) or _UNRECORDED_SYSTEM
-        self._entries = [system_entry(self._system_text)] if self.form == "openai" else []
+        self._entries = [system_entry(self._system_text)] if self.form != "anthropic" else []
         self._written: list[Block] | None = []
         """The blocks that the entries were last known to stand for."""
         self._arrivals = 0

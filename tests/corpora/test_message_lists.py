@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support.format_writers import MODEL, inputs, only_session, read, replay, steps_of, write
 
-from simulator import RecordedClearing, Usage
+from simulator import RecordedClearing, Service, SideCall, Usage
 
 
 @pytest.fixture
@@ -134,6 +134,55 @@ def test_anthropics_server_side_compaction_is_billed_from_its_iteration(save):
         ("summary", 50_000, 900),
         ("turn", 3000, 20),
     ]
+
+
+def passed(kind, input_tokens, output_tokens, **fields):
+    return {"type": kind, "input_tokens": input_tokens, "output_tokens": output_tokens, **fields}
+
+
+def side_calls(step):
+    return [(e.label, e.call.model, e.call.usage) for e in step.events if isinstance(e, SideCall)]
+
+
+def test_the_last_pass_is_the_context_and_the_others_are_side_calls(save):
+    passes = [passed("message", 100, 5), passed("advisor_message", 110, 40, model="big"), passed("message", 150, 7)]
+    usage = {"input_tokens": 250, "output_tokens": 12, "iterations": passes}
+    (step,) = steps_of(save([user("Hi"), assistant("Hello", model=MODEL, usage=usage)]))
+    assert step.usage == Usage(150, output_tokens=7)
+    assert side_calls(step) == [("pass", MODEL, Usage(100, 0, 0, 5)), ("advisor", "big", Usage(110, 0, 0, 40))]
+
+
+@pytest.mark.parametrize(("output_tokens", "billed"), [(30, [("declined", "first", Usage(90, 0, 0, 30))]), (0, [])])
+def test_a_declined_attempt_is_billed_if_it_wrote_anything(output_tokens, billed, save):
+    passes = [passed("message", 90, output_tokens, model="first"), passed("fallback_message", 95, 7, model=MODEL)]
+    usage = {"input_tokens": 95, "output_tokens": 7, "iterations": passes}
+    (step,) = steps_of(save([user("Hi"), assistant("Hello", model=MODEL, usage=usage)]))
+    assert (step.usage, side_calls(step)) == (Usage(95, output_tokens=7), billed)
+
+
+@pytest.mark.parametrize("summary", ["So far", None])
+def test_a_compaction_is_billed_on_the_first_request_and_without_a_summary(summary, save):
+    usage = {"input_tokens": 300, "output_tokens": 20, "iterations": [passed("compaction", 5000, 900)]}
+    reply = assistant([{"type": "compaction", "content": summary}, "Next"], model=MODEL, usage=usage)
+    assert replay(save([user("One"), reply])).requests["output_tokens"].to_list() == [900, 20]
+
+
+@pytest.mark.parametrize(
+    ("fields", "beside", "service"),
+    [
+        ({"service_tier": "standard", "speed": "standard", "inference_geo": "global"}, {}, None),
+        ({"speed": "fast", "inference_geo": "us"}, {}, Service(speed="fast", region="us")),
+        ({}, {"service_tier": "flex"}, Service(tier="flex")),
+    ],
+)
+def test_the_service_that_answered(fields, beside, service, save):
+    (step,) = steps_of(save([user("Hi"), assistant("Hello", usage={"input_tokens": 9} | fields, **beside)]))
+    assert step.service == service
+
+
+def test_a_requests_own_cache_mark_sets_the_lifetime(save):
+    (step,) = steps_of(save({"cache_control": {"ttl": "1h"}, "messages": [user("Hi"), assistant("Hello")]}))
+    assert step.ttl_s == 3600
 
 
 def test_responses_items_form_one_request(save):

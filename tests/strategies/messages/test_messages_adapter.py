@@ -236,6 +236,15 @@ def test_new_text_for_dropped_history_is_a_compaction(form):
     assert played.turns[-1].miss_cause == "compaction"
 
 
+@pytest.mark.parametrize(
+    ("source", "tokens"),
+    [({"type": "text", "data": "d" * 3000}, 3000 // 3 + 4), ({"type": "base64", "data": "JVBERi0="}, 1600)],
+)
+def test_an_added_document_is_counted(source, tokens):
+    played = run(at_the_end(lambda m: [*m, user([{"type": "document", "source": source}])]), "anthropic")
+    assert sizes(played) == [*ALL, tokens]
+
+
 @pytest.mark.parametrize("history", ["returned", "full"])
 def test_an_addition_to_the_system_message_is_counted_once_and_is_no_compaction(history):
     def note(messages):
@@ -361,9 +370,9 @@ def test_the_prompt_is_always_what_was_returned(seed, history):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m[3:], "message 0 of the returned list holds the result of tool call call-0-0"),
-        (lambda m: m[:3], "message 2 of the returned list makes tool call call-0-0"),
-        (lambda m: [*m[:3], user("between"), *m[3:]], "makes tool call call-0-0, but its result is not just after"),
+        (lambda m: m[3:], "call-0-0 is parted from its result, which precedes its call"),
+        (lambda m: m[:3], "in the returned list, tool call call-0-0 is parted from its result"),
+        (lambda m: [*m[:3], user("between"), *m[3:]], "call-0-0 is parted from its result by a user block"),
         (lambda m: [*m, *m[2:4]], "repeats tool call call-0-0"),
         (lambda m: None, "returned None, not a list of messages"),
         (lambda m: {"messages": m}, "returned a value of type dict, not a list"),
@@ -371,7 +380,7 @@ def test_the_prompt_is_always_what_was_returned(seed, history):
         (lambda m: m[:1], "returned no message"),
         (lambda m: [{"content": "x"}], "it lacks 'role'"),
         (lambda m: [{"role": "robot", "content": "x"}], "the role must be one of"),
-        (lambda m: [user(7)], "its content is a value of type int"),
+        (lambda m: [user(7)], "got `int` - at `$.content`"),
         (lambda m: [user([{"type": "audio"}])], "type 'audio' is not supported"),
     ],
 )

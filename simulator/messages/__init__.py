@@ -1,0 +1,52 @@
+"""The one codec between parts and Anthropic, OpenAI Chat and OpenAI Responses messages. `__all__` is public."""
+
+from simulator.core.validity import check_order
+from simulator.messages.decoding import REPLY_ITEMS, as_dict, decode, parts_of, role_of
+from simulator.messages.encoding import Form, copied, encode
+from simulator.messages.matching import Diff, diff
+from simulator.messages.parts import REPLY_KINDS, Part
+from simulator.messages.usage import ApiUsage, CacheCreation, Tokens, inclusive_usage
+from simulator.messages.wire import (
+    MEDIA_ALLOWANCE_TOKENS,
+    ApiMessage,
+    CacheControl,
+    Content,
+    Item,
+    image_tokens,
+    items_of,
+    media_tokens_of,
+    parse_arguments,
+    render_arguments,
+    text_of,
+)
+
+__all__ = [
+    "MEDIA_ALLOWANCE_TOKENS",
+    "REPLY_ITEMS",
+    "REPLY_KINDS",
+    "ApiMessage",
+    "ApiUsage",
+    "CacheControl",
+    "CacheCreation",
+    "Content",
+    "Diff",
+    "Form",
+    "Item",
+    "Part",
+    "Tokens",
+    "as_dict",
+    "check_order",
+    "copied",
+    "decode",
+    "diff",
+    "encode",
+    "image_tokens",
+    "inclusive_usage",
+    "items_of",
+    "media_tokens_of",
+    "parse_arguments",
+    "parts_of",
+    "render_arguments",
+    "role_of",
+    "text_of",
+]
