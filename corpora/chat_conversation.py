@@ -109,13 +109,14 @@ class ChatConversation:
         builder = self.builder
         if (call_id := self._text_call_id) is not None and not any(part.kind == "result" for part in parts):
             self._text_call_id = None
-            builder.add_result(call_id, text_of(content), time_s, media_tokens=media_tokens_of(content))
+            builder.add_result(call_id, text_of(content), time_s, media_tokens=media_tokens_of(content, self.model))
             return
         for part in parts:
+            media_tokens = part.media_tokens(self.model)
             if part.kind == "result":
-                builder.add_result(part.key, part.text, time_s, is_error=part.is_error, media_tokens=part.media_tokens)
+                builder.add_result(part.key, part.text, time_s, is_error=part.is_error, media_tokens=media_tokens)
             elif part.media:
-                builder.add_input(Kind.IMAGE, "", time_s, media_tokens=part.media_tokens, label="image")
+                builder.add_input(Kind.IMAGE, "", time_s, media_tokens=media_tokens, label="image")
             elif part.text:
                 builder.add_input(part.block_kind, part.text, time_s)
 

@@ -87,9 +87,8 @@ class Part:
     def block_kind(self) -> Kind:
         return _BLOCK_KINDS.get(self.kind) or _TEXT_KINDS.get(self.role, Kind.ATTACHMENT)
 
-    @property
-    def media_tokens(self) -> int:
-        return media_tokens_of(list(self.media)) if self.media else 0
+    def media_tokens(self, model: str = "") -> int:
+        return media_tokens_of(list(self.media), model) if self.media else 0
 
     @property
     def is_empty(self) -> bool:

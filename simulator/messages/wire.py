@@ -5,7 +5,6 @@ The three forms never give one key two meanings, so one schema reads them all.
 
 import base64
 import io
-import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -13,12 +12,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from simulator.model_facts import model_facts
+
 MEDIA_ALLOWANCE_TOKENS = 1600
-"""For a document, or an image whose size cannot be read. It is also the most that an image costs."""
+"""For a document, or an image whose size cannot be read."""
 IMAGE_TYPES = ("image", "image_url", "input_image")
 FILE_TYPES = ("document", "file", "input_file", "input_audio")
-_PIXELS_PER_TOKEN = 750
-_MAX_IMAGE_EDGE = 1568
 _MAX_RENDERED_DEPTH = 100
 
 
@@ -120,18 +119,15 @@ def text_of(content: Content) -> str:
     return "\n".join([text for item in items_of(content) if (text := item.said)])
 
 
-def media_tokens_of(content: Content) -> int:
+def media_tokens_of(content: Content, model: str = "") -> int:
     """The estimate for the images and files."""
     media = [] if isinstance(content, str) else [item for item in items_of(content) if item.is_media]
-    return sum(
-        sum(map(image_tokens, item.image_urls or [item.encoded]))
-        if item.type in IMAGE_TYPES
-        else MEDIA_ALLOWANCE_TOKENS
-        for item in media
-    )
+    images = [data for item in media if item.type in IMAGE_TYPES for data in item.image_urls or [item.encoded]]
+    files = sum(item.type in FILE_TYPES for item in media)
+    return sum(image_tokens(data, model) for data in images) + files * MEDIA_ALLOWANCE_TOKENS
 
 
-def image_tokens(encoded: str | None) -> int:
+def image_tokens(encoded: str | None, model: str = "") -> int:
     """An image's tokens by its dimensions, from base64 or a data URL."""
     from PIL import Image
 
@@ -140,8 +136,7 @@ def image_tokens(encoded: str | None) -> int:
             width, height = Image.open(io.BytesIO(base64.b64decode((encoded or "").rpartition(",")[2]))).size
     except (OSError, ValueError, Image.DecompressionBombError):
         return MEDIA_ALLOWANCE_TOKENS
-    scale = min(1.0, _MAX_IMAGE_EDGE / max(width, height))
-    return min(math.ceil(width * height * scale * scale / _PIXELS_PER_TOKEN), MEDIA_ALLOWANCE_TOKENS)
+    return model_facts(model).image_tokens(width, height)
 
 
 def parse_arguments(arguments: object) -> dict[str, Any]:

@@ -127,7 +127,8 @@ class Edit:
 
     def _add(self, slot: _Slot, replaces_history: bool) -> Block:
         if slot.part.kind == "media":
-            return self._context.insert("", kind=Kind.IMAGE, label=_ADDED, tokens=slot.part.media_tokens)
+            tokens = slot.part.media_tokens(self._context.model)
+            return self._context.insert("", kind=Kind.IMAGE, label=_ADDED, tokens=tokens)
         if replaces_history or self._is_summary(slot.part):
             kind = Kind.SUMMARY
         else:

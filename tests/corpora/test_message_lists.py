@@ -114,7 +114,7 @@ def test_anthropic_results_are_no_human_turn(save):
     messages = [user("Look"), assistant([{"type": "thinking", "thinking": "Hm"}, *uses]), user(results), assistant("A")]
     first, second = steps_of(save({"system": system, "messages": messages}))
     assert [block.kind for block in first.reply] == ["thinking", "tool_call", "tool_call"]
-    assert [(b.path, b.is_error, b.media_tokens) for b in first.results] == [("b", True, 0), ("a", False, 100)]
+    assert [(b.path, b.is_error, b.media_tokens) for b in first.results] == [("b", True, 0), ("a", False, 11 * 9)]
     assert (inputs(second), first.ttl_s) == ([], 3600)
 
 
