@@ -2,11 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, reduce
 from operator import or_
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -16,15 +15,21 @@ from simulator.errors import InputError, UsageError
 from simulator.export.outlines import Outline, filler, marker
 from simulator.export.rewriting import Rewriter
 from simulator.export.scrubbing import scrub
+from simulator.outputs import FileKind, drafting
 from simulator.parameters import Count
 from simulator.transcript.files import MAX_LINE_BYTES, SourceFile
 from simulator.transcript.model import Event, Session
 from simulator.transcript.reader import Reader
 
 FORMAT_NAME = "compaction-workbench-export"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_SESSION_CHARS = 1 << 30
-_HEADER = re.compile(rb'\s*\{\s*"format"\s*:\s*"%s"' % FORMAT_NAME.encode())
+EXPORT = FileKind("an export", rb'\A\s*\{\s*"format"\s*:\s*"%s"' % FORMAT_NAME.encode())
+OLD_NEEDS_NOTE = (
+    "An export of version 1 holds only the old kinds of need (quotes, references and facts), "
+    "so loss and recovery are understated; export the transcripts again."
+)
+_SESSION_ID = re.compile(r"[0-9a-f]{16}")
 _NOT_WHOLE = "this export is damaged or cut short; export it again"
 
 
@@ -33,36 +38,36 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class _Entry(msgspec.Struct):
+class _Entry(msgspec.Struct, omit_defaults=True):
     session: dict[str, Any]
     outlines: list[Outline]
     pieces: Count
+    has_old_needs: bool = False
+    """The session came by way of an export of version 1."""
 
 
 class _Footer(msgspec.Struct):
     checksum: str
 
 
-def write_export(sessions: Iterable[Session], path: Path) -> int:
-    """Write the file whole or not at all, and return how many sessions it holds."""
-    if path.exists() and not (path.is_file() and _HEADER.match(SourceFile(path, path.name).head())):
-        raise UsageError(f"{path} exists and is not an export, so it is left alone; choose another --out.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".export-") as staging:
-            lines = _stage(sessions, Path(staging))
-            if not lines:
-                raise InputError("No session to export.")
-            whole = Path(staging, "whole")
-            compression = {".gz": "gz", ".zst": "zst", ".bz2": "bz2"}.get(path.suffix, "xz")
-            with xopen(whole, "wb", format=compression, threads=0) as stream:
-                stream.write(msgspec.json.encode(_Header(FORMAT_NAME, FORMAT_VERSION)) + b"\n")
-                for line in lines:
-                    stream.write(line.read_bytes() + b"\n")
-                stream.write(msgspec.json.encode(_footer(line.suffix[1:] for line in lines)) + b"\n")
-            whole.replace(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+def write_export(sessions: Iterable[Session], path: Path, *, must_keep: Collection[str] = ()) -> int:
+    """Write the file whole or not at all, and return how many sessions it holds, among them the ids `must_keep`."""
+    with drafting(path, EXPORT) as draft:
+        (staging := draft.with_name("sessions")).mkdir()
+        lines = _stage(sessions, staging)
+        if lost := set(must_keep) - {line.stem for line in lines}:
+            raise UsageError(
+                f"{path} is among the inputs, and replacing it would lose {len(lost):,} of its sessions; "
+                "write to another file, or remove it first."
+            )
+        if not lines:
+            raise InputError("No session to export.")
+        compression = {".gz": "gz", ".zst": "zst", ".bz2": "bz2"}.get(path.suffix, "xz")
+        with xopen(draft, "wb", format=compression, threads=0) as stream:
+            stream.write(msgspec.json.encode(_Header(FORMAT_NAME, FORMAT_VERSION)) + b"\n")
+            for line in lines:
+                stream.write(line.read_bytes() + b"\n")
+            stream.write(msgspec.json.encode(_footer(line.suffix[1:] for line in lines)) + b"\n")
     return len(lines)
 
 
@@ -70,7 +75,9 @@ def _stage(sessions: Iterable[Session], folder: Path) -> list[Path]:
     """Each session's line in a file named for its content, so that the order owes nothing to the files' names."""
     for session in sessions:
         scrubbed, outlines, pieces = scrub(session)
-        entry = _Entry(msgspec.to_builtins(scrubbed, order="deterministic"), outlines, pieces)
+        entry = _Entry(
+            msgspec.to_builtins(scrubbed, order="deterministic"), outlines, pieces, OLD_NEEDS_NOTE in session.notes
+        )
         line = msgspec.json.encode(entry)
         if len(line) >= MAX_LINE_BYTES:
             raise InputError(f"{session.source} is over the limit of {MAX_LINE_BYTES >> 20} MiB even without its text.")
@@ -92,7 +99,7 @@ class ExportReader(Reader):
     priority = 0
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        return bool(_HEADER.match(head))
+        return EXPORT.is_in(head)
 
     def read(self, files: Sequence[SourceFile]) -> Iterator[Session]:
         lines = (line for _, line in files[0].lines())
@@ -107,12 +114,12 @@ class ExportReader(Reader):
                 raise InputError(_NOT_WHOLE)
             for position, (_, line) in enumerate(files[0].lines()):
                 if 0 < position <= sessions:
-                    yield _fill(line)
+                    yield _fill(line, version)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise InputError(_NOT_WHOLE) from None
 
 
-def _fill(line: bytes) -> Session:
+def _fill(line: bytes, version: int) -> Session:
     entry = msgspec.json.decode(line, type=_Entry)
     if sum([sum(outline.line_chars) for outline in entry.outlines]) > MAX_SESSION_CHARS:
         raise InputError(f"a session of over {MAX_SESSION_CHARS:,} characters")
@@ -120,7 +127,10 @@ def _fill(line: bytes) -> Session:
     rewriter = Rewriter(lambda number: texts[int(number)], lambda number: marker(int(number), entry.pieces))
     session = _session(entry.session)
     session.conversations = [rewriter.conversation(conversation) for conversation in session.conversations]
-    session.digest = _digest(line)
+    if not _SESSION_ID.fullmatch(session.id):  # It names a file when the session is exported again.
+        raise InputError(_NOT_WHOLE)
+    session.digest, session.is_export = _digest(line), True
+    session.notes = (OLD_NEEDS_NOTE,) if version == 1 or entry.has_old_needs else ()
     return session
 
 

@@ -6,8 +6,8 @@ from datetime import date
 from typing import TypedDict
 
 from simulator.errors import UsageError
-from simulator.export.archive import write_export
-from simulator.outputs import PathLike, user_path
+from simulator.export.archive import EXPORT, write_export
+from simulator.outputs import PathLike, check_replaceable, user_path
 from simulator.running.corpus import Corpus, Paths, load, read_source
 from simulator.running.worker import refuse_damage
 from simulator.transcript.model import Session
@@ -48,8 +48,11 @@ def export(
     elif since or sample:
         raise UsageError("Give since and sample to `load`, or give paths in place of a corpus.")
     path, skips, since_s = user_path(out), list(corpus.skips), corpus.since_s
-    # An earlier export inside the folder is about to be replaced, and is no input.
-    sources = [one for one in corpus.sources if os.path.realpath(one.files[0][0]) != os.path.realpath(path)]
+    check_replaceable(path, EXPORT)
+    # An earlier export among the inputs is replaced only if the others still hold all its sessions.
+    earlier = [one for one in corpus.sources if os.path.realpath(one.files[0][0]) == os.path.realpath(path)]
+    must_keep = {session.id for source in earlier for session in read_source(source, [])}
+    sources = [one for one in corpus.sources if one not in earlier]
 
     def sessions() -> Iterator[Session]:
         for source in sources:
@@ -58,7 +61,7 @@ def export(
             refuse_damage(skips)
 
     return Exported(
-        sessions=write_export(sessions(), path),
+        sessions=write_export(sessions(), path, must_keep=must_keep),
         bytes=path.stat().st_size,
         original_bytes=sum(source.size_bytes for source in sources),
         skipped=[str(skip) for skip in skips if skip.damage],

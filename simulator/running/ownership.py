@@ -8,12 +8,13 @@ STEP_KEY = ["session", "agent_id", "index"]
 def unbilled_steps(claims: pl.LazyFrame, sessions: pl.DataFrame) -> pl.DataFrame:
     """The steps whose rows must go: inherited ones, and copies of a request that another step owns.
 
-    The owner is the session that does not call it a copy, then the one that ended first, as a parent ends before its
-    continuation. Among snapshots of one session it is the longest. No rule looks at the order of files.
+    The owner is the session that does not call it a copy, then an original before an export, then the one that ended
+    first, as a parent ends before its continuation. Among snapshots of one session it is the longest. No rule looks at
+    the order of files.
     """
     ranks = (
         sessions.with_columns(pl.col("ended_at_s").max().over("session_id"))
-        .sort("ended_at_s", "session_id", -pl.col("steps"), "digest", "source", "session", nulls_last=True)
+        .sort("is_export", "ended_at_s", "session_id", -pl.col("steps"), "digest", "source", "session", nulls_last=True)
         .select("session", rank=pl.int_range(pl.len()))
     )
     contested = claims.group_by("request").len().filter(pl.col("len") > 1).select("request")
