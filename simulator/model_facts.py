@@ -88,6 +88,16 @@ class ClientFacts(NamedTuple):
     max_trigger_tokens: int | None = None
     keeps_cache_over_effort: bool = False
     keeps_cache_over_system_message: bool = False
+    keeps_thinking: bool = False
+    """Whether it asks the provider to keep earlier thinking, on a model that would strip it."""
+    suggests_prompts: bool = False
+    """Whether an unrecorded request follows each turn by default, which refreshes the cache."""
+    suggestion_caches_reply: bool = False
+    recap_caches_reply: bool = False
+    tool_search_changes_prefix: bool = False
+    """Whether the first deferred tool to be loaded changes the definitions."""
+    commands_skip_thinking: bool = False
+    skills_skip_thinking: bool = False
 
     @property
     def is_newer_than_tested(self) -> bool:

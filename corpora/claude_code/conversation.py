@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from corpora.builder import ConversationBuilder, Request, Timed
 from corpora.claude_code.attachments import read_attachment
-from corpora.claude_code.records import Media, Message, Part, Record
+from corpora.claude_code.cache_habits import Cues
+from corpora.claude_code.content import parts_of, rendered_text, text_and_media
+from corpora.claude_code.records import CLIENT, Attachment, CompactMetadata, Message, Part, Record
+from corpora.claude_code.replies import Replies, platform_of, read_usage
 from corpora.claude_code.tools import AgentState, State, make_tool
-from corpora.values import MEDIA_ALLOWANCE_TOKENS, image_tokens, parse_time_s
+from corpora.claude_code.window import WindowEvidence
+from corpora.values import parse_time_s
 from simulator import (
     Kind,
     ManualCompaction,
@@ -17,8 +20,7 @@ from simulator import (
     RecordedCompaction,
     Resume,
     SideRequest,
-    ThinkingSwitch,
-    Usage,
+    client_facts,
 )
 
 _COMMAND = re.compile(r"<command-name>/?(.*?)</command-name>(?:.*?<command-args>(.*?)</command-args>)?", re.DOTALL)
@@ -37,10 +39,7 @@ _NOT_A_PERSON = (
     "Caveat: The messages below",
 )
 _RESUME_NOTICE = "No response requested."
-# Recordings show the older behaviour up to 2.1.136, and the newer from 2.1.172.
-_RECAP_CACHES_REPLY_FROM = (2, 1, 150)
-# In these versions a custom command, or a skill, runs without thinking until the user's next message.
-_WITHOUT_THINKING = {"<command-message>": ((2, 0, 0), (2, 1, 42)), _SKILL_START: ((2, 1, 20), (2, 1, 42))}
+_MODEL_CHOSEN = "<local-command-stdout>Set model to"
 
 
 class ConversationReader:
@@ -49,24 +48,26 @@ class ConversationReader:
     def __init__(self, ids: Iterator[int], agent_id: str | None) -> None:
         self.builder = ConversationBuilder(ids, agent_id)
         self.compactions: list[Timed] = []
-        self.origins: list[str | None] = []
-        """For each request, the session that its record names."""
-        self._positions: dict[str, tuple[int, int]] = {}
-        """For each record: the numbers of blocks and requests once it had been read."""
-        self._requests: dict[str, Request] = {}
+        self.cues: list[Cues] = []
+        """One for each request."""
+        self.window = WindowEvidence()
+        self._spans: dict[str, tuple[int, int, int]] = {}
+        """For each record: where its blocks start and end, and the number of requests once it had been read."""
+        self._replies = Replies()
+        self._model = ""
         self._agent_state = AgentState()
-        self._ttl_s: float | None = None
         self._version: str | None = None
         self._compaction: RecordedCompaction | None = None
         """A compaction whose summary and restored attachments are still to come."""
         self._manual: Timed | None = None
         self._resumed = self._prefix_changed = self._loaded_tools = False
-        self._thinks: bool | None = None
-        self._last_request_thought: bool | None = None
+        self._has_summary = self._presumed_thoughtless = False
+        self._thinking: str | None = None
 
     def add(self, record: Record) -> None:
-        if record.uuid in self._positions:
+        if record.uuid in self._spans:
             return
+        first_block = len(self.builder.blocks)
         if record.type == "assistant" and record.message:
             self._assistant(record, record.message, parse_time_s(record.timestamp))
         elif record.type == "user" and record.message:
@@ -78,17 +79,16 @@ class ConversationReader:
         elif record.data and record.data.hook_name == "SessionStart:resume":
             self._resume(parse_time_s(record.timestamp))
         if record.uuid:
-            self._positions[record.uuid] = len(self.builder.blocks), len(self.builder.requests)
+            self._spans[record.uuid] = first_block, len(self.builder.blocks), len(self.builder.requests)
 
     def _assistant(self, record: Record, message: Message, time_s: float | None) -> None:
-        builder, parts = self.builder, _parts(message.content)
+        builder, parts = self.builder, parts_of(message.content)
         if message.model == "<synthetic>":
             if parts and parts[0].text == _RESUME_NOTICE:
                 self._resume(time_s, changes_prefix=True)
             return
-        request_id = message.id or record.request_id
-        request = self._requests.get(request_id or "") or self._start_request(record, message, request_id)
-        self._read_usage(request, message)
+        request = self._replies.continued_by(record, message) or self._start_request(record, message)
+        read_usage(request, message)
         if request is not builder.requests[-1]:
             return
         for part in parts:
@@ -99,61 +99,43 @@ class ConversationReader:
             elif part.type in ("thinking", "redacted_thinking"):
                 builder.add_reply(Kind.THINKING, part.thinking or "", time_s)
 
-    def _start_request(self, record: Record, message: Message, request_id: str | None) -> Request:
+    def _start_request(self, record: Record, message: Message) -> Request:
         if self._version and record.version and record.version != self._version:
             self._resume(None, changes_prefix=True)
-        self._version = record.version or self._version
-        if self._last_request_thought not in (None, self._thinks):
-            self.builder.add_event(ThinkingSwitch(), None)
-        self._last_request_thought = self._thinks
+        self._version, self._model = record.version or self._version, message.model or "unknown"
         self._compaction = self._manual = None
         self._resumed = self._prefix_changed = False
+        requests = self.builder.requests
         request = self.builder.add_request(
-            message.model or "unknown",
-            request_id=request_id,
+            self._model,
             client_version=record.version,
             copied=bool(len(record.forked_from)),
-            ttl_s=self._ttl_s,
+            ttl_s=requests[-1].step.ttl_s if requests else None,
         )
-        if request_id:
-            self._requests[request_id] = request
-        self.origins.append(record.session_id)
+        self._replies.start(request, record, message)
+        effort, is_interactive = str(record.effort or "") or None, record.entrypoint in (None, "cli")
+        self.cues.append(
+            Cues(
+                record.session_id,
+                self._thinking,
+                self._presumed_thoughtless,
+                effort,
+                is_interactive,
+                platform_of(message),
+            )
+        )
         return request
 
-    def _read_usage(self, request: Request, message: Message) -> None:
-        step, recorded = request.step, message.usage
-        if message.diagnostics and (reason := message.diagnostics.cache_miss_reason):
-            step.recorded_miss_reason = reason if isinstance(reason, str) else reason.type
-        if recorded is None:
-            return
-        earlier, is_final = step.usage, message.stop_reason is not None
-        output_tokens = recorded.output_tokens or 0
-        if earlier is not None:
-            output_tokens, is_final = max(output_tokens, earlier.output_tokens), is_final or earlier.output_is_final
-        write_tokens = recorded.cache_creation_input_tokens or 0
-        write_1h_tokens = (recorded.cache_creation and recorded.cache_creation.ephemeral_1h_input_tokens) or 0
-        usage = Usage(
-            recorded.input_tokens or 0,
-            recorded.cache_read_input_tokens or 0,
-            write_tokens,
-            output_tokens,
-            min(write_1h_tokens, write_tokens),
-            is_final,
-        )
-        if usage.prompt_tokens:
-            step.usage = usage
-        if write_tokens:  # A request that wrote nothing does not show its tier, and keeps the last one.
-            step.ttl_s = self._ttl_s = 3600.0 if write_1h_tokens else 300.0
-
     def _user(self, record: Record, message: Message, time_s: float | None) -> None:
-        builder, parts = self.builder, _parts(message.content)
+        builder, parts = self.builder, parts_of(message.content)
+        self._replies.has_input = True
         if record.is_compact_summary:
-            self._summary(_content(message.content)[0], time_s)
+            self._summary(text_and_media(message.content)[0], time_s)
             return
         if not any(part.type == "tool_result" for part in parts):
-            kept = self._positions.get(record.parent_uuid or "")
-            if kept is not None and kept[1] < len(builder.requests):
-                builder.add_rewind(*kept, time_s)
+            parent = self._spans.get(record.parent_uuid or "")
+            if parent is not None and parent[2] < len(builder.requests):
+                builder.add_rewind(parent[1], parent[2], time_s)
         for part in parts:
             if part.type == "tool_result":
                 self._result(part, time_s)
@@ -161,20 +143,20 @@ class ConversationReader:
                 self._text(part.text or "", time_s, is_meta=bool(record.is_meta))
                 self._follow_thinking(record, part.text or "")
             elif part.type in ("image", "document"):
-                text, media_tokens = _content([part])
+                text, media_tokens = text_and_media([part], self._model)
                 builder.add_input(Kind.IMAGE, text, time_s, media_tokens=media_tokens, label=part.type)
 
     def _follow_thinking(self, record: Record, text: str) -> None:
         if record.thinking_metadata is not None:
-            self._thinks = record.thinking_metadata.is_on
-            return
-        for opening, (first, end) in _WITHOUT_THINKING.items():
-            if text.startswith(opening) and first <= _version_numbers(record.version) < end:
-                self._thinks = False
+            self._thinking, self._presumed_thoughtless = record.thinking_metadata.setting, False
+        elif text.startswith("<command-message>"):
+            self._presumed_thoughtless |= client_facts(CLIENT, version=record.version).commands_skip_thinking
+        elif text.startswith(_SKILL_START):
+            self._presumed_thoughtless |= client_facts(CLIENT, version=record.version).skills_skip_thinking
 
     def _result(self, part: Part, time_s: float | None) -> None:
         call_id = part.tool_use_id or ""
-        text, media_tokens = _content(part.content)
+        text, media_tokens = text_and_media(part.content, self._model)
         tool = self.builder.open_call(call_id)
         state = self._agent_state.after(tool, text) if tool and not part.is_error else ()
         self.builder.add_result(
@@ -182,8 +164,9 @@ class ConversationReader:
         )
         if tool and tool.name == "ToolSearch" and not self._loaded_tools:
             # Loading the first deferred tool changes the definitions; later ones are appended.
-            self._loaded_tools = True
-            self._change_prefix(time_s)
+            self._loaded_tools = any(found.type == "tool_reference" for found in parts_of(part.content))
+            if self._loaded_tools and client_facts(CLIENT, version=self._version).tool_search_changes_prefix:
+                self._change_prefix()
 
     def _text(self, text: str, time_s: float | None, *, is_meta: bool) -> None:
         if not is_meta and not text.startswith(_NOT_A_PERSON):
@@ -195,6 +178,8 @@ class ConversationReader:
             state = ((f"skill:{text.splitlines()[0].rpartition('/')[2]}", text),)
         elif text.startswith("<task-notification>") and (task := _FINISHED_TASK.search(text)):
             state = ((f"agent:{task[1]}", ""),)
+        elif text.startswith(_MODEL_CHOSEN) and "1M context" in text:
+            self.window.chose_large = True
         self.builder.add_input(Kind.ATTACHMENT, text, time_s, state=state, label="injected")
         if command := _COMMAND.match(text):
             self._command(command[1], (command[2] or "").strip(), time_s)
@@ -214,43 +199,64 @@ class ConversationReader:
     def _system(self, record: Record, time_s: float | None) -> None:
         match record.subtype:
             case "compact_boundary":
-                metadata = record.compact_metadata
-                duration_s = (metadata.duration_ms or 0) / 1000 if metadata else 0.0
-                self._boundary(time_s, is_manual=bool(metadata and metadata.trigger == "manual"), duration_s=duration_s)
+                self._boundary(time_s, record.compact_metadata or CompactMetadata())
             case "microcompact_boundary" if record.microcompact_metadata:
                 call_ids = frozenset(record.microcompact_metadata.compacted_tool_ids)
                 self.builder.add_event(RecordedClearing(call_ids), None)
             case "api_error":
                 self.builder.add_retry(time_s)
             case "away_summary":
-                caches_reply = _version_numbers(record.version) >= _RECAP_CACHES_REPLY_FROM
+                caches_reply = client_facts(CLIENT, version=record.version).recap_caches_reply
                 self.builder.add_event(SideRequest(caches_reply), time_s)
 
-    def _boundary(self, time_s: float | None, *, is_manual: bool, duration_s: float = 0.0) -> None:
+    def _boundary(self, time_s: float | None, metadata: CompactMetadata) -> None:
         if not self.builder.requests:
             return  # The file starts from an earlier session's summary, which is ordinary content here.
+        is_manual, duration_s = metadata.trigger == "manual", (metadata.duration_ms or 0) / 1000
         if is_manual and (self._manual is None or self._compaction is not None):
             asked_s = None if time_s is None else time_s - duration_s
             self._manual = self.builder.add_event(ManualCompaction(), asked_s)
-        self._compaction = RecordedCompaction("manual" if is_manual else "auto", duration_s=duration_s)
+        self._compaction = RecordedCompaction(
+            "manual" if is_manual else "auto", kept_ids=self._preserved_ids(metadata), duration_s=duration_s
+        )
+        self._has_summary = False
         self.compactions.append(self.builder.add_event(self._compaction, time_s))
+        if not is_manual:
+            usage = self.builder.requests[-1].step.usage
+            size_tokens = metadata.pre_tokens or (usage.prompt_tokens if usage else 0)
+            self.window.compactions.append((self._compaction, size_tokens))
+
+    def _preserved_ids(self, metadata: CompactMetadata) -> frozenset[int]:
+        """A boundary lists the records that stay in the context, or names the first and the last."""
+        known = self._spans
+        if metadata.preserved_messages:
+            spans = [known[uuid][:2] for uuid in metadata.preserved_messages.uuids if uuid in known]
+        elif (segment := metadata.preserved_segment) and segment.head_uuid in known and segment.tail_uuid in known:
+            spans = [(known[segment.head_uuid][0], known[segment.tail_uuid][1])]
+        else:
+            spans = []
+        return frozenset(block.id for start, end in spans for block in self.builder.blocks[start:end])
 
     def _summary(self, text: str, time_s: float | None) -> None:
-        if self._compaction is None or self._compaction.blocks:  # Old clients write no boundary.
-            self._boundary(time_s, is_manual=self._manual is not None)
+        if self._compaction is None or self._has_summary:  # Old clients write no boundary.
+            self._boundary(time_s, CompactMetadata(None if self._manual is None else "manual"))
         if self._compaction is None:
             self.builder.add_input(Kind.SUMMARY, text, time_s)
         else:
-            self._compaction.blocks = (self.builder.block(Kind.SUMMARY, text),)
+            self._compaction.blocks += (self.builder.block(Kind.SUMMARY, text),)
+            self._has_summary = True
 
-    def _attachment(self, record: Record, attachment: dict[str, object]) -> None:
-        if attachment.get("hookName") == "SessionStart:resume":
+    def _attachment(self, record: Record, attachment: Attachment) -> None:
+        if attachment.hook_name == "SessionStart:resume":
             self._resume(parse_time_s(record.timestamp))
-        content = read_attachment(attachment, len(self.builder.blocks))
+        if attachment.identity and attachment.identity.model_id:
+            self.window.model_ids.add(attachment.identity.model_id)
+        rendered = rendered_text(record.rendered) if record.rendered else ""
+        content = read_attachment(attachment, rendered, len(self.builder.blocks))
         if content is None:
             return
         text, state = content
-        label, time_s = str(attachment["type"]), parse_time_s(record.timestamp)
+        label, time_s = attachment.type, parse_time_s(record.timestamp)
         if label == "queued_command":
             self._text(text, time_s, is_meta=False)
         elif self._compaction is not None:
@@ -264,35 +270,9 @@ class ConversationReader:
             self._resumed = True
             self.builder.add_event(Resume(), time_s)
         if changes_prefix:
-            self._change_prefix(time_s)
+            self._change_prefix()
 
-    def _change_prefix(self, time_s: float | None) -> None:
+    def _change_prefix(self) -> None:
         if self.builder.requests and not self._prefix_changed:
             self._prefix_changed = True
-            self.builder.add_event(PrefixChange(), time_s)
-
-
-@cache
-def _version_numbers(version: str | None) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d{1,9}", version or "")[:3])
-
-
-def _parts(content: str | list[Part | str] | Part | None) -> list[Part]:
-    items = content if isinstance(content, list) else [] if content is None else [content]
-    return [Part("text", item) if isinstance(item, str) else item for item in items]
-
-
-def _content(content: str | list[Part | str] | Part | None) -> tuple[str, int]:
-    """The text, and the tokens of images and documents."""
-    if isinstance(content, str):
-        return content, 0
-    texts, media_tokens = [], 0
-    for part in _parts(content):
-        source = part.source if isinstance(part.source, Media) else Media()
-        if part.type == "image":
-            media_tokens += image_tokens(source.data)
-        elif part.type == "document" and source.type != "text":
-            media_tokens += MEDIA_ALLOWANCE_TOKENS
-        elif text := part.text or source.data:
-            texts.append(text)
-    return "\n".join(texts), media_tokens
+            self.builder.add_event(PrefixChange(), None)

@@ -4,9 +4,23 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, field
 
-CONVERSATION_TYPES = ("user", "assistant", "system", "attachment")
+from simulator.messages import ApiUsage
 
-Tokens = Annotated[int, Meta(ge=0, le=10**9)] | None
+CLIENT = "claude-code"
+THINKING_OFF = "off"
+CONVERSATION_TYPES = ("user", "assistant", "system", "attachment")
+FAMILIAR_TYPES = frozenset(
+    (
+        *CONVERSATION_TYPES,
+        *("progress", "cost-state", "summary", "queue-operation", "last-prompt", "tools-used", "atis-latch"),
+        *("ai-title", "custom-title", "agent-name", "mode", "permission-mode", "pr-link", "bridge-session"),
+        *("file-history-snapshot", "file-history-delta"),
+        *("api-request", "api-request-blob", "api-request-route", "api-request-shape"),
+    )
+)
+
+Total = Annotated[int, Meta(ge=0, le=10**13)]
+Dollars = Annotated[float, Meta(ge=0, le=10**9)]
 
 
 class Media(Struct, gc=False):
@@ -27,18 +41,6 @@ class Part(Struct, gc=False):
     source: Media | str | None = None
 
 
-class CacheCreation(Struct, gc=False):
-    ephemeral_1h_input_tokens: Tokens = None
-
-
-class RecordedUsage(Struct, gc=False):
-    input_tokens: Tokens = None
-    cache_read_input_tokens: Tokens = None
-    cache_creation_input_tokens: Tokens = None
-    output_tokens: Tokens = None
-    cache_creation: CacheCreation | None = None
-
-
 class MissReason(Struct, gc=False):
     type: str | None = None
 
@@ -52,12 +54,84 @@ class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     stop_reason: str | None = None
-    usage: RecordedUsage | None = None
+    usage: ApiUsage | None = None
     diagnostics: Diagnostics | None = None
+
+
+class Sent(Struct, gc=False):
+    model: str | None = None
+
+
+class Came(Struct, gc=False):
+    usage: ApiUsage | None = None
+
+
+class Identity(Struct, rename="camel", gc=False):
+    model_id: str | None = None
+
+
+class Attachment(Struct, rename="camel", gc=False):
+    """Those typed `Any` hold what reaches the prompt, in shapes that vary."""
+
+    type: str = ""
+    hook_name: str | None = None
+    hook_event: str | None = None
+    identity: Identity | None = None
+    source: Any = None
+    sent: Sent | None = None
+    came: Came | None = None
+    added_blocks: Any = None
+    added_lines: Any = None
+    added_names: Any = None
+    content: Any = None
+    filename: Any = None
+    files: Any = None
+    new_date: Any = None
+    path: Any = None
+    plan_content: Any = None
+    plan_file_path: Any = None
+    prompt: Any = None
+    skills: Any = None
+    snippet: Any = None
+
+
+class ModelUsage(Struct, rename="camel", gc=False):
+    """The client's running total for one model."""
+
+    input_tokens: Total = 0
+    cache_read_input_tokens: Total = 0
+    cache_creation_input_tokens: Total = 0
+    cache_creation_1h_tokens: Total = field(default=0, name="cacheCreationEphemeral1hInputTokens")
+    output_tokens: Total = 0
+    cost_usd: Dollars | None = field(default=None, name="costUSD")
+    context_window: Total | None = None
+
+    def plus(self, later: "ModelUsage") -> "ModelUsage":
+        return ModelUsage(
+            self.input_tokens + later.input_tokens,
+            self.cache_read_input_tokens + later.cache_read_input_tokens,
+            self.cache_creation_input_tokens + later.cache_creation_input_tokens,
+            self.cache_creation_1h_tokens + later.cache_creation_1h_tokens,
+            self.output_tokens + later.output_tokens,
+            None if later.cost_usd is None else (self.cost_usd or 0.0) + later.cost_usd,
+            later.context_window,
+        )
+
+
+class PreservedSegment(Struct, rename="camel", gc=False):
+    head_uuid: str | None = None
+    tail_uuid: str | None = None
+
+
+class PreservedMessages(Struct, gc=False):
+    uuids: tuple[str, ...] = ()
 
 
 class CompactMetadata(Struct, rename="camel", gc=False):
     trigger: str | None = None
+    pre_tokens: Total | None = None
+    preserved_segment: PreservedSegment | None = None
+    preserved_messages: PreservedMessages | None = None
     duration_ms: Annotated[float, Meta(ge=0)] | None = None
     compacted_tool_ids: tuple[str, ...] = ()
 
@@ -68,8 +142,11 @@ class ThinkingMetadata(Struct, rename="camel", gc=False):
     max_thinking_tokens: int | None = None
 
     @property
-    def is_on(self) -> bool:
-        return not self.disabled and self.level != "none" and self.max_thinking_tokens != 0
+    def setting(self) -> str:
+        if self.disabled or self.level == "none" or self.max_thinking_tokens == 0:
+            return THINKING_OFF
+        # A client that names levels gives `high` the budget that later ones write as a number.
+        return str(self.max_thinking_tokens or (31_999 if self.level in (None, "high") else self.level))
 
 
 class Progress(Struct, rename="camel", gc=False):
@@ -93,7 +170,13 @@ class Record(Struct, rename="camel", gc=False):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     message: Message | None = None
-    attachment: dict[str, Any] | None = None
+    attachment: Attachment | None = None
+    rendered: list[Part] | str | None = None
+    cwd: str | None = None
+    entrypoint: str | None = None
+    effort: str | int | None = None
+    model_usage: dict[str, ModelUsage] | None = None
+    has_unknown_model_cost: bool | None = None
     data: Progress | None = None
     compact_metadata: CompactMetadata | None = None
     microcompact_metadata: CompactMetadata | None = None

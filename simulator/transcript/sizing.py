@@ -149,6 +149,8 @@ class _Anchoring:
                 self._unsent += event.blocks
             elif isinstance(event, Rewind):
                 event.block_ids |= self._unrecorded_among(event.block_ids)
+                if self._was_still_sent(event.block_ids, step):
+                    event.block_ids = frozenset()
                 self._remove(event.block_ids)
             elif isinstance(event, RecordedCompaction) and event.ok:
                 self._sent = {key: block for key, block in self._sent.items() if key in event.kept_ids}
@@ -157,6 +159,13 @@ class _Anchoring:
                 self._client_added_tokens = _total(event.blocks)
             elif isinstance(event, RecordedClearing):
                 self._client_edited = True
+
+    def _was_still_sent(self, ids: frozenset[int], step: Step) -> bool:
+        """A link to an older record is no rewind if the prompt did not shrink, and nothing new can have filled it."""
+        if step.usage is None or self._base_tokens is None or step.usage.prompt_tokens < self._base_tokens:
+            return False
+        new = [block for block in (*self._unsent, *event_blocks(step.events)) if block.id not in ids]
+        return _total([self._sent[key] for key in ids if key in self._sent]) > _plausible_tokens(_total(new))
 
     def _unrecorded_among(self, ids: frozenset[int]) -> set[int]:
         """The opaque blocks of an abandoned branch, which no reader can name."""

@@ -1,0 +1,161 @@
+"""Sorting one session's records into conversations, and finishing it."""
+
+from collections.abc import Iterable
+from itertools import count
+
+from corpora.claude_code.cache_habits import infer_cache_events
+from corpora.claude_code.conversation import ConversationReader
+from corpora.claude_code.records import CLIENT, CONVERSATION_TYPES, Attachment, ModelUsage, Record
+from corpora.claude_code.side_calls import SUMMARY_SOURCE, LoggedCall, place_calls, settle_totals, spread_output
+from corpora.subagents import join_session
+from corpora.values import parse_time_s
+from simulator import RecordedCall, Session
+
+_SUMMARY_AGENT = "acompact"
+
+
+class SessionReader:
+    """Takes the subagents' own files, then the main file's records."""
+
+    def __init__(self) -> None:
+        self.is_stream = False
+        self._ids = count()
+        self._main = ConversationReader(self._ids, None)
+        self._agents: dict[str, ConversationReader] = {}
+        self._agents_with_files: set[str] = set()
+        self._chains: dict[str, str] = {}
+        self._parent_calls: dict[str, str] = {}
+        self._session_id: str | None = None
+        self._folder: str | None = None
+        self._asked_models: dict[str, str] = {}
+        self._calls: dict[str | int, LoggedCall] = {}
+        self._totals: dict[str, ModelUsage] = {}
+        self._totals_are_priced = False
+        self._totalled_requests = 0
+        """How many of the main conversation's requests came before the totals."""
+
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._main.builder.requests)
+
+    def read_agent_file(self, agent_id: str, records: Iterable[Record]) -> None:
+        for record in records:
+            self._session_id = record.session_id or self._session_id
+            self._folder = self._folder or record.cwd
+            if record.attachment and record.attachment.type == "model_call":
+                self._model_call(record, record.attachment)
+            elif record.type == "progress":
+                self._progress(record)
+            if record.type in CONVERSATION_TYPES:
+                self._agents_with_files.add(agent_id)
+            self._agent(agent_id).add(record)
+
+    def add(self, record: Record) -> None:
+        """A record of the main file."""
+        if record.type in CONVERSATION_TYPES:
+            if record.cwd and not self.has_requests:
+                self._folder = record.cwd
+            self._session_id = record.session_id or self._session_id
+            if record.attachment and record.attachment.type == "model_call":
+                self._model_call(record, record.attachment)
+        elif record.type == "progress":
+            self._progress(record)
+        else:
+            if record.type == "cost-state":
+                self._cost_state(record)
+            return
+        if not record.is_sidechain:
+            self._main.add(record)
+            return
+        # Without agent ids, each chain of parents is one conversation.
+        agent_id = record.agent_id or self._chains.get(record.parent_uuid or "") or record.uuid or "sidechain"
+        self._chains[record.uuid or ""] = agent_id
+        if self.is_stream:
+            self._parent_calls[agent_id] = agent_id
+        if agent_id not in self._agents_with_files:
+            self._agent(agent_id).add(record)
+
+    def finish(self, fallback_id: str) -> Session:
+        main, readers = self._main, [self._main]
+        for request, cue in zip(main.builder.requests, main.cues, strict=True):
+            request.step.copied |= cue.session_id not in (None, self._session_id)
+        for agent_id, agent in sorted(self._agents.items()):
+            if agent_id.startswith(_SUMMARY_AGENT) and self.has_requests:
+                self._summary_agent(agent)
+            else:
+                readers.append(agent)
+        readers = [reader for reader in readers if reader.builder.requests]
+        if not readers:
+            return Session(id=self._session_id or fallback_id, conversations=[])
+        steps = [request.step for reader in readers for request in reader.builder.requests]
+        for step in steps if self.is_stream else ():
+            step.copied = True  # The run's transcript has more, so it is the one billed if both are given.
+        peak_tokens = max((step.usage.prompt_tokens for step in steps if step.usage), default=0)
+        own_steps = [request.step for request in readers[0].builder.requests]
+        window_tokens, is_guess = readers[0].window.settle(own_steps, peak_tokens, self._totals)
+        session = join_session(
+            self._session_id or fallback_id,
+            [reader.builder for reader in readers],
+            window_tokens=window_tokens,
+            parent_calls=self._parent_calls,
+        )
+        session.client, session.window_is_guess = CLIENT, is_guess
+        compactions = [timed for reader in readers for timed in reader.compactions]
+        place_calls([*self._calls.values()], compactions, readers[0].builder.requests, session.conversations[0])
+        for reader, conversation in zip(readers, session.conversations, strict=True):
+            infer_cache_events(conversation, reader.cues)
+        if self._totals and self._totalled_requests == len(main.builder.requests):
+            self._use_totals(session)
+        return session
+
+    def _use_totals(self, session: Session) -> None:
+        settle_totals(session, self._totals)
+        costs_usd = [total.cost_usd for total in self._totals.values() if total.cost_usd is not None]
+        if self._totals_are_priced and len(costs_usd) == len(self._totals):
+            session.logged_cost_usd = sum(costs_usd)
+
+    def _agent(self, agent_id: str) -> ConversationReader:
+        if agent_id not in self._agents:
+            self._agents[agent_id] = ConversationReader(self._ids, agent_id)
+        return self._agents[agent_id]
+
+    def _progress(self, record: Record) -> None:
+        data = record.data
+        if data is None or data.type != "agent_progress" or not isinstance(data.message, Record):
+            return
+        agent_id = data.agent_id or record.parent_tool_use_id or "agent"
+        if record.parent_tool_use_id:
+            self._parent_calls.setdefault(agent_id, record.parent_tool_use_id)
+        if agent_id not in self._agents_with_files:
+            data.message.version = data.message.version or record.version
+            self._agent(agent_id).add(data.message)
+
+    def _cost_state(self, record: Record) -> None:
+        requests = self._main.builder.requests
+        if record.message and record.message.usage and (turn := record.message.usage.disjoint()):
+            steps = [request.step for request in requests[self._totalled_requests :]]
+            spread_output(steps, turn.output_tokens - sum(step.usage.output_tokens for step in steps if step.usage))
+        self._totals, self._totalled_requests = record.model_usage or {}, len(requests)
+        self._totals_are_priced = not record.has_unknown_model_cost
+
+    def _model_call(self, record: Record, attachment: Attachment) -> None:
+        """One record has the request, and a later one its answer."""
+        source = attachment.source if isinstance(attachment.source, str) else ""
+        if attachment.sent and attachment.sent.model:
+            self._asked_models[source] = attachment.sent.model
+        if attachment.came and (recorded := attachment.came.usage) and (usage := recorded.disjoint()):
+            model = self._asked_models.get(source, "unknown")
+            call = RecordedCall(model, usage, cached=source == SUMMARY_SOURCE, service=recorded.service())
+            self._calls[record.uuid or len(self._calls)] = LoggedCall(
+                source, call, parse_time_s(record.timestamp) or 0.0
+            )
+
+    def _summary_agent(self, agent: ConversationReader) -> None:
+        """Older clients record a summary call as a subagent, after a copy of the history."""
+        repeated = {request.step.request_id for request in self._main.builder.requests}
+        for request in agent.builder.requests:
+            step = request.step
+            if step.usage is not None and step.request_id not in repeated:
+                text = "\n".join(block.text for block in request.reply)
+                call = RecordedCall(step.model, step.usage, text, service=step.service)
+                self._calls[len(self._calls)] = LoggedCall(SUMMARY_SOURCE, call, request.end_s or 0.0)
