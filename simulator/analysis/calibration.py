@@ -15,6 +15,7 @@ from simulator.running.totals import exact_sum
 MAX_HIT_RATE_ERROR = 0.02
 MAX_COST_ERROR = 0.10
 """Beyond either, a run warns that its corpus calibrates badly."""
+CLOSE_SHARE_OF_PROMPT = 0.01
 _SUSPECT_GAP_SHARE = 0.5
 _LARGEST_INTERVAL_TOKENS = 2048
 
@@ -61,23 +62,43 @@ def calibration_of(results: Results, *, largest: int = 10) -> Calibration:
 
 
 def calibration_table(results: Results, by: tuple[str, ...] = ("format", "model", "client_version")) -> pl.DataFrame:
-    """`exact_share` counts a main conversation's turns after its first; the rest counts every recorded request."""
+    """`exact_share` and `close_share` count a main conversation's turns after its first; the rest, every request.
+
+    `close_share` is of reads within 1% of the prompt. `session_error` adds up each session's absolute error in cost,
+    as a share of the recorded cost, so that errors in opposite directions do not cancel.
+    """
     column = pl.col
     is_judged = column("agent_id").is_null() & (column("index") > 0) & (column("kind") == "turn")
     is_priced = column("recorded_cost_usd").is_not_null()
+    is_close = column("error_tokens").abs() <= CLOSE_SHARE_OF_PROMPT * column("recorded_prompt_tokens")
+    tokens = column("cache_read_tokens", "prompt_tokens", "recorded_cache_read_tokens", "recorded_prompt_tokens")
+    per_session = {
+        "requests": pl.len(),
+        "judged": is_judged.sum(),
+        "exact": (is_judged & (column("error_tokens") == 0)).sum(),
+        "close": (is_judged & is_close).sum(),
+        "cost_usd": exact_sum(column("cost_usd").filter(is_priced)),
+        "recorded_cost_usd": pl.when(is_priced.any()).then(exact_sum(column("recorded_cost_usd"))),
+    }
+    judged, recorded_usd = column("judged").sum(), exact_sum(column("recorded_cost_usd"))
+    error_usd = exact_sum((column("cost_usd") - column("recorded_cost_usd")).abs())
     figures = {
-        "requests": pl.len().cast(pl.Int64),
-        "exact_share": (column("error_tokens") == 0).filter(is_judged).mean(),
+        "requests": column("requests").sum().cast(pl.Int64),
+        "exact_share": pl.when(judged > 0).then(column("exact").sum() / judged),
         "hit_rate": column("cache_read_tokens").sum() / column("prompt_tokens").sum(),
         "recorded_hit_rate": column("recorded_cache_read_tokens").sum() / column("recorded_prompt_tokens").sum(),
-        "cost_usd": pl.when(is_priced.any()).then(exact_sum(column("cost_usd").filter(is_priced))),
-        "recorded_cost_usd": pl.when(is_priced.any()).then(exact_sum(column("recorded_cost_usd"))),
+        "cost_usd": pl.when(is_priced.any()).then(exact_sum(column("cost_usd"))),
+        "recorded_cost_usd": pl.when(is_priced.any()).then(recorded_usd),
+        "close_share": pl.when(judged > 0).then(column("close").sum() / judged),
+        "session_error": pl.when(recorded_usd > 0).then(error_usd / recorded_usd),
     }
     client = pl.concat_str("format", "client_version", separator=" ")
     requests = _recorded_requests(results).with_columns(all=pl.lit("all"), client_version=client)
     groups = [
         requests.drop_nulls(name)
-        .group_by(group=column(name))
+        .group_by("session_id", group=column(name))
+        .agg(tokens.sum(), **per_session)
+        .group_by("group")
         .agg(**figures)
         .sort(column("group").str.replace_all(r"\b(\d)\b", "0$1").str.replace_all(r"\b(\d\d)\b", "0$1"))
         .select(pl.lit(name).alias("by"), pl.all())
@@ -99,7 +120,8 @@ def _recorded_requests(results: Results) -> pl.LazyFrame:
     sessions = results.sessions.select("run_id", "session_id", "source", "format").lazy()
     return (
         results.scan("requests")
-        .filter(pl.col("recorded_prompt_tokens").is_not_null())
+        # A side call is billed as recorded, so it predicts nothing.
+        .filter(pl.col("recorded_prompt_tokens").is_not_null(), pl.col("kind") != "side")
         .join(sessions, on=["run_id", "session_id"], maintain_order="left")
         .with_columns(error_tokens=pl.col("cache_read_tokens") - pl.col("recorded_cache_read_tokens"))
     )

@@ -40,14 +40,20 @@ def calibrate(
         "",
         "requests",
         "reads\nexact",
+        "within\n1%",
         "hit rate\npredicted",
         "\nrecorded",
         "error,\npoints",
         "cost\nrecorded",
         "\nerror",
+        "error by\nsession",
     ]
     print_table(headings, map(_figures, calibration.table.to_dicts()))
-    print_line("Reads exact: main-conversation requests after the first, predicted to the token.", "dim")
+    print_line(
+        "Reads: main-conversation requests after the first, predicted to the token, or within 1% of the prompt. "
+        "Error by session: each session's error in cost, added up without its sign.",
+        "dim",
+    )
     if calibration.causes.height:
         print_line()
         print_table(
@@ -66,11 +72,13 @@ def _figures(row: dict[str, Any]) -> list[str]:
         f"{_TITLES[row['by']]} {row['group']}".strip(),
         f"{row['requests']:,}",
         units.percent(row["exact_share"]),
+        units.percent(row["close_share"]),
         units.percent(row["hit_rate"], 2),
         units.percent(row["recorded_hit_rate"], 2),
         f"{row['hit_rate_error'] * 100:+.2f}",
         units.dollars(row["recorded_cost_usd"]),
         units.change(row["cost_error"]),
+        units.percent(row["session_error"]),
     ]
 
 

@@ -5,6 +5,7 @@ from statistics import median
 
 import polars as pl
 import pytest
+from support.claude_files import Transcript
 
 import simulator
 
@@ -44,6 +45,23 @@ def test_a_disagreement_is_counted_listed_and_warned_of(cli, tmp_path):
     assert "calibrate badly" in cli(path).out
 
 
+def test_errors_of_two_sessions_cancel_in_the_total_but_not_by_session(tmp_path):
+    surprises = {"missed": (10_000, 5_000), "nearly": (10_000, 10_050), "lived": (10_000, 10_200)}
+    for name, (second, third) in surprises.items():
+        reads = [0, second, third]
+        transcript = Transcript(name)
+        for n, read in enumerate(reads):
+            transcript.user().assistant(
+                f"{name}{n}", usage=(0, read, 10_000 + 100 * n - read, 0), model="claude-opus-4-5"
+            )
+        transcript.write(tmp_path / f"{name}.jsonl")
+    overall = simulator.calibrate(tmp_path, jobs=1).table.row(0, named=True)
+    # Each third request is predicted to read 10,100 of 10,200. A token written and not read costs $5.75 a million more.
+    assert (overall["exact_share"], overall["close_share"]) == pytest.approx((3 / 6, 5 / 6))
+    assert overall["cost_error"] * overall["recorded_cost_usd"] == pytest.approx((-5100 - 50 + 100) * 5.75e-6)
+    assert overall["session_error"] * overall["recorded_cost_usd"] == pytest.approx((5100 + 50 + 100) * 5.75e-6)
+
+
 @pytest.fixture(scope="module")
 def real(real_transcripts):
     corpus = real_transcripts / "claude-code"
@@ -53,6 +71,8 @@ def real(real_transcripts):
 def test_real_cache_reads_hit_rate_and_cost(real_transcripts):
     overall = simulator.calibrate(real_transcripts / "claude-code", jobs=1).table.row(0, named=True)
     assert overall["exact_share"] >= 0.96
+    assert overall["close_share"] >= 0.982
+    assert overall["session_error"] <= 0.03
     assert abs(overall["hit_rate_error"]) <= 0.004
     assert abs(overall["cost_error"]) <= 0.04
 
