@@ -8,6 +8,8 @@ Content = str | list[Part | str] | list[Part] | Part | None
 
 def parts_of(content: Content) -> list[Part]:
     items = content if isinstance(content, list) else [] if content is None else [content]
+    if len(items) == 1 and type(part := items[0]) is Part:  # Nearly every record.
+        return [part]
     return [Part("text", item) if isinstance(item, str) else item for item in items]
 
 

@@ -8,7 +8,7 @@ from corpora.claude_code.attachments import read_attachment
 from corpora.claude_code.cache_habits import Cues
 from corpora.claude_code.content import parts_of, rendered_text, text_and_media
 from corpora.claude_code.records import CLIENT, Attachment, CompactMetadata, Message, Part, Record
-from corpora.claude_code.replies import Replies, platform_of, read_usage
+from corpora.claude_code.replies import Replies, platform_of
 from corpora.claude_code.tools import AgentState, State, make_tool
 from corpora.claude_code.window import WindowEvidence
 from corpora.values import parse_time_s
@@ -88,7 +88,7 @@ class ConversationReader:
                 self._resume(time_s, changes_prefix=True)
             return
         request = self._replies.continued_by(record, message) or self._start_request(record, message)
-        read_usage(request, message)
+        self._replies.read_usage(request, message)
         if request is not builder.requests[-1]:
             return
         for part in parts:

@@ -72,14 +72,14 @@ class _Sessions:
     def read_main_file(self, file: SourceFile) -> None:
         is_stream = file.has_keys("session_id") and not file.has_keys("sessionId") and not file.has_keys("parentUuid")
         session, by_id = self.all[-1], dict[str, SessionReader]()
+        session.is_stream = is_stream
         for record in (_stream_records if is_stream else _records)(file):
             if record.session_id in by_id:
                 session = by_id[record.session_id]
             elif record.session_id and record.type in CONVERSATION_TYPES and not record.is_sidechain:
                 if by_id and session.has_requests and _starts_a_chain(record):
                     self.all.append(session := SessionReader())
-                by_id[record.session_id] = session
-            session.is_stream = is_stream
+                by_id[record.session_id], session.is_stream = session, is_stream
             session.add(record)
 
 

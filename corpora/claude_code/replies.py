@@ -19,6 +19,7 @@ class Replies:
         self.has_input = False
         """Whether anything has arrived since the newest reply began. Results can come between its lines."""
         self._requests: dict[str, tuple[Request, str | None]] = {}
+        self._last_line: tuple[int, object, str | None] | None = None
 
     def start(self, request: Request, record: Record, message: Message) -> None:
         if key := message.id or record.request_id:
@@ -40,12 +41,18 @@ class Replies:
             return request if usage.prompt_tokens == earlier.prompt_tokens else None
         return request if request.results else None
 
+    def read_usage(self, request: Request, message: Message) -> None:
+        """Take in one line's usage, unless it only repeats the line before."""
+        if message.diagnostics and (reason := message.diagnostics.cache_miss_reason):
+            request.step.recorded_miss_reason = reason if isinstance(reason, str) else reason.type
+        if (line := (request.index, message.usage, message.stop_reason)) != self._last_line:
+            self._last_line = line
+            _read_usage(request, message)
 
-def read_usage(request: Request, message: Message) -> None:
-    """Take in one line's usage. The output count is final only beside a reason for stopping."""
+
+def _read_usage(request: Request, message: Message) -> None:
+    """The output count is final only beside a reason for stopping."""
     step, recorded = request.step, message.usage
-    if message.diagnostics and (reason := message.diagnostics.cache_miss_reason):
-        step.recorded_miss_reason = reason if isinstance(reason, str) else reason.type
     if recorded is None or (usage := recorded.disjoint()) is None:
         return
     output_tokens, is_final = usage.output_tokens, message.stop_reason is not None
@@ -55,7 +62,7 @@ def read_usage(request: Request, message: Message) -> None:
     step.service = recorded.service() or step.service
     if usage.cache_write_tokens:  # A request that wrote nothing does not show its tier, and keeps the last one.
         step.ttl_s = 3600.0 if usage.cache_write_1h_tokens else 300.0
-    if recorded.iterations and (calls := recorded.extra_calls(step.model)):
+    if len(recorded.iterations or ()) > 1 and (calls := recorded.extra_calls(step.model)):
         others = [timed for timed in request.events if not isinstance(timed.event, SideCall)]
         request.events = others + [Timed(SideCall(call, label), None) for label, call in calls]
 
