@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from corpora.builder import Request, Timed
 from corpora.claude_code.records import Message, Record
+from corpora.values import parse_time_s
 from simulator import SideCall
 
 _PROVIDER_ID = re.compile(r"msg_\w{16,}")
@@ -26,7 +27,7 @@ class Replies:
             self._requests[key] = request, record.request_id
             # Requests that share an id are billed once. A copy keeps its time too, and another reply does not.
             is_unique = _PROVIDER_ID.fullmatch(key) or key == record.request_id
-            request.step.request_id = key if is_unique else f"{key}/{record.request_id or record.timestamp}"
+            request.step.request_id = key if is_unique else f"{key}/{record.request_id or _whole_seconds(record)}"
         self.has_input = False
 
     def continued_by(self, record: Record, message: Message) -> Request | None:
@@ -48,6 +49,10 @@ class Replies:
         if (line := (request.index, message.usage, message.stop_reason)) != self._last_line:
             self._last_line = line
             _read_usage(request, message)
+
+
+def _whole_seconds(record: Record) -> int:
+    return int(parse_time_s(record.timestamp) or 0)
 
 
 def _read_usage(request: Request, message: Message) -> None:
