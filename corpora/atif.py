@@ -11,21 +11,28 @@ from msgspec import Struct, field, structs
 
 from corpora.builder import DEFAULT_LATENCY_S, ConversationBuilder
 from corpora.chat import CacheCreation, Content, inclusive_usage, media_tokens_of, text_of
+from corpora.drift import Drift
 from corpora.groups import read_each
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, Tokens, parse_time_s, render_arguments
-from simulator import Kind, Reader, RecordedCall, RecordedCompaction, Session, SourceFile, Usage
+from corpora.values import Time, Tokens, Usd, parse_time_s, render_arguments
+from simulator import Kind, Reader, RecordedCall, RecordedCompaction, Service, Session, SourceFile, Usage
 
 _CLAUDE_SUMMARY = "This session is being continued from a previous conversation"
 _TERMINUS_SUMMARY = "Performed context summarization"
 _KEYSTROKES = re.compile(r'"keystrokes"\s*:\s*"((?:[^"\\]|\\.)*+)"|<keystrokes[^<>]*>([^<]*)')
-_CLAUDE_WINDOW_TOKENS = 200_000
+_CLIENTS = {"openhands-sdk": "openhands", "cline-cli": "cline"}
+"""Where Harbor's name for an agent is not its preset's."""
+_PROMPT_WITHOUT_WRITES = ("opencode",)
 
 
 class _MetricsExtra(Struct, gc=False):
     cache_creation_input_tokens: Tokens = None
     cache_write_input_tokens: Tokens = None
+    cache_write_tokens: Tokens = None
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
     cache_creation: CacheCreation | None = None
 
 
@@ -34,6 +41,11 @@ class _Metrics(Struct, gc=False):
     completion_tokens: Tokens = None
     cached_tokens: Tokens = None
     extra: _MetricsExtra | None = None
+
+
+class _Totals(Struct):
+    total_prompt_tokens: int | None = None
+    total_cost_usd: Usd = None
 
 
 class _Call(Struct, gc=False):
@@ -96,11 +108,24 @@ class _Step(Struct, gc=False):
         return (self.observation and self.observation.results) or []
 
 
+class _AgentExtra(Struct):
+    cwd: Any = None
+    cwds: Any = None
+
+
 class _Agent(Struct):
     name: str = ""
     version: str | None = None
     model_name: str | None = None
     tool_definitions: list[Any] | None = None
+    extra: _AgentExtra | None = None
+
+    @property
+    def folder(self) -> str | None:
+        match self.extra:
+            case _AgentExtra(cwd=str(folder)) | _AgentExtra(cwds=[str(folder), *_]):
+                return folder
+        return None
 
 
 class _Trajectory(Struct):
@@ -108,6 +133,7 @@ class _Trajectory(Struct):
     session_id: str | None = None
     trajectory_id: str | None = None
     agent: _Agent = field(default_factory=_Agent)
+    final_metrics: _Totals | None = None
     subagent_trajectories: "list[_Trajectory] | None" = None
 
 
@@ -127,7 +153,9 @@ class AtifReader(Reader):
         return sorted(path.parent.glob("trajectory.summarization-*")) if path.name.startswith("trajectory.json") else ()
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
-        read = list(read_each(files, lambda file: file.document(_Trajectory)))
+        read = [
+            (file, one) for file, found in read_each(files, lambda file: file.documents(_Trajectory)) for one in found
+        ]
         by_name = {f"{file.stem}.json": trajectory for file, trajectory in read}
         referred = {
             _file_name(reference)
@@ -139,13 +167,20 @@ class AtifReader(Reader):
         for file, trajectory in [pair for pair in read if f"{pair[0].stem}.json" not in referred] or read:
             run = _Run({name: other for name, other in by_name.items() if other is not trajectory})
             run.add(trajectory, None)
-            session = join_session(trajectory.session_id or file.stem, run.builders, parent_calls=run.parent_calls)
+            totals, drift = trajectory.final_metrics or _Totals(), Drift()
+            step_tokens = sum([step.metrics.prompt_tokens or 0 for step in trajectory.steps if step.metrics])
+            drift.logged_prompt_tokens = max(totals.total_prompt_tokens or 0, step_tokens)
+            session = join_session(
+                trajectory.session_id or file.stem,
+                run.builders,
+                client=_CLIENTS.get(trajectory.agent.name, trajectory.agent.name) or None,
+                folder=trajectory.agent.folder,
+                logged_cost_usd=totals.total_cost_usd,
+                drift=drift,
+                parent_calls=run.parent_calls,
+            )
             session.source, session.digest = file.label, f"{file.digest:08x}"
             session.estimated |= any(None in r.result_times_s for builder in run.builders for r in builder.requests)
-            if trajectory.agent.name == "claude-code":
-                usages = [step.usage for one in session.conversations for step in one.steps if step.usage]
-                is_large = any(usage.prompt_tokens > _CLAUDE_WINDOW_TOKENS for usage in usages)
-                session.window_tokens = 1_000_000 if is_large else _CLAUDE_WINDOW_TOKENS
             yield session
 
 
@@ -235,7 +270,7 @@ class _Conversation:
             )
             for _, trajectory in self._run.take(step.results)
             for one in trajectory.steps
-            if not one.is_copied_context and (usage := _usage(one))
+            if not one.is_copied_context and (usage := _usage(one, trajectory.agent))
         ]
         # Terminus puts its instructions in the first user step, and keeps that.
         kept = builder.blocks[:1] if self._agent.name.startswith("terminus") else []
@@ -246,7 +281,7 @@ class _Conversation:
         self._unexplained, self._is_replying = None if summary else compaction, False
 
     def _agent_step(self, step: _Step, time_s: float | None) -> None:
-        builder, usage, text = self._builder, _usage(step), text_of(step.message)
+        builder, usage, text = self._builder, _usage(step, self._agent), text_of(step.message)
         calls = step.tool_calls or []
         # Harbor's converter gives each call of a reply a step, with its own wording and the time of the result.
         is_converted = len(calls) == 1 and text == f"Executed {calls[0].function_name} {calls[0].tool_call_id}"
@@ -275,10 +310,12 @@ class _Conversation:
             self._ttl_s = 3600.0 if usage.cache_write_1h_tokens else None
         # Where results have no time, a long gap is more likely a slow tool than a slow reply.
         follows_untimed = self._is_replying and None in self._builder.requests[-1].result_times_s
+        extra = (step.metrics and step.metrics.extra) or _MetricsExtra()
         self._builder.add_request(
             self._model(step, self._agent),
             start_s=end_s - DEFAULT_LATENCY_S if end_s and follows_untimed else None,
             usage=usage,
+            service=Service(tier=extra.service_tier, speed=extra.speed, region=extra.inference_geo),
             ttl_s=self._ttl_s,
             client_version=self._agent.version,
         )
@@ -324,15 +361,14 @@ def _file_name(reference: _Reference) -> str:
     return PurePosixPath(reference.trajectory_path or "").name
 
 
-def _usage(step: _Step) -> Usage | None:
+def _usage(step: _Step, agent: _Agent) -> Usage | None:
     """None for a step that adds up several requests, since its prompt size is no request's."""
     metrics = step.metrics
     if metrics is None or (step.llm_call_count or 1) > 1:
         return None
     extra = metrics.extra or _MetricsExtra()
-    write = extra.cache_creation_input_tokens or extra.cache_write_input_tokens or 0
-    usage = inclusive_usage(
-        metrics.prompt_tokens or 0, metrics.cached_tokens or 0, write, metrics.completion_tokens or 0
-    )
+    write = extra.cache_creation_input_tokens or extra.cache_write_input_tokens or extra.cache_write_tokens or 0
+    prompt = (metrics.prompt_tokens or 0) + (write if agent.name in _PROMPT_WITHOUT_WRITES else 0)
+    usage = inclusive_usage(prompt, metrics.cached_tokens or 0, write, metrics.completion_tokens or 0)
     write_1h = extra.cache_creation and extra.cache_creation.ephemeral_1h_input_tokens
     return usage and structs.replace(usage, cache_write_1h_tokens=min(write, write_1h or 0))

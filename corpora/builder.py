@@ -1,7 +1,8 @@
 """Building a conversation from things in file order: whole pairs, and delays in place of timestamps."""
 
+import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,10 +17,14 @@ from simulator import (
     Input,
     Kind,
     ManualCompaction,
+    RecordedClearing,
     RecordedCompaction,
+    RecordedKeepWarm,
     Rewind,
     Role,
+    SideCall,
     Step,
+    ThinkingSwitch,
     Tool,
 )
 
@@ -75,6 +80,7 @@ class ConversationBuilder:
         self._open_calls: dict[str, deque[Tool]] = {}
         self._call_ids: set[str] = set()
         self._retry_s: float | None = None
+        self._opening_thinking = self._thinking = ""
 
     def add_prefix(self, text: str, *, label: str = "system", **fields: Any) -> None:
         """A recorded system prompt, tool definitions, or project instructions (labelled `instructions`)."""
@@ -94,6 +100,21 @@ class ConversationBuilder:
     def add_retry(self, time_s: float | None) -> None:
         """An attempt failed, so the next request starts no earlier than this."""
         self._retry_s = time_s
+
+    def set_thinking(self, setting: str) -> None:
+        """The effort or budget from the next request on, where each has a cache of its own."""
+        if not self.requests:
+            self._opening_thinking = setting
+        elif setting != self._thinking:
+            self.add_event(
+                ThinkingSwitch(setting="" if setting == self._opening_thinking else setting or "default"), None
+            )
+        self._thinking = setting
+
+    def add_edit(self, changes: Sequence[tuple[Block, str]], time_s: float | None) -> None:
+        """The client gave earlier blocks a new text. Without any, a result is blanked and another block leaves."""
+        if call_ids := frozenset(b.tool.call_id for b, _ in changes if b.tool and b.kind is Kind.TOOL_RESULT):
+            self.add_event(RecordedClearing(call_ids), time_s)
 
     def add_rewind(self, kept_blocks: int, kept_requests: int, time_s: float | None) -> None:
         """Abandon everything after the first `kept_blocks` of `blocks`, except the rounds of requests that stay."""
@@ -161,7 +182,8 @@ class ConversationBuilder:
     def finish(self) -> Conversation:
         """Turn timestamps into delays, which are never negative: file order rules."""
         self._close_round()
-        for request in self.requests:
+        following = [request.events for request in self.requests[1:]] + [self._pending]
+        for request, next_events in zip(self.requests, following, strict=False):
             step = request.step
             step.events = self._timed_events(request.events, is_first=request.index == 0)
             step.delay_s = self._advance(request.start_s, 0.0)
@@ -170,21 +192,25 @@ class ConversationBuilder:
             step.latency_s = step.first_token_s + self._advance(request.end_s, 0.0)
             request.end_s = end_s = self.last_s
             step.reply, step.results = tuple(request.reply), tuple(request.results)
+            # Events follow the round, so a refresh during a slow tool ends it; the rest of the wait comes after.
+            latest_s = next((e.time_s for e in next_events if isinstance(e.event, RecordedKeepWarm)), None) or math.inf
             step.result_delays_s = tuple(
                 [
-                    request.untimed_tool_s if time_s is None or end_s is None else max(0.0, time_s - end_s)
+                    request.untimed_tool_s
+                    if time_s is None or end_s is None
+                    else max(0.0, min(time_s, latest_s) - end_s)
                     for time_s in request.result_times_s
                 ]
             )
             if end_s is not None and step.results:
                 self.last_s = end_s + max(step.result_delays_s)
-        # Input that no request followed was never sent, but a compaction there was paid for.
-        compactions = [
+        # Input that no request followed was never sent, but a call there was paid for.
+        paid = [
             place
             for place, timed in enumerate(self._pending, 1)
-            if isinstance(timed.event, RecordedCompaction | ManualCompaction)
+            if isinstance(timed.event, RecordedCompaction | ManualCompaction | SideCall | RecordedKeepWarm)
         ]
-        ending = self._timed_events(self._pending[: max(compactions, default=0)], is_first=False)
+        ending = self._timed_events(self._pending[: max(paid, default=0)], is_first=False)
         steps = [request.step for request in self.requests]
         return Conversation(steps=steps, agent_id=self.agent_id, prefix=tuple(self._prefix), ending=ending)
 

@@ -1,17 +1,19 @@
 """Codex CLI's rollouts: one log for each thread, of Responses API items and the interface's events."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, structs
 
 from corpora.builder import ConversationBuilder, Request
 from corpora.chat import Content, inclusive_usage, media_tokens_of, parts_of, text_of
-from corpora.groups import read_each
+from corpora.drift import Drift
+from corpora.groups import read_each, root_in_folder, root_of, split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
 from corpora.values import Time, Tokens, parse_time_s
@@ -24,15 +26,26 @@ from simulator import (
     Reader,
     RecordedCall,
     RecordedCompaction,
+    Service,
     Session,
     SourceFile,
     Usage,
+    client_facts,
 )
 
+_CLIENT = "codex"
 _LINE_TYPES = ("session_meta", "turn_context", "response_item", "compacted", "token_usage_record")
-_EVENT_TYPES = ("token_count", "task_started", "task_complete", "thread_rolled_back")
+_EVENT_TYPES = ("token_count", "task_started", "task_complete", "thread_rolled_back", "thread_settings_applied")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call", "web_search_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
+_OTHER_TYPES = """
+    message reasoning additional_tools compaction ghost_snapshot world_state inter_agent_communication_metadata
+    user_message agent_message agent_reasoning agent_reasoning_raw_content item_completed context_compacted turn_aborted
+    exec_command_end patch_apply_end web_search_end mcp_tool_call_end dynamic_tool_call_request error
+    view_image_tool_call dynamic_tool_call_response thread_name_updated sub_agent_activity entered_review_mode
+    exited_review_mode
+"""
+_FAMILIAR_TYPES = frozenset((*_LINE_TYPES, *_EVENT_TYPES, *_CALLS, *_OUTPUTS, *_OTHER_TYPES.split()))
 _INSTRUCTIONS = ("# AGENTS.md instructions", "<user_instructions>")
 _INJECTED = re.compile(r"<([a-z]+(?:_[a-z]+)+|skill)[ >].*</\1>\s*|</?image\b[^\n]*>", re.DOTALL)
 _FAILED = re.compile(r'(?:Process exited with code|Exit code:|"exit_code":) ?-?[1-9]|\Aapply_patch verification failed')
@@ -60,6 +73,18 @@ class _Info(Struct, gc=False):
     model_context_window: Tokens = None
 
 
+class _Settings(Struct, gc=False):
+    model_provider_id: str | None = None
+    service_tier: str | None = None
+
+
+class _Base(Struct, frozen=True, gc=False):
+    """The part of an earlier file that a thread continues."""
+
+    thread_id: str | None = None
+    end_ordinal_exclusive: int = 0
+
+
 class _Payload(Struct, gc=False):
     """The fields that are used, of every type of line."""
 
@@ -69,7 +94,12 @@ class _Payload(Struct, gc=False):
     forked_from_id: str | None = None
     source: Any = None
     subagent_history_start_ordinal: int | None = None
+    history_base: _Base | None = None
+    timestamp: Time = None
+    cwd: str | None = None
     cli_version: str | None = None
+    model_provider: str | None = None
+    thread_settings: _Settings | None = None
     base_instructions: Content = None
     model: str | None = None
     effort: str | None = None
@@ -107,45 +137,128 @@ class _Line(Struct, gc=False):
     ordinal: int | None = None
 
 
+class _Part(NamedTuple):
+    """The lines of one thread that lie together in one file."""
+
+    file: SourceFile
+    lines: list[_Line]
+    drift: Drift
+
+    @property
+    def meta(self) -> _Payload:
+        return next((line.payload for line in self.lines if line.type == "session_meta"), _Payload())
+
+
 class CodexReader(Reader):
     """A thread, with the threads that it spawned as subagents."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
         is_typed = file.has_keys("type", "payload") and any(f'"{name}"'.encode() in head for name in _LINE_TYPES)
-        return is_typed or file.has_keys("type", "payload.cli_version")
+        return is_typed or file.has_keys("type", "payload.cli_version") or _is_stream(file)
 
     def group(self, file: SourceFile, head: bytes) -> str:
         meta = _header(file.path)
-        return (meta.session_id or meta.parent_thread_id if meta.parent_thread_id else meta.id) or str(file.path)
+        if parent_id := meta.parent_thread_id:
+            named_root_id = meta.session_id if meta.session_id != meta.id else None
+            return named_root_id or root_in_folder(parent_id, file.path.parent, "rollout-*", _link)
+        return meta.id or str(file.path)
 
     def companions(self, path: Path) -> Iterable[Path]:
         return () if _header(path).parent_thread_id else sorted(path.parent.glob("rollout-*"))
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         ids = count()
-        read = sorted(read_each(files, lambda file: _Thread(file, ids)), key=lambda pair: len(pair[1].builder.blocks))
-        # Of several copies of one thread, the longest is the latest.
-        threads = {thread.id: (file, thread) for file, thread in read if thread.builder.requests}
-        mains = [pair for pair in threads.values() if not pair[1].meta.parent_thread_id] or list(threads.values())
-        children = [thread for _, thread in threads.values() if all(thread is not main for _, main in mains)]
-        for child in children:
-            child.builder.agent_id = child.id
-        for file, main in mains:
-            builders = [thread.builder for thread in (main, *children)]
-            session = join_session(main.id, builders, window_tokens=main.window_tokens)
-            session.source, children = file.label, []
+        threads = [thread for parts in _parts_by_thread(files) if (thread := _Thread(parts, ids)).builder.requests]
+        present = {thread.id for thread in threads}
+        parents = {
+            thread.id: next(
+                (key for key in (thread.meta.parent_thread_id, thread.meta.session_id) if key in present), None
+            )
+            for thread in threads
+            if thread.meta.parent_thread_id
+        }
+        families: dict[str, list[_Thread]] = {}
+        for thread in threads:
+            families.setdefault(root_of(thread.id, parents), []).append(thread)
+        for root_id, family in families.items():
+            main, *children = sorted(family, key=lambda thread: thread.id != root_id)
+            for child in children:
+                child.builder.agent_id = child.id
+                main.drift.add(child.drift)
+            session = join_session(
+                main.id,
+                [thread.builder for thread in (main, *children)],
+                client=_CLIENT,
+                folder=main.meta.cwd,
+                window_tokens=main.window_tokens,
+                drift=main.drift,
+            )
+            session.source = main.file.label
             yield session
 
 
+def _parts_by_thread(files: Sequence[SourceFile]) -> Iterator[list[_Part]]:
+    """A long thread goes on in further files. Of several copies of one of them, the longest is the latest."""
+    threads: dict[str, dict[_Base | None, _Part]] = {}
+    found = [part for _, parts in read_each(files, _parts) for part in parts]
+    for part in sorted(found, key=lambda part: len(part.lines)):
+        threads.setdefault(part.meta.id or part.file.stem, {})[part.meta.history_base] = part
+    for parts in threads.values():
+        yield sorted(
+            parts.values(), key=lambda part: (parse_time_s(part.lines[0].timestamp) or 0.0, part.lines[0].ordinal or 0)
+        )
+
+
+def _parts(file: SourceFile) -> list[_Part]:
+    if _is_stream(file):
+        raise InputError(
+            "is the output of `codex exec --json`, which has usage only for whole turns; "
+            "give its rollout file, under ~/.codex/sessions"
+        )
+    drift = Drift()
+    records = drift.records(
+        file,
+        _Line,
+        type_of=lambda line: line.payload.type or line.type,
+        familiar=_FAMILIAR_TYPES,
+        keys=("type", "payload"),
+        known=_is_used,
+    )
+    return [_Part(file, lines, drift) for lines in split_sessions((line for _, line in records), _begins_another)]
+
+
+def _begins_another(lines: list[_Line], line: _Line) -> bool:
+    """A thread also repeats its own header, and a fork copies its ancestors'."""
+    if line.type != "session_meta" or lines[0].type != "session_meta":
+        return False
+    header, last = lines[0].payload, lines[-1]
+    if line.payload.id == header.id:
+        return line.payload.history_base != header.history_base or (
+            line == lines[0] and line.timestamp != last.timestamp
+        )
+    gap_s = (parse_time_s(line.timestamp) or 0.0) - (parse_time_s(last.timestamp) or 0.0)
+    if last.type == "session_meta":
+        return gap_s > _COPYING_GAP_S
+    return not (header.forked_from_id or header.parent_thread_id) or abs(gap_s) > _COPYING_GAP_S
+
+
 class _Thread:
-    def __init__(self, file: SourceFile, ids: Iterator[int]) -> None:
+    def __init__(self, parts: list[_Part], ids: Iterator[int]) -> None:
         self.builder = ConversationBuilder(ids)
-        self.id = file.stem
-        self.meta = _Payload()
+        self.file, self.meta = parts[0].file, parts[0].meta
+        self.id = self.meta.id or self.file.stem
+        self.drift = Drift()
         self.window_tokens: int | None = None
+        self._service = Service(provider=self.meta.model_provider)
+        self._version = self.meta.cli_version
+        self._created_s = parse_time_s(self.meta.timestamp) or 0.0
+        self._turn_id: str | None = None
+        self._ordinal = 0
+        self._has_tools_in_history = False
         self._model = "unknown"
         self._effort: str | None = None
-        self._is_copying = self._has_turn_ids = self._is_empty_turn = False
+        self._is_copying = bool(self.meta.forked_from_id or self.meta.subagent_history_start_ordinal)
+        self._has_turn_ids = self._is_empty_turn = False
         self._totals: _Totals | None = None
         self._line_s: float | None = None
         self._ready_s: float | None = None
@@ -158,11 +271,19 @@ class _Thread:
         self._compaction: tuple[RecordedCompaction, float | None] | None = None
         """Held back until it is clear whether the user asked for it."""
         self._response_usage: dict[str | None, _Tokens | None] = {}
-        self._user_turns: list[tuple[int, int]] = []
-        """How many blocks and requests came before each."""
-        for _, line in _lines(file):
-            self._add(line, parse_time_s(line.timestamp))
+        self._uncounted: Usage | None = None
+        """A response's own record. It stands in for a `token_count` that an interruption prevents."""
+        self._user_turns: list[tuple[int, int, int]] = []
+        """How many blocks, requests and lines came before each."""
+        if instructions := text_of(self.meta.base_instructions):
+            self.builder.add_prefix(instructions)
+        for part in parts:
+            self.drift.add(part.drift)
+            for line in part.lines:
+                self._add(line, parse_time_s(line.timestamp))
         self._flush()
+        recorded_tokens = sum([tokens.input_tokens or 0 for tokens in self._response_usage.values() if tokens])
+        self.drift.logged_prompt_tokens = max(self.drift.logged_prompt_tokens, recorded_tokens)
 
     def _add(self, line: _Line, time_s: float | None) -> None:
         payload = line.payload
@@ -172,7 +293,7 @@ class _Thread:
             if self.builder.requests and self.meta.session_id in (None, self.meta.id):
                 # The cache key is the session's id, so the parent's entries are out of reach.
                 self.builder.add_event(PrefixChange(), None)
-        self._line_s = time_s
+        self._line_s, self._ordinal = time_s, line.ordinal or 0
         if line.type == "response_item":
             self._item(payload, time_s)
         elif line.type == "event_msg":
@@ -183,18 +304,18 @@ class _Thread:
             self._compacted(payload, time_s)
         elif line.type == "token_usage_record":
             self._response_usage[payload.response_id] = payload.usage
-        elif line.type == "session_meta" and self.meta.id is None:
-            self.meta, self.id = payload, payload.id or self.id
-            self._is_copying = bool(payload.forked_from_id or payload.subagent_history_start_ordinal)
-            if instructions := text_of(payload.base_instructions):
-                self.builder.add_prefix(instructions)
+            self._uncounted = _usage(payload.usage) if self._reply else None
+        elif line.type == "session_meta" and payload.id == self.id:
+            self._version = payload.cli_version or self._version
+            if (base := payload.history_base) and base.thread_id == self.id:
+                self._roll_back(sum(turn[2] >= base.end_ordinal_exclusive for turn in self._user_turns), time_s)
 
     def _is_own(self, line: _Line, time_s: float | None) -> bool:
         """Whether a fork's copy of its parent's history has ended."""
         if line.ordinal is not None and self.meta.subagent_history_start_ordinal is not None:
             return line.ordinal >= self.meta.subagent_history_start_ordinal
         turn_id = line.payload.turn_id or ""
-        if line.payload.type == "task_started" and turn_id[14:15] == self.id[14:15] == "7":  # UUIDs in time order.
+        if line.payload.type == "task_started" and _is_time_ordered(turn_id) and _is_time_ordered(self.id):
             self._has_turn_ids = True
             return turn_id >= self.id
         return not self._has_turn_ids and (time_s or 0.0) - (self._line_s or time_s or 0.0) > _COPYING_GAP_S
@@ -203,34 +324,49 @@ class _Thread:
         if (context.model or self._model, context.effort) == (self._model, self._effort):
             return
         self._flush_reply()
-        if self.builder.requests and context.effort != self._effort:
-            self.builder.add_event(PrefixChange(), None)
         self._model, self._effort = context.model or self._model, context.effort
+        if not client_facts(_CLIENT, self._model, self._version).keeps_cache_over_effort:
+            self.builder.set_thinking(self._effort or "")
 
     def _event(self, event: _Payload, time_s: float | None) -> None:
         if event.type == "token_count" and event.info:
             self._token_count(event.info)
         elif event.type == "task_started":
             self._flush()
-            self._is_empty_turn, self._ready_s = True, time_s
+            self._is_empty_turn, self._ready_s, self._turn_id = True, time_s, event.turn_id
+        elif event.type == "thread_settings_applied" and (settings := event.thread_settings):
+            if self._usage:
+                self._flush_reply()
+            self._service = Service(
+                provider=settings.model_provider_id or self._service.provider, tier=settings.service_tier
+            )
         elif event.type == "task_complete" and self._is_empty_turn and self._compaction:
             compaction, end_s = self._compaction
             compaction.trigger = "manual"
             self.builder.add_event(ManualCompaction(), end_s and end_s - compaction.duration_s)
             self._flush()
-        elif event.type == "thread_rolled_back" and event.num_turns and self._user_turns:
+        elif event.type == "thread_rolled_back":
+            self._roll_back(event.num_turns, time_s)
+
+    def _roll_back(self, turns: int, time_s: float | None) -> None:
+        if turns and self._user_turns:
             self._flush()
-            self.builder.add_rewind(*self._user_turns[-event.num_turns :][0], time_s)
-            del self._user_turns[-event.num_turns :]
+            blocks, requests, _ = self._user_turns[-turns:][0]
+            self.builder.add_rewind(blocks, requests, time_s)
+            del self._user_turns[-turns:]
 
     def _token_count(self, info: _Info) -> None:
         self.window_tokens = max(self.window_tokens or 0, info.model_context_window or 0) or None
         usage = _usage(info.last_token_usage)
-        if usage is None or (info.total_token_usage and info.total_token_usage == self._totals):
+        totals = info.total_token_usage
+        if usage is None or (totals and totals == self._totals):
             return
         if self._usage:
             self._flush()
-        self._totals = info.total_token_usage
+        # A total can start from a parent's, and starts again after a restart.
+        rise_tokens = totals.input_tokens - self._totals.input_tokens if totals and self._totals else 0
+        self.drift.logged_prompt_tokens += max(rise_tokens, usage.prompt_tokens)
+        self._totals, self._uncounted = totals, None
         if self._unmeasured and not self._reply:
             self._measure(self._unmeasured, usage)
         else:
@@ -239,7 +375,9 @@ class _Thread:
     def _measure(self, request: Request, usage: Usage) -> None:
         request.step.usage, self._unmeasured = usage, None
         if self._totals and self.meta.id:
-            request.step.request_id = f"codex/{self.id}/{self._totals.input_tokens}/{self._totals.output_tokens}"
+            # A branch has an id of its own, but the turns that it copies keep theirs.
+            scope = self._turn_id if _is_time_ordered(self._turn_id or "") else self.id
+            request.step.request_id = f"codex/{scope}/{self._totals.input_tokens}/{self._totals.output_tokens}"
 
     def _item(self, item: _Payload, time_s: float | None) -> None:
         if item.role == "assistant" or item.type == "reasoning" or item.type in _CALLS:
@@ -257,12 +395,13 @@ class _Thread:
             self._flush()
             self._message(item, time_s)
         else:
+            self._has_tools_in_history |= item.type == "additional_tools"
             return
         self._is_empty_turn, self._ready_s = False, time_s
 
     def _message(self, item: _Payload, time_s: float | None) -> None:
         builder = self.builder
-        start = len(builder.blocks), len(builder.requests)
+        start = len(builder.blocks), len(builder.requests), self._ordinal
         for part in parts_of(item.content):
             text = part.text or ""
             if media_tokens := media_tokens_of(part):
@@ -284,6 +423,8 @@ class _Thread:
         usage = self._usage if is_summary else _usage(self._response_usage.get(record.compaction_response_id or ""))
         if is_summary:
             self._reply, self._usage = [], None
+        if usage == self._uncounted:
+            self._uncounted = None
         self._flush()
         self._unmeasured = None
         blocks, kept_ids = self._replacement(record)
@@ -291,7 +432,11 @@ class _Thread:
             for block in blocks:
                 self.builder.add_input(block.kind, block.text, time_s, media_tokens=block.media_tokens)
             return
-        calls = (RecordedCall(self._model, usage, record.message or ""),) if usage else ()
+        # The client's own call leaves out the tools, and so misses the cache, unless they are items of the history.
+        is_warm = not record.message or self._has_tools_in_history
+        calls = (
+            (RecordedCall(self._model, usage, record.message or "", is_warm, service=self._service),) if usage else ()
+        )
         duration_s = max(0.0, time_s - self._ready_s) if time_s and self._ready_s else 0.0
         self._compaction = RecordedCompaction("auto", blocks, kept_ids, calls, duration_s), time_s
 
@@ -330,10 +475,16 @@ class _Thread:
             return
         builder = self.builder
         # A response that was cut off reports no usage and is no request, but its first items stay in the context.
-        is_cut_off = self._totals and not self._usage and all(item.type not in _CALLS for item, _ in self._reply)
+        usage = self._usage or self._uncounted
+        is_cut_off = self._totals and not usage and all(item.type not in _CALLS for item, _ in self._reply)
         if not is_cut_off:
             self._unmeasured = request = builder.add_request(
-                self._model, inherited=self._is_copying, client_version=self.meta.cli_version
+                self._model,
+                usage=usage,
+                service=self._service,
+                inherited=self._is_copying,
+                copied=bool(self._reply) and (self._reply[0][1] or math.inf) < self._created_s - _COPYING_GAP_S,
+                client_version=self._version,
             )
             if self._usage:
                 self._measure(request, self._usage)
@@ -344,7 +495,7 @@ class _Thread:
             else:
                 kind = Kind.THINKING if item.type == "reasoning" else Kind.ASSISTANT
                 add(kind, text_of(item.content) or text_of(item.summary), time_s)
-        self._reply, self._usage, self._is_empty_turn = [], None, False
+        self._reply, self._usage, self._uncounted, self._is_empty_turn = [], None, None, False
 
     def _call(self, item: _Payload, time_s: float | None) -> None:
         name = item.name or (item.type or "").removesuffix("_call")
@@ -354,8 +505,12 @@ class _Thread:
             self.builder.add_result(call_id, "", time_s)
 
 
-def _lines(file: SourceFile) -> Iterator[tuple[int, _Line]]:
-    return file.records(_Line, keys=("type", "payload"), known=_is_used)
+def _is_stream(file: SourceFile) -> bool:
+    return file.has_keys("type", "thread_id") and b'"thread.started"' in file.head()
+
+
+def _is_time_ordered(uuid: str) -> bool:
+    return uuid[14:15] == "7"
 
 
 def _is_used(line: dict[str, Any]) -> bool:
@@ -367,9 +522,14 @@ def _is_used(line: dict[str, Any]) -> bool:
 
 def _header(path: Path) -> _Payload:
     with suppress(InputError):
-        for _, line in _lines(SourceFile(path, path.name)):
+        for _, line in SourceFile(path, path.name).records(_Line, keys=("type", "payload"), known=_is_used):
             return line.payload if line.type == "session_meta" else _Payload()
     return _Payload()
+
+
+def _link(path: Path) -> tuple[str | None, str | None]:
+    meta = _header(path)
+    return meta.id, meta.parent_thread_id
 
 
 def _is_typed(item: _Payload, text: str) -> bool:

@@ -1,15 +1,18 @@
 """Gemini CLI's chats: one document with `messages`, or a log of updates to one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
 from corpora.builder import ConversationBuilder
-from corpora.groups import read_each
+from corpora.drift import Drift
+from corpora.groups import read_each, split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
 from corpora.values import Time, Tokens, image_tokens, parse_time_s, render_arguments
@@ -18,21 +21,31 @@ from simulator import (
     InputError,
     Kind,
     Reader,
-    RecordedClearing,
+    RecordedCall,
     RecordedCompaction,
     Session,
     SourceFile,
     Usage,
+    model_facts,
 )
 
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _INJECTED = ("<session_context>", "<hook_context>", "This is the Gemini CLI.", "System: Please continue.")
+_STREAM_START = re.compile(rb'"type":\s*"init"')
 _SUMMARY = "<state_snapshot>"
 _MASKED = "<tool_output_masked>"
 _COMPRESSED_BELOW = 0.7
 """A prompt that falls below this share of the one before was compressed."""
 _KEPT_SHARE = 0.3
 """How much of the history the client keeps when it compresses."""
+_SHORTENED_BELOW = 0.95
+"""A result that is written again at less than this share of its length was cut."""
+_REWRITING_S = 1.0
+"""The messages of a rewritten history are stamped closer together than this."""
+_SNAPSHOT_PROMPT_TOKENS = 1400
+_CHECK_PROMPT_TOKENS = 65
+"""What the two summary calls add to the history, as measured on version 0.72."""
+_FAMILIAR_TYPES = frozenset(("user", "gemini", "info", "warning", "error", "update"))
 
 
 class _Media(Struct, gc=False):
@@ -48,6 +61,7 @@ class _Part(Struct, rename="camel", gc=False):
     text: str | None = None
     thought: bool | None = None
     inline_data: _Media | None = None
+    function_call: _Response | None = None
     function_response: _Response | None = None
 
 
@@ -71,13 +85,20 @@ class _Tokens(Struct, gc=False):
     tool: Tokens = None
 
 
+class _Patch(Struct, rename="camel", gc=False):
+    updates: "list[_Record] | None" = None
+    remove_ids: list[str] | None = None
+
+
 class _Record(Struct, rename="camel", gc=False):
     """A whole chat, its header, a message or an update."""
 
     session_id: str | None = None
+    project_hash: str | None = None
     kind: str | None = None
     messages: "list[_Record] | None" = None
     update: "_Record | None" = field(default=None, name="$set")
+    patch: _Patch | None = field(default=None, name="$patch")
     rewind_to: str | None = field(default=None, name="$rewindTo")
     id: str = ""
     type: str | None = None
@@ -87,11 +108,37 @@ class _Record(Struct, rename="camel", gc=False):
     tokens: _Tokens | None = None
     tool_calls: list[_Call] | None = None
 
+    @property
+    def type_name(self) -> str:
+        is_update = self.session_id or self.update or self.patch or self.rewind_to is not None
+        return self.type or ("update" if is_update else "untyped")
+
+
+class _Rewrite(NamedTuple):
+    """The client changes its history: by listing all that stays, or by naming what goes."""
+
+    messages: list[_Record]
+    """Those written for it: changed ones, copies under new ids, and a summary."""
+    removed_ids: list[str] | None
+    """None where `messages` is the whole history."""
+    appended_ids: frozenset[str] = frozenset()
+    """The messages that were also written on lines of their own."""
+
+
+class _Live(NamedTuple):
+    """A message in the context: how many blocks and requests came before it, and its own blocks."""
+
+    blocks_before: int
+    requests_before: int
+    blocks: list[Block]
+
 
 class GeminiCliReader(Reader):
     """A chat, with those in the folder named after it as subagents."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
+        if _is_stream(file):
+            return True
         # The second test is for a log whose header is damaged.
         return file.has_keys("sessionId", "projectHash") or (
             file.has_keys("id", "tokens.cached") and b'"gemini"' in head
@@ -111,83 +158,131 @@ class GeminiCliReader(Reader):
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         ids = count()
-        chats = [pair for pair in read_each(files, lambda file: _Chat(file, ids)) if pair[1].builder.requests]
+        read = read_each(files, lambda file: _chats(file, ids))
+        chats = [(file, chat) for file, found in read for chat in found if chat.builder.requests]
         chats.sort(key=lambda pair: -len(pair[1].builder.requests))
         mains = [(file, chat) for file, chat in chats if not chat.is_subagent] or chats
-        children = {chat.id: chat.builder for _, chat in reversed(chats) if chat.is_subagent and mains is not chats}
-        for agent_id, builder in children.items():
-            builder.agent_id = agent_id
+        children = {chat.id: chat for _, chat in reversed(chats) if chat.is_subagent and mains is not chats}
         for file, chat in mains:
-            session = join_session(chat.id, [chat.builder, *children.values()])
+            for child in children.values():
+                child.builder.agent_id = child.id
+                chat.drift.add(child.drift)
+            session = join_session(
+                chat.id,
+                [one.builder for one in (chat, *children.values())],
+                client="gemini-cli",
+                folder=chat.project,
+                window_is_guess=False,  # The client takes the model's, and has no setting for it.
+                drift=chat.drift,
+            )
             session.source, children = file.label, {}
             yield session
 
 
+def _is_stream(file: SourceFile) -> bool:
+    return file.has_keys("type", "session_id", "model", "timestamp") and bool(_STREAM_START.search(file.head()[:200]))
+
+
+def _chats(file: SourceFile, ids: Iterator[int]) -> "list[_Chat]":
+    if _is_stream(file):
+        raise InputError(
+            "is the output of `gemini --output-format stream-json`, which has usage only for the whole run; "
+            "give its chat file, under ~/.gemini/tmp"
+        )
+    drift = Drift()
+    records = drift.records(
+        file, _Record, type_of=lambda record: record.type_name, familiar=_FAMILIAR_TYPES, keys=("id", "type")
+    )
+    parts = split_sessions(
+        (record for _, record in records),
+        lambda part, record: bool(record.session_id and part[0].session_id) and record.session_id != part[0].session_id,
+    )
+    return [_Chat(part, file.stem, ids, drift) for part in parts]
+
+
+def _history(records: list[_Record]) -> list[_Record | _Rewrite]:
+    """The log with each message once, where it first appeared, and complete."""
+    history: list[_Record | _Rewrite] = []
+    seen: dict[str, _Record] = {}
+    for number, record in enumerate(records):
+        if record.rewind_to is not None:
+            history.append(record)
+        elif record.update and (listed := record.update.messages) is not None:
+            ids = {message.id for message in listed}
+            appended = _take_appended(history, ids.__contains__)
+            history.append(_Rewrite(listed, None, frozenset(message.id for message in appended)))
+        elif patch := record.patch:
+            removed = patch.remove_ids or []
+            appended = _take_appended(history, lambda key: key not in removed) if removed else []  # noqa: B023
+            history.append(_Rewrite([*(patch.updates or ()), *appended], removed, frozenset(m.id for m in appended)))
+        for place, message in enumerate(record.messages or [record]):
+            if message.type not in ("user", "gemini"):
+                continue
+            message.id = message.id or f"#{number}.{place}"
+            if (first := seen.setdefault(message.id, message)) is message:
+                history.append(message)
+                continue
+            # A result stays as it was first sent; the masking of it comes later.
+            earlier = {call.id: call for call in first.tool_calls or () if call.result}
+            if any(call.id in earlier and _MASKED in _text(call.result) for call in message.tool_calls or ()):
+                history.append(_Rewrite([_Record(id=message.id, tool_calls=message.tool_calls)], []))
+            first.tool_calls = [earlier.get(call.id, call) for call in message.tool_calls or ()]
+            first.tokens, first.model = message.tokens or first.tokens, message.model or first.model
+            first.content, first.timestamp = message.content, message.timestamp
+    return history
+
+
+def _take_appended(history: list[_Record | _Rewrite], stays: Callable[[str], bool]) -> list[_Record]:
+    """Take back the messages written just before a rewrite, for it. No model wrote them."""
+    taken: list[_Record] = []
+    while history and isinstance(last := history[-1], _Record) and last.type and not (last.tokens or last.model):
+        gap_s = (parse_time_s(taken[-1].timestamp) or 0.0) - (parse_time_s(last.timestamp) or 0.0) if taken else 0.0
+        if not stays(last.id) or gap_s > _REWRITING_S:
+            break
+        taken.append(last)
+        history.pop()
+    return taken[::-1]
+
+
 class _Chat:
-    def __init__(self, file: SourceFile, ids: Iterator[int]) -> None:
-        self.builder = ConversationBuilder(ids)
-        self.id = file.stem
-        self.is_subagent = False
+    def __init__(self, records: list[_Record], default_id: str, ids: Iterator[int], drift: Drift) -> None:
+        header = next((record for record in records if record.session_id), _Record())
+        self.builder, self.drift = ConversationBuilder(ids), drift
+        self.id, self.is_subagent = header.session_id or default_id, header.kind == "subagent"
+        self.project = header.project_hash and header.project_hash[:12]
         self._model = "unknown"
-        self._live: dict[str, tuple[int, int, list[Block]]] = {}
-        """The messages in the context: how many blocks and requests came before each, and its own blocks."""
-        self._masked: set[str] = set()
+        self._live: dict[str, _Live] = {}
+        self._results: dict[str, tuple[Block, str]] = {}
+        """By the recorded id of its call, each result and the text that it has now."""
         self._last_prompt_tokens = 0
         """Zero after a recorded change to the history, which explains any fall."""
         self._is_replying = False
-        records = self._merged(file)
-        self._has_usage = any(record.tokens for record in records)
-        for record in records:
-            if record.rewind_to is not None:
-                self._rewind(record.rewind_to)
-            elif record.update:
-                self._replace_history(record.update.messages or [])
+        history = _history(records)
+        self._has_usage = any(isinstance(item, _Record) and item.tokens for item in history)
+        self._records_rewrites = any(record.patch for record in records)
+        for item in history:
+            if isinstance(item, _Rewrite):
+                self._rewrite(item)
+            elif item.rewind_to is not None:
+                self._rewind(item.rewind_to)
             else:
-                self._message(record)
-
-    def _merged(self, file: SourceFile) -> list[_Record]:
-        """The log with each message once, where it first appeared, and complete."""
-        records: list[_Record] = []
-        places: dict[str, int] = {}
-        for _, record in file.records(_Record, keys=("id", "type")):
-            if record.session_id:
-                self.id, self.is_subagent = record.session_id, record.kind == "subagent"
-            if record.rewind_to is not None or (record.update and record.update.messages is not None):
-                records.append(record)
-            for message in record.messages or [record]:
-                if message.type not in ("user", "gemini"):
-                    continue
-                message.id = message.id or f"#{len(records)}"
-                if (place := places.setdefault(message.id, len(records))) == len(records):
-                    records.append(message)
-                    continue
-                # A result stays as it was first sent; the masking of it comes later.
-                earlier = {call.id: call for call in records[place].tool_calls or () if call.result}
-                if any(call.id in earlier and _MASKED in _text(call.result) for call in message.tool_calls or ()):
-                    records.append(_Record(id=message.id, type="masked", tool_calls=message.tool_calls))
-                message.tool_calls = [earlier.get(call.id, call) for call in message.tool_calls or ()]
-                message.tokens = message.tokens or records[place].tokens
-                records[place] = message
-        return records
+                self._message(item)
 
     def _message(self, message: _Record) -> None:
-        if message.type == "masked":
-            self._mask([message])
-            return
         builder, time_s = self.builder, parse_time_s(message.timestamp)
         start, requests = len(builder.blocks), len(builder.requests)
         if message.type == "user":
             self._user(_parts(message.content), time_s)
         elif message.type == "gemini":
             self._reply(message, time_s)
-        self._live[message.id] = start, requests, builder.blocks[start:]
+        self._live[message.id] = _Live(start, requests, builder.blocks[start:])
 
     def _user(self, parts: list[_Part], time_s: float | None) -> None:
         builder, kind = self.builder, Kind.USER
         if responses := [part for part in parts if part.function_response]:
             for part in responses:
                 if part.function_response and builder.open_call(call_id := part.function_response.id or ""):
-                    builder.add_result(call_id, _text(part), time_s)
+                    self._result(call_id, _text(part), time_s)
             return
         self._is_replying = False
         for part in parts:
@@ -221,7 +316,7 @@ class _Chat:
         for call in message.tool_calls or ():
             builder.add_call(describe_tool(call.id, call.name, call.args), time_s)
             if call.result is not None:
-                builder.add_result(
+                self._result(
                     call.id,
                     _text(call.result),
                     parse_time_s(call.timestamp),
@@ -229,15 +324,19 @@ class _Chat:
                     media_tokens=sum(map(_media_tokens, _parts(call.result))),
                 )
 
+    def _result(self, call_id: str, text: str, time_s: float | None, **fields: Any) -> None:
+        self._results[call_id] = self.builder.add_result(call_id, text, time_s, **fields), text
+
     def _infer_compression(self, prompt_tokens: int) -> None:
-        if prompt_tokens < _COMPRESSED_BELOW * self._last_prompt_tokens:
+        if not self._records_rewrites and prompt_tokens < _COMPRESSED_BELOW * self._last_prompt_tokens:
             sizes = {key: sum(len(block.text) for block in blocks) for key, (_, _, blocks) in self._live.items()}
             excess = (1 - _KEPT_SHARE) * sum(sizes.values())
+            lost: list[Block] = []
             for key, size in list(sizes.items())[:-1]:
                 if excess > 0:
                     excess -= size
-                    del self._live[key]
-            self._compact([self.builder.block(Kind.SUMMARY, "")], None)
+                    lost += self._live.pop(key).blocks
+            self._compact([self.builder.block(Kind.SUMMARY, "")], lost, None)
         self._last_prompt_tokens = prompt_tokens
 
     def _rewind(self, message_id: str) -> None:
@@ -251,44 +350,105 @@ class _Chat:
         self.builder.add_rewind(blocks, requests, None)
         self._last_prompt_tokens, self._is_replying = 0, False
 
-    def _replace_history(self, messages: list[_Record]) -> None:
-        self._mask(messages)
-        listed = {message.id for message in messages}
-        gone = [key for key, (_, _, blocks) in self._live.items() if key not in listed and blocks]
-        new = [message for message in messages if message.id not in self._live and message.type in ("user", "gemini")]
-        if not gone:
-            if not self._live:
-                self._has_usage = self._has_usage or any(message.tokens for message in new)
-                for message in new:
-                    self._message(message)
+    def _rewrite(self, rewrite: _Rewrite) -> None:
+        if not self._live:
+            self._has_usage = self._has_usage or any(message.tokens for message in rewrite.messages)
+            for message in rewrite.messages:
+                self._message(message)
             return
-        if not new and gone == [key for key, (_, _, blocks) in self._live.items() if blocks][-len(gone) :]:
+        self._shorten(rewrite.messages)
+        listed = {message.id for message in rewrite.messages}
+        removed = set(self._live.keys() - listed if rewrite.removed_ids is None else rewrite.removed_ids)
+        filled = [key for key, live in self._live.items() if live.blocks]
+        gone = [key for key in filled if key in removed]
+        if gone and listed <= self._live.keys() and rewrite.removed_ids is None and gone == filled[-len(gone) :]:
             self._rewind(gone[0])
             return
-        for key in gone:
-            del self._live[key]
-        texts = [_text(message.content) for message in new]
-        if self.builder.requests and any(_SUMMARY in text for text in texts):
-            blocks = [self.builder.block(Kind.SUMMARY if _SUMMARY in text else Kind.ATTACHMENT, text) for text in texts]
-            self._compact(blocks, parse_time_s(new[0].timestamp))
-        self._last_prompt_tokens = 0
-
-    def _compact(self, blocks: list[Block], time_s: float | None) -> None:
-        kept_ids = frozenset(block.id for _, _, kept in self._live.values() for block in kept)
-        self.builder.add_event(RecordedCompaction(blocks=tuple(blocks), kept_ids=kept_ids), time_s)
-        self._is_replying = False
-
-    def _mask(self, messages: list[_Record]) -> None:
-        masked = set()
-        for message in messages:
-            masked |= {call.id for call in message.tool_calls or () if _MASKED in _text(call.result)}
-            for part in _parts(message.content):
-                if part.function_response and _MASKED in _text(part):
-                    masked.add(part.function_response.id or "")
-        if (fresh := masked - self._masked) and self.builder.requests:
-            self.builder.add_event(RecordedClearing(frozenset(fresh)), None)
+        new, lost = self._rename(rewrite.messages, removed)
+        if self.builder.requests and any(_SUMMARY in _text(message.content) for message in new):
+            blocks = []
+            for message in new:
+                if text := _text(message.content):
+                    blocks.append(self.builder.block(Kind.SUMMARY if _SUMMARY in text else Kind.ATTACHMENT, text))
+            self._compact(blocks, lost, parse_time_s(new[0].timestamp))
+            for message, block in zip((one for one in new if _text(one.content)), blocks, strict=True):
+                self._live[message.id] = _Live(len(self.builder.blocks), len(self.builder.requests), [block])
+        else:
+            for message in new:
+                if message.id in rewrite.appended_ids and not lost:
+                    self._message(message)
+        if lost:
             self._last_prompt_tokens = 0
-        self._masked |= masked
+
+    def _rename(self, messages: list[_Record], removed: set[str]) -> tuple[list[_Record], list[Block]]:
+        """Hand the removed messages' blocks to their copies. Returns the other messages, and the blocks left."""
+        loose: defaultdict[str, list[tuple[_Live, Block]]] = defaultdict(list)
+        for key in [key for key in self._live if key in removed]:
+            live = self._live.pop(key)
+            for block in live.blocks:
+                loose[f"call {block.tool.call_id}" if block.tool else block.text.strip()].append((live, block))
+        new, copies = [], {}
+        for message in reversed(messages):  # A text that recurs is kept from its latest use.
+            found = []
+            for text in reversed(_texts(message)):
+                found += [loose[text].pop()] if loose[text] else []
+            for call_id in _call_ids(message):
+                tool = self._results[call_id][0].tool if call_id in self._results else None
+                found += loose.pop(f"call {tool.call_id if tool else call_id}", [])
+            if message.id in self._live:
+                self._live[message.id].blocks.extend(block for _, block in found)
+            elif found:
+                copies[message.id] = found[-1][0]._replace(blocks=[block for _, block in found])
+            elif message.type in ("user", "gemini") and not _results_in(message).keys() & self._results.keys():
+                new.append(message)
+        self._live = dict(sorted((self._live | copies).items(), key=lambda item: item[1].blocks_before))
+        return new[::-1], [block for pairs in loose.values() for _, block in pairs if block.text or block.tool]
+
+    def _compact(self, blocks: list[Block], lost: list[Block], time_s: float | None) -> None:
+        """Neither summary call is recorded. Both send the lost part under a system prompt of their own."""
+        bytes_per_token = model_facts(self._model).bytes_per_token
+        now = {block.id: text for block, text in self._results.values()}
+        lost_tokens = round(sum([len(now.get(block.id, block.text)) for block in lost]) / bytes_per_token)
+        output_tokens = round(len(blocks[0].text) / bytes_per_token)
+        first = Usage(lost_tokens + _SNAPSHOT_PROMPT_TOKENS, output_tokens=output_tokens)
+        second = Usage(output_tokens + _CHECK_PROMPT_TOKENS, first.prompt_tokens, output_tokens=output_tokens)
+        calls = tuple(RecordedCall(self._model, usage, cached=False) for usage in (first, second))
+        kept_ids = frozenset(block.id for live in self._live.values() for block in live.blocks)
+        self.builder.add_event(RecordedCompaction("auto", tuple(blocks), kept_ids, calls), time_s)
+        self._is_replying, self._last_prompt_tokens = False, 0
+
+    def _shorten(self, messages: list[_Record]) -> None:
+        """Masking and collapsing write a result again, shorter. A resume writes it again as it was."""
+        changes = []
+        for message in messages:
+            for call_id, text in _results_in(message).items():
+                block, current = self._results.get(call_id, (None, ""))
+                if block and text != current and (_MASKED in text or len(text) < _SHORTENED_BELOW * len(current)):
+                    self._results[call_id] = block, text
+                    changes.append((block, text))
+        if changes and self.builder.requests:
+            self.builder.add_edit(changes, None)
+            self._last_prompt_tokens = 0
+
+
+def _texts(message: _Record) -> list[str]:
+    """As the blocks of the message have them."""
+    parts = [part for part in _parts(message.content) if not part.function_response]
+    if message.type == "gemini":
+        return [_text(list(parts)).strip()]
+    return [(part.text or "").strip() for part in parts if part.text or part.inline_data]
+
+
+def _call_ids(message: _Record) -> list[str]:
+    named = [part.function_call.id or "" for part in _parts(message.content) if part.function_call]
+    return named + [call.id for call in message.tool_calls or ()]
+
+
+def _results_in(message: _Record) -> dict[str, str]:
+    """The text of each result in a message, by the id of its call."""
+    results = {call.id: _text(call.result) for call in message.tool_calls or () if call.result is not None}
+    parts = _parts(message.content)
+    return results | {part.function_response.id or "": _text(part) for part in parts if part.function_response}
 
 
 def _header(path: Path) -> _Record:

@@ -7,9 +7,10 @@ from msgspec import Struct, field
 
 from corpora.chat import Message, Response, text_of
 from corpora.chat_conversation import ChatConversation
+from corpora.groups import split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, parse_time_s
+from corpora.values import Time, Usd, parse_time_s
 from simulator import Kind, Reader, Session, SourceFile
 
 _PROMPT_MARKERS = re.compile(rb"mswea_bash_command|COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
@@ -37,7 +38,13 @@ class _Config(Struct):
     model: _ModelConfig = field(default_factory=_ModelConfig)
 
 
+class _Stats(Struct):
+    instance_cost: Usd = None
+
+
 class _Info(Struct):
+    mini_version: str | None = None
+    model_stats: _Stats = field(default_factory=_Stats)
     config: _Config = field(default_factory=_Config)
 
 
@@ -61,11 +68,18 @@ class MiniSweAgentReader(Reader):
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         (file,) = files
-        for record in _trajectories(file):
+        for number, record in enumerate(_trajectories(file), 1):
             conversation = ChatConversation(record.info.config.model.model_name)
             for message in record.messages or ():
                 _add(conversation, message)
-            yield join_session(record.instance_id or file.stem, [conversation.builder])
+            for request in conversation.builder.requests:
+                request.step.client_version = record.info.mini_version
+            yield join_session(
+                record.instance_id or (file.stem if number == 1 else f"{file.stem}#{number}"),
+                [conversation.builder],
+                client="mini-swe-agent",
+                logged_cost_usd=record.info.model_stats.instance_cost,
+            )
 
 
 def _trajectories(file: SourceFile) -> Iterator[_Record]:
@@ -75,7 +89,8 @@ def _trajectories(file: SourceFile) -> Iterator[_Record]:
             bare.append(record)
         else:
             yield record
-    yield _Record(messages=bare)
+    for messages in split_sessions(bare, lambda part, message: message.role == "system" != part[-1].role):
+        yield _Record(messages=messages)
 
 
 def _add(conversation: ChatConversation, message: _Message) -> None:

@@ -1,32 +1,47 @@
-"""pi's sessions: a log of entries, linear in version 1 and a tree since."""
+"""pi's sessions: a log of entries, linear in version 1 and a tree since, or the events of `pi --mode json`."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from msgspec import Struct, field, structs
 
+from corpora.branches import Branches
 from corpora.builder import ConversationBuilder
+from corpora.drift import Drift
+from corpora.groups import split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, Tokens, image_tokens, parse_time_s
+from corpora.values import SignedTokens, Time, Tokens, Usd, exclusive_usage, image_tokens, parse_time_s
 from simulator import (
     Block,
-    Input,
     Kind,
     PrefixChange,
     Reader,
     RecordedCall,
-    RecordedClearing,
     RecordedCompaction,
+    RecordedKeepWarm,
     Rewind,
+    Service,
     Session,
+    SideCall,
     SourceFile,
     Usage,
+    client_facts,
 )
 
-_USED_TYPES = ("session", "message", "compaction", "branch_summary", "custom_message", "context_edit")
+_CLIENT = "pi"
+_USED_TYPES = ("session", "message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")
+_STREAMED_COMPACTIONS = ("compaction_end", "auto_compaction_end")
+_STREAMED_TYPES = ("message_end", *_STREAMED_COMPACTIONS)
+_OTHER_TYPES = """
+    model_change thinking_level_change custom label session_info
+    agent_start agent_end agent_settled turn_start turn_end message_start message_update queue_update
+    tool_execution_start tool_execution_update tool_execution_end
+    compaction_start auto_compaction_start auto_retry_start auto_retry_end
+"""
+_FAMILIAR_TYPES = frozenset((*_USED_TYPES, *_STREAMED_TYPES, *_OTHER_TYPES.split()))
 _OMITS_FAILED_REPLIES_FROM = 3
 
 
@@ -40,20 +55,32 @@ class _Part(Struct, gc=False):
     arguments: Any = None
 
 
+class _Cost(Struct, gc=False):
+    total: Usd = None
+
+
 class _Usage(Struct, rename="camel", gc=False):
-    input: Tokens = None
+    input: SignedTokens = None
     output: Tokens = None
     reasoning: Tokens = None
     cache_read: Tokens = None
     cache_write: Tokens = None
     cache_write_1h: Tokens = field(default=None, name="cacheWrite1h")
+    cost: _Cost | None = None
 
 
 class _Message(Struct, rename="camel", gc=False):
     role: str | None = None
     content: str | list[_Part] | None = None
     timestamp: Time = None
+    duration_ms: Tokens = None
+    provider: str | None = None
     model: str | None = None
+    response_model: str | None = None
+    """Behind a router, the model that answered."""
+    thinking_level: str | None = None
+    sections: dict[str, Any] | None = None
+    tools_added: list[Any] | None = None
     usage: _Usage | None = None
     stop_reason: str | None = None
     tool_call_id: str | None = None
@@ -63,12 +90,20 @@ class _Message(Struct, rename="camel", gc=False):
     exclude_from_context: bool | None = None
 
 
+class _Result(Struct, gc=False):
+    """Of a compaction, in a stream."""
+
+    summary: str | None = None
+    usage: _Usage | None = None
+
+
 class _Entry(Struct, rename="camel", gc=False):
     type: str
     id: str | None = None
     parent_id: str | None = None
     timestamp: Time = None
     version: int | None = None
+    cwd: str | None = None
     branched_from: str | None = None
     parent_session: str | None = None
     thinking_level: str | None = None
@@ -78,16 +113,17 @@ class _Entry(Struct, rename="camel", gc=False):
     usage: _Usage | None = None
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
+    retained_tail: list[_Message] | None = None
     target_id: str | None = None
-
-
-class _Node(NamedTuple):
-    parent_id: str | None
-    blocks: list[Block]
+    replacement: _Message | str | list[_Part] | None = None
+    kind: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    result: _Result | None = None
 
 
 class PiReader(Reader):
-    """One session for each file. A branch's copied requests are billed to its parent, if that is in the corpus."""
+    """One session for each header. A branch's copied requests are billed to its parent, if that is in the corpus."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
         is_header = file.has_keys("type", "id", "cwd") and (b'"session"' in head or file.has_keys("version"))
@@ -95,78 +131,84 @@ class PiReader(Reader):
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         (file,) = files
-        log = _Log()
-        for number, (_, entry) in enumerate(file.records(_Entry, keys=("type", "timestamp"), known=_is_used)):
-            log.add(entry, number)
-        yield join_session(log.header.id or file.stem, [log.builder])
+        drift = Drift()
+        records = drift.records(
+            file, _Entry, type_of=lambda e: e.type, familiar=_FAMILIAR_TYPES, keys=("type", "timestamp"), known=_is_used
+        )
+        for entries in list(split_sessions((entry for _, entry in records), _begins_another)):
+            log = _Log(entries)
+            yield join_session(
+                log.header.id or file.stem,
+                [log.builder],
+                client=_CLIENT,
+                folder=log.header.cwd,
+                logged_cost_usd=log.cost_usd,
+                drift=drift,
+            )
+
+
+def _begins_another(entries: list[_Entry], entry: _Entry) -> bool:
+    """Each resumed run of a stream repeats the header."""
+    return entry.type == "session" and (entries[0].type != "session" or entry.id != entries[0].id)
 
 
 class _Log:
-    def __init__(self) -> None:
+    def __init__(self, entries: list[_Entry]) -> None:
         self.builder = ConversationBuilder(count())
-        self.header = _Entry("")
-        self._nodes: dict[str, _Node] = {}
-        self._path: dict[str, tuple[int, int]] = {}
-        """The entries from the root to the current one, with how many blocks and requests there were after each."""
-        self._thinking_level: str | None = None
-        self._sent_thinking_level: str | None = None
+        self.header = entries[0] if entries[0].type == "session" else _Entry("")
+        self.cost_usd = 0.0
+        """What pi itself made of the session's own calls."""
+        self._is_stream = any(entry.type == "message_end" for entry in entries)
+        is_branch = self.header.branched_from or self.header.parent_session
+        self._branched_s = (parse_time_s(self.header.timestamp) or 0.0) if is_branch else 0.0
+        self._branches = Branches(self.builder)
+        self._entry_ids: dict[tuple[str | None, Time], str] = {}
+        """By a message's role and time, which is all that a copy of it keeps."""
+        self._thinking_level = self._sent_thinking_level = ""
+        self._system_changes: list[str] = []
+        """What they do to the cache depends on the next request's model."""
         self._ttl_s: float | None = None
+        for number, entry in enumerate(entries):
+            self._add(_as_entry(entry) if self._is_stream else entry, entry.id or f"#{number}")
 
-    def add(self, entry: _Entry, number: int) -> None:
+    def _add(self, entry: _Entry, entry_id: str) -> None:
         self._thinking_level = entry.thinking_level or self._thinking_level
-        if entry.type == "session":
-            self.header = self.header if self.header.type else entry
+        if entry.type == "session" or entry_id in self._branches:
             return
-        entry_id, time_s = entry.id or f"#{number}", parse_time_s(entry.timestamp)
-        if entry_id in self._nodes:
-            return
-        # An unknown parent was on a damaged line.
-        if entry.id and (entry.parent_id is None or entry.parent_id in self._nodes):
-            self._move_to(entry.parent_id, time_s)
-        start = len(self.builder.blocks)
-        if entry.type == "message" and entry.message:
-            self._message(entry.message, time_s)
-        elif entry.type == "custom_message":
-            self._input(Kind.ATTACHMENT, entry.content, time_s)
-        elif entry.type == "compaction":
-            self._compaction(entry, time_s)
-        elif entry.type == "branch_summary":
-            if calls := self._summary_calls(entry):
-                self.builder.add_event(RecordedCompaction(calls=calls, ok=False), time_s)
-            self._input(Kind.ATTACHMENT, entry.summary, time_s)
-        elif entry.type == "context_edit" and (target := self._nodes.get(entry.target_id or "")):
-            self._clear(target.blocks, time_s)
-        self._nodes[entry_id] = _Node(next(reversed(self._path), None), self.builder.blocks[start:])
-        self._path[entry_id] = len(self.builder.blocks), len(self.builder.requests)
+        time_s = parse_time_s(entry.timestamp)
+        if entry.id:
+            self._branches.move_to(entry.parent_id, time_s)
+        paid = entry.message if entry.type == "message" and entry.message else entry
+        if entry.type in _USED_TYPES and not self._is_copy(time_s):
+            self.cost_usd += _cost_usd(paid.usage) or 0.0
+        with self._branches.entry(entry_id):
+            if entry.type == "message" and entry.message:
+                self._entry_ids[entry.message.role, entry.message.timestamp] = entry_id
+                self._message(entry.message, time_s)
+            elif entry.type == "custom_message":
+                self._input(Kind.ATTACHMENT, entry.content, time_s)
+            elif entry.type == "compaction":
+                self._compaction(entry, time_s)
+            elif entry.type == "branch_summary":
+                if calls := self._summary_calls(entry):
+                    self.builder.add_event(RecordedCompaction(calls=calls, ok=False), time_s)
+                self._input(Kind.ATTACHMENT, entry.summary, time_s)
+            elif entry.type == "context_edit":
+                self._edit(self._branches.blocks_of(entry.target_id or ""), entry.replacement, time_s)
+            elif entry.type == "usage" and entry.kind == "cache_warm" and self.builder.requests:
+                if call := _call(entry, cached=True):
+                    self.builder.add_event(RecordedKeepWarm(call), time_s)
+            elif entry.type == "usage" and (call := _call(entry, cached=False)):
+                self.builder.add_event(SideCall(call, "usage"), time_s)
 
-    def _move_to(self, entry_id: str | None, time_s: float | None) -> None:
-        """Abandon the current branch back to the common ancestor, and take up the other one from there."""
-        if entry_id == next(reversed(self._path), None):
-            return
-        builder, returning = self.builder, []
-        while entry_id is not None and entry_id not in self._path:
-            returning.append(entry_id)
-            entry_id = self._nodes[entry_id].parent_id
-        while self._path and next(reversed(self._path)) != entry_id:
-            self._path.popitem()
-        builder.add_rewind(*self._path.get(entry_id or "", (0, 0)), time_s)
-        halves = Counter(block.tool.call_id for key in returning for block in self._nodes[key].blocks if block.tool)
-        for key in reversed(returning):
-            # Copies keep their keys: to the cache they are the same bytes.
-            copies = [
-                structs.replace(block, id=builder.block(block.kind, "").id)
-                for block in self._nodes[key].blocks
-                if block.tool is None or halves[block.tool.call_id] == 2
-            ]
-            self._nodes[key].blocks[:] = copies
-            builder.blocks += copies
-            if copies:
-                builder.add_event(Input(tuple(copies)), time_s)
-            self._path[key] = len(builder.blocks), len(builder.requests)
+    def _is_copy(self, time_s: float | None) -> bool:
+        return time_s is not None and time_s < self._branched_s
 
     def _message(self, message: _Message, time_s: float | None) -> None:
         if message.role == "assistant":
             self._assistant(message, time_s)
+        elif message.role == "system":
+            self._system(message)
         elif message.role == "toolResult":
             parts = _parts(message.content)
             self.builder.add_result(
@@ -176,17 +218,38 @@ class _Log:
                 is_error=bool(message.is_error),
                 media_tokens=sum(image_tokens(part.data) for part in parts if part.type == "image"),
             )
+            if call := _call(message, cached=False):
+                self.builder.add_event(SideCall(call, "tool"), None)
         elif message.role == "bashExecution" and not message.exclude_from_context:
             text = f"{message.command or ''}\n{message.output or ''}"
             self.builder.add_input(Kind.ATTACHMENT, text, time_s, label="command")
         elif message.role in ("custom", "hookMessage"):
             self._input(Kind.ATTACHMENT, message.content, time_s)
         elif message.role == "user":
-            # A new thinking level takes effect with the next prompt.
-            if self.builder.requests and self._thinking_level != self._sent_thinking_level:
-                self.builder.add_event(PrefixChange(), None)
-            self._sent_thinking_level = self._thinking_level
+            self._sent_thinking_level = self._thinking_level  # A new level takes effect with the next prompt.
             self._input(Kind.USER, message.content, time_s)
+
+    def _system(self, message: _Message) -> None:
+        sections = [text for text in (message.sections or {}).values() if isinstance(text, str)]
+        text = "\n\n".join(filter(None, [*(part.text for part in _parts(message.content)), *sections]))
+        tools = msgspec.json.encode(message.tools_added, order="sorted").decode() if message.tools_added else ""
+        if self.builder.requests:
+            self._system_changes.append(tools + text)
+            return
+        for label, recorded in (("tools", tools), ("system", text)):
+            if recorded:
+                self.builder.add_prefix(recorded, label=label)
+
+    def _apply_settings(self, model: str, message: _Message) -> None:
+        facts = client_facts(_CLIENT, model, provider=message.provider)
+        if not facts.keeps_cache_over_effort:
+            self.builder.set_thinking(message.thinking_level or self._sent_thinking_level)
+        for text in self._system_changes:
+            if facts.keeps_cache_over_system_message:
+                self.builder.add_input(Kind.ATTACHMENT, text, None, label="system")
+            else:
+                self.builder.add_event(PrefixChange(), None)
+        self._system_changes.clear()
 
     def _input(self, kind: Kind, content: str | list[_Part] | None, time_s: float | None) -> None:
         for part in _parts(content):
@@ -202,14 +265,16 @@ class _Log:
             return
         if usage and usage.cache_write_tokens:
             self._ttl_s = 3600.0 if usage.cache_write_1h_tokens else None
-        is_branch = self.header.branched_from or self.header.parent_session
+        model = message.response_model or message.model or "unknown"
+        self._apply_settings(model, message)
         request = builder.add_request(
-            message.model or "unknown",
+            model,
+            service=Service(provider=message.provider),
             start_s=start_s,
             usage=usage,
             ttl_s=self._ttl_s,
             request_id=f"pi/{start_s:.3f}/{usage.prompt_tokens}/{usage.output_tokens}" if start_s and usage else None,
-            copied=bool(is_branch and end_s and end_s < (parse_time_s(self.header.timestamp) or 0.0)),
+            copied=self._is_stream or self._is_copy(end_s),  # The session file knows more than its stream.
         )
         is_omitted = failed and (self.header.version or 1) >= _OMITS_FAILED_REPLIES_FROM
         for part in _parts(message.content):
@@ -227,29 +292,61 @@ class _Log:
         if not builder.requests:
             builder.add_input(Kind.SUMMARY, entry.summary or "", time_s)
             return
-        path, first_kept = list(self._path), entry.first_kept_entry_id or f"#{entry.first_kept_entry_index}"
-        kept = path[path.index(first_kept) :] if first_kept in self._path else []
+        path, first_kept = self._branches.path, entry.first_kept_entry_id or f"#{entry.first_kept_entry_index}"
+        kept = path[path.index(first_kept) :] if first_kept in path else []
+        kept += [self._entry_ids.get((message.role, message.timestamp), "") for message in entry.retained_tail or ()]
         compaction = RecordedCompaction(
             blocks=(builder.block(Kind.SUMMARY, entry.summary or ""),),
-            kept_ids=frozenset(block.id for key in kept for block in self._nodes[key].blocks),
+            kept_ids=frozenset(block.id for key in kept for block in self._branches.blocks_of(key)),
             calls=self._summary_calls(entry),
         )
         builder.add_event(compaction, time_s)
 
-    def _clear(self, blocks: list[Block], time_s: float | None) -> None:
-        if call_ids := frozenset(one.tool.call_id for one in blocks if one.tool and one.kind is Kind.TOOL_RESULT):
-            self.builder.add_event(RecordedClearing(call_ids), time_s)
+    def _edit(self, blocks: list[Block], content: _Message | str | list[_Part] | None, time_s: float | None) -> None:
+        """An entry's content is replaced, or with None removed."""
+        parts = _parts(content.content if isinstance(content, _Message) else content)
+        text = "\n".join([part.text for part in parts if part.text])
+        # A call stays as long as its result does, and the other way round.
+        edited = [block for block in blocks if block.kind is not Kind.TOOL_CALL]
+        target = next((block for block in edited if block.kind is not Kind.THINKING), None)
+        self.builder.add_edit([(block, text if block is target else "") for block in edited], time_s)
 
     def _summary_calls(self, entry: _Entry) -> tuple[RecordedCall, ...]:
         """A summary is written from a rendered copy of the conversation, so it cannot read the cache."""
         usage, requests = _usage(entry.usage), self.builder.requests
         if usage is None or not requests:
             return ()
-        return (RecordedCall(requests[-1].step.model, usage, entry.summary or "", cached=False),)
+        last = requests[-1].step
+        return (RecordedCall(last.model, usage, entry.summary or "", cached=False, service=last.service),)
+
+
+def _as_entry(event: _Entry) -> _Entry:
+    """What the session file would hold for an event of a stream."""
+    if event.type == "message_end" and (message := event.message):
+        time_s = parse_time_s(message.timestamp)
+        if time_s and message.role == "assistant":
+            time_s += (message.duration_ms or 0) / 1000
+        return _Entry("message", timestamp=time_s, message=message)
+    if event.type in _STREAMED_COMPACTIONS and event.result:
+        return _Entry("compaction", summary=event.result.summary, usage=event.result.usage)
+    return event
+
+
+def _call(paid: _Entry | _Message, *, cached: bool) -> RecordedCall | None:
+    """A call beside the conversation. One that names no model has pi's own price."""
+    if (usage := _usage(paid.usage)) is None:
+        return None
+    cost_usd = None if paid.model else _cost_usd(paid.usage) or None
+    service = Service(provider=paid.provider)
+    return RecordedCall(paid.model or "unknown", usage, cached=cached, service=service, cost_usd=cost_usd)
+
+
+def _cost_usd(tokens: _Usage | None) -> float | None:
+    return tokens.cost.total if tokens and tokens.cost else None
 
 
 def _is_used(entry: dict[str, Any]) -> bool:
-    return entry.get("type") in _USED_TYPES
+    return entry.get("type") in (*_USED_TYPES, *_STREAMED_TYPES)
 
 
 def _parts(content: str | list[_Part] | None) -> list[_Part]:
@@ -261,7 +358,7 @@ def _usage(tokens: _Usage | None, *, is_final: bool = True) -> Usage | None:
         return None
     write = tokens.cache_write or 0
     write_1h = min(write, tokens.cache_write_1h or 0)
-    usage = Usage(
-        tokens.input or 0, tokens.cache_read or 0, write, tokens.output or 0, write_1h, is_final, tokens.reasoning or 0
+    usage = exclusive_usage(tokens.input or 0, tokens.cache_read or 0, write, tokens.output or 0)
+    return usage and structs.replace(
+        usage, cache_write_1h_tokens=write_1h, output_is_final=is_final, thinking_tokens=tokens.reasoning or 0
     )
-    return usage if usage.prompt_tokens else None

@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from pathlib import PureWindowsPath
 
 from corpora.builder import ConversationBuilder, Request
-from simulator import Conversation, Kind, Role, Session, Spawn, Tool
+from corpora.drift import Drift
+from simulator import Conversation, Kind, RecordedCompaction, Role, Session, Spawn, Tool, client_facts
 
 _CLOCK_SLACK_S = 1.0
 
@@ -13,10 +15,27 @@ def join_session(
     session_id: str,
     builders: Sequence[ConversationBuilder],
     *,
+    client: str | None = None,
+    folder: str | None = None,
     window_tokens: int | None = None,
+    window_is_guess: bool | None = None,
+    logged_cost_usd: float | None = None,
+    drift: Drift | None = None,
     parent_calls: Mapping[str, str] | None = None,
 ) -> Session:
-    """Finish the builders, the main one first. `parent_calls` gives the call that started an agent, where recorded."""
+    """Finish the builders, the main one first.
+
+    Args:
+        session_id: The client's own, where it has one.
+        builders: One for each conversation.
+        client: The name of the client's preset.
+        folder: Where the client ran. Its last part names the project.
+        window_tokens: The client's window; by default what the facts about it and the session's sizes show.
+        window_is_guess: By default, a window that the reader gives is none.
+        logged_cost_usd: The client's own total. Zero is what clients log when they have no price.
+        drift: What the reader passed over.
+        parent_calls: The call that started each agent, where recorded.
+    """
     finished = [(builder, builder.finish()) for builder in builders if builder.requests]
     starts_s = [builder.first_s for builder, _ in finished if builder.first_s is not None]
     started_at_s = min(starts_s, default=None)
@@ -32,14 +51,37 @@ def join_session(
         calls.add(builder)
     conversations: list[Conversation] = [conversation for _, conversation in finished]
     has_usage = any(step.usage for conversation in conversations for step in conversation.steps)
-    return Session(
+    is_guess = False
+    if window_tokens is None and client and conversations:
+        window_tokens, is_guess = _client_window(client, conversations[0])
+    session = Session(
         id=session_id,
         conversations=conversations,
+        client=client,
+        project=PureWindowsPath(folder or "").name or None,  # It splits on either slash.
         window_tokens=window_tokens,
+        window_is_guess=is_guess if window_is_guess is None else window_is_guess,
+        logged_cost_usd=logged_cost_usd or None,
         started_at_s=started_at_s,
         ended_at_s=max((builder.last_s for builder, _ in finished if builder.last_s is not None), default=None),
         estimated=not (has_usage and all(builder.has_times for builder, _ in finished)),
     )
+    session.notes = drift.notes(session) if drift else ()
+    return session
+
+
+def _client_window(client: str, conversation: Conversation) -> tuple[int | None, bool]:
+    """That of the model with the largest prompt, and whether it is a guess."""
+    steps = conversation.steps
+    sizes = [step.usage.prompt_tokens if step.usage else 0 for step in steps]
+    compacted_at_tokens = [
+        tokens
+        for tokens, step in zip(sizes, steps[1:], strict=False)
+        if any(isinstance(event, RecordedCompaction) and event.trigger != "manual" for event in step.events)
+    ]
+    step = steps[sizes.index(max(sizes))]
+    facts = client_facts(client, step.model, step.client_version, step.service.provider if step.service else None)
+    return facts.window_from(max(sizes), compacted_at_tokens)
 
 
 class _AgentCalls:

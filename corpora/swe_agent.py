@@ -14,6 +14,7 @@ from corpora.chat_conversation import ChatConversation
 from corpora.shell import resolve
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
+from corpora.values import Usd
 from simulator import Kind, Reader, RecordedClearing, Session, SourceFile, Tool
 
 _ON_OPEN_FILE = ("goto", "scroll_up", "scroll_down", "edit", "insert")
@@ -67,21 +68,40 @@ class _Config(Struct):
     agent: _Agent = field(default_factory=_Agent)
 
 
+class _Stats(Struct):
+    instance_cost: Usd = None
+
+
+class _Info(Struct):
+    model_stats: _Stats = field(default_factory=_Stats)
+
+
 class _Trajectory(Struct):
-    trajectory: list[_Entry]
-    history: list[_Message]
+    trajectory: list[_Entry] = field(default_factory=list)
+    history: list[_Message] = field(default_factory=list)
     replay_config: _Config | str | None = None
+    info: _Info = field(default_factory=_Info)
+    attempts: "list[_Trajectory] | None" = None
+    """Of a retry run, whose top level repeats the best of them."""
 
 
 class SweAgentReader(Reader):
-    """One session for each `.traj` file. It has no times and no usage per request, so it is estimated."""
+    """One session for each attempt in a `.traj` file. It has no times and no usage per request, so it is estimated."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        return file.has_keys("trajectory.action", "trajectory.observation", "trajectory.response")
+        is_retry = file.has_keys("attempts.trajectory", "attempts.history")
+        return is_retry or file.has_keys("trajectory.action", "trajectory.observation", "trajectory.response")
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         (file,) = files
-        return [join_session(file.stem, [_Run(file.document(_Trajectory)).read().builder])]
+        attempts = [attempt for run in file.documents(_Trajectory) for attempt in run.attempts or [run]]
+        for number, attempt in enumerate(attempts, 1):
+            yield join_session(
+                file.stem if number == 1 else f"{file.stem}#{number}",
+                [_Run(attempt).read().builder],
+                client="swe-agent",
+                logged_cost_usd=attempt.info.model_stats.instance_cost,
+            )
 
 
 class _Run:

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import msgspec
 
+from simulator import Usage
+
 MEDIA_ALLOWANCE_TOKENS = 1600
 """For a document, or an image whose size cannot be read. It is also the most that an image costs."""
 _PIXELS_PER_TOKEN = 750
@@ -21,6 +23,19 @@ _MAX_RENDERED_DEPTH = 100
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**9)] | None
 """A recorded count for one request. Anything outside these bounds is damage."""
 Time = str | float | None
+SignedTokens = Annotated[int, msgspec.Meta(ge=-(10**9), le=10**9)] | None
+"""A count that the client got by subtraction."""
+Usd = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)] | None
+
+
+def exclusive_usage(input_tokens: int, read_tokens: int, write_tokens: int, output_tokens: int) -> Usage | None:
+    """Usage from an input count without the cached parts.
+
+    A negative count shows that the client took them from a provider's count that never held them, so they are put back.
+    """
+    counts = (input_tokens, input_tokens + read_tokens + write_tokens, 0)
+    usage = Usage(next(tokens for tokens in counts if tokens >= 0), read_tokens, write_tokens, output_tokens)
+    return usage if usage.prompt_tokens else None
 
 
 def parse_time_s(value: Time) -> float | None:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from corpora.groups import read_each
+from corpora.drift import Drift
+from corpora.groups import read_each, split_sessions
 from corpora.openhands.classic import ClassicStream, first_model
-from corpora.openhands.records import Event, Stats
+from corpora.openhands.records import Event, Metrics, Stats, Workspace
 from corpora.openhands.sdk import SdkStream
 from corpora.subagents import join_session
 from simulator import Reader, Session, SourceFile
@@ -48,7 +49,16 @@ class OpenHandsReader(Reader):
                 yield _session(str(record.instance_id or files[0].stem), whole)
             else:
                 events.append(record)
-        yield _session(files[0].stem, events)
+        for number, part in enumerate(split_sessions(events, _begins_another), 1):
+            yield _session(files[0].stem if number == 1 else f"{files[0].stem}#{number}", part)
+
+
+def _begins_another(events: list[Event], event: Event) -> bool:
+    """Version 0.x numbers events from 0. In the SDK a system prompt opens a conversation."""
+    if event.kind == "SystemPromptEvent" and not event.parent_id:
+        prompts = [one.id for one in events if one.kind == event.kind]
+        return bool(prompts) and event.id not in prompts
+    return isinstance(event.id, int) and event.id == events[0].id and event.timestamp != events[0].timestamp
 
 
 def _conversation_folder(file: SourceFile) -> Path | None:
@@ -66,12 +76,13 @@ def _position(file: SourceFile) -> int:
 def _records(file: SourceFile) -> Iterator[Event]:
     # Of the SDK's state updates, which can each repeat the whole state, only the running totals matter.
     for number, event in file.records(Event, keys=("source", "timestamp")):
-        if event.kind != _STATE_UPDATE or event.key == "stats":
-            try:
-                _keep_totals([event, *(event.history or event.trajectory or ())])
-            except msgspec.ValidationError as error:
-                file.report(number, f"malformed stats: {error}")
-            yield event
+        if event.kind == _STATE_UPDATE and event.key != "stats":
+            event.value = None  # It may still be another event's parent.
+        try:
+            _keep_totals([event, *(event.history or event.trajectory or ())])
+        except msgspec.ValidationError as error:
+            file.report(number, f"malformed stats: {error}")
+        yield event
 
 
 def _keep_totals(events: list[Event]) -> None:
@@ -83,7 +94,27 @@ def _keep_totals(events: list[Event]) -> None:
 
 
 def _session(session_id: str, events: list[Event]) -> Session:
-    if any(event.kind for event in events):
-        state = next((event for event in events if event.source is None and event.agent), None)
-        return join_session(session_id, SdkStream(state).read(events))
-    return join_session(session_id, ClassicStream(first_model(events)).read(events))
+    state = next((event for event in events if event.source is None and event.agent), None)
+    stream = SdkStream(state) if any(event.kind for event in events) else ClassicStream(first_model(events))
+    totals, drift = _totals(state, events), Drift()
+    drift.logged_prompt_tokens = sum(
+        [one.accumulated_token_usage.prompt_tokens for one in totals if one.accumulated_token_usage]
+    )
+    return join_session(
+        session_id,
+        stream.read(events),
+        client="openhands",
+        folder=state.workspace.working_dir if state and isinstance(state.workspace, Workspace) else None,
+        logged_cost_usd=sum([one.accumulated_cost or 0.0 for one in totals]),
+        drift=drift,
+    )
+
+
+def _totals(state: Event | None, events: list[Event]) -> list[Metrics]:
+    """The client's last running total of each account."""
+    for event in (*([state] if state else ()), *reversed(events)):
+        if event.stats and event.stats.usage_to_metrics:
+            return list(event.stats.usage_to_metrics.values())
+        if event.llm_metrics:
+            return [event.llm_metrics]
+    return []

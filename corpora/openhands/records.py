@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from corpora.chat import Content, Message, Response, inclusive_usage
-from corpora.values import Time
+from corpora.values import Time, Usd
 from simulator import Usage
 
 EventId = int | str
@@ -35,6 +35,7 @@ class TokenUsage(Struct, gc=False):
 
 class Metrics(Struct, gc=False):
     model_name: str | None = None
+    accumulated_cost: Usd = None
     accumulated_token_usage: TokenUsage | None = None
     token_usages: list[TokenUsage] | None = None
 
@@ -87,6 +88,10 @@ class Agent(Struct, gc=False):
     llm: Llm = field(default_factory=Llm)
 
 
+class Workspace(Struct, gc=False):
+    working_dir: str | None = None
+
+
 class Event(Struct, gc=False):
     """An event of either version, the SDK's state file, or an object that holds a whole list of events."""
 
@@ -104,6 +109,8 @@ class Event(Struct, gc=False):
     llm_metrics: Metrics | None = None
     # The agent SDK.
     kind: str | None = None
+    parent_id: str | None = None
+    workspace: Workspace | str | None = None
     system_prompt: Content = None
     dynamic_context: Content = None
     tools: list[Any] | None = None

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
+from corpora.branches import Branches
 from corpora.builder import ConversationBuilder
 from corpora.chat_conversation import ChatConversation
 from corpora.openhands.records import Event, EventId
 from corpora.values import parse_time_s
 from simulator import Kind, RecordedCall, RecordedCompaction
+
+_NEW_ROOT = "__root__"
 
 
 class Stream:
@@ -16,8 +19,8 @@ class Stream:
         self.chat = ChatConversation(model)
         self.builder = self.chat.builder
         self.asides: list[ConversationBuilder] = []
-        self._spans: dict[EventId, range] = {}
-        """For each event, the positions of its blocks."""
+        self.event_ids: list[EventId] = []
+        self._branches = Branches(self.builder)
         self._forgotten: set[int] = set()
 
     def add(self, event: Event, time_s: float | None) -> None:
@@ -28,19 +31,18 @@ class Stream:
 
     def read(self, events: Iterable[Event]) -> list[ConversationBuilder]:
         """The main conversation, then the requests made beside it."""
-        for event in events:
-            if event.id in self._spans:
+        for number, event in enumerate(events):
+            key, time_s = f"#{number}" if event.id is None else str(event.id), parse_time_s(event.timestamp)
+            if key in self._branches:
                 continue
-            start = len(self.builder.blocks)
-            self.add(event, parse_time_s(event.timestamp))
+            if event.parent_id:  # An event without one follows the event before it.
+                self._branches.move_to(None if event.parent_id == _NEW_ROOT else event.parent_id, time_s)
+            with self._branches.entry(key):
+                self.add(event, time_s)
             if event.id is not None:
-                self._spans[event.id] = range(start, len(self.builder.blocks))
+                self.event_ids.append(event.id)
         self.finish()
         return [self.builder, *self.asides]
-
-    @property
-    def event_ids(self) -> Iterable[EventId]:
-        return self._spans.keys()
 
     def condense(self, ids: Iterable[EventId], summary: str, call: RecordedCall | None, time_s: float | None) -> None:
         """Forgetting either half of a pair forgets both."""
@@ -48,7 +50,7 @@ class Stream:
         if not builder.requests:
             builder.add_input(Kind.SUMMARY, summary, time_s)
             return
-        named = [builder.blocks[place] for event_id in ids for place in self._spans.get(event_id, ())]
+        named = [block for event_id in ids for block in self._branches.blocks_of(str(event_id))]
         named = [block for block in named if block.label != "interrupted"]
         calls = {block.tool.call_id for block in named if block.tool}
         self._forgotten.update(block.id for block in named)

@@ -24,6 +24,7 @@ MAX_EXPANDED_BYTES = 2 << 30
 MAX_LINES = 5_000_000
 MAX_DAMAGED_LINES = 10_000
 HEAD_BYTES = 64 << 10
+_PIECE_BYTES = 1 << 20
 
 _ARRAY = re.compile(rb"\s*\[\s*\{")
 # As a program indents JSON, or as a person does, who may fill the first line.
@@ -54,6 +55,8 @@ class SourceFile:
         self.label = label
         self.skips: list[Skip] = []
         self.digest = 0
+        self.last_record = b""
+        """The JSON of the record that `records` last gave."""
         self._head: bytes | None = None
 
     @property
@@ -100,9 +103,9 @@ class SourceFile:
         except UnicodeDecodeError as error:
             raise InputError(f"not UTF-8 at byte {error.start}; save it as UTF-8") from None
 
-    def document(self, shape: type[T]) -> T:
-        """The whole file as one JSON value."""
-        data = self._whole()
+    def document(self, shape: type[T], *, start_byte: int = 0) -> T:
+        """The whole file, from `start_byte` on, as one JSON value."""
+        data = self._whole()[start_byte:]
         self.digest = zlib.crc32(data.translate(None, b" \t\r\n"))
         try:
             return lenient.decode(data, shape)
@@ -112,6 +115,23 @@ class SourceFile:
             raise InputError("not UTF-8; save it as UTF-8") from None
         except ValueError as error:
             raise InputError(f"damaged JSON: {error}") from None
+
+    def documents(self, shape: type[T], *, start_byte: int = 0) -> list[T]:
+        """The file's one JSON value, or each of several that were joined."""
+        try:
+            return [self.document(shape, start_byte=start_byte)]
+        except InputError as error:
+            if "Extra data" not in str(error) or start_byte:
+                raise
+        return [record for _, record in self.records(shape, keys=())]
+
+    def value(self, number: int, data: bytes, shape: type[T]) -> T | None:
+        """JSON from elsewhere in the file, such as a database's row. Damage is reported under `number`."""
+        try:
+            return lenient.decode(data, shape)
+        except (ValueError, RecursionError) as error:
+            self.report(number, f"malformed record: {error}")
+            return None
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Numbered lines that are not blank, split on the newline byte alone."""
@@ -146,6 +166,7 @@ class SourceFile:
         """
         decode = msgspec.json.Decoder(shape, strict=False).decode
         for number, data in self._record_bytes():
+            self.last_record = data
             try:
                 record = decode(data)
             except (ValueError, RecursionError):
@@ -229,18 +250,21 @@ class SourceFile:
             self.report(number, "JSON nested too deeply")
 
     def _whole(self) -> bytes:
-        with self._open() as stream:
-            data = stream.read(MAX_DOCUMENT_BYTES + 1)
-        if len(data) > MAX_DOCUMENT_BYTES:
+        pieces, size_bytes = [], 0
+        with self._open() as stream:  # One large read would reserve the whole limit, however small the file.
+            while size_bytes <= MAX_DOCUMENT_BYTES and (piece := stream.read(_PIECE_BYTES)):
+                pieces.append(piece)
+                size_bytes += len(piece)
+        if size_bytes > MAX_DOCUMENT_BYTES:
             raise InputError(f"larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for one document")
-        return data.removeprefix(codecs.BOM_UTF8)
+        return b"".join(pieces).removeprefix(codecs.BOM_UTF8)
 
     @contextmanager
     def _open(self) -> Iterator[BufferedIOBase]:
         try:
             with self.path.open("rb", buffering=HEAD_BYTES) as raw, xopen(raw, "rb", threads=0) as stream:
                 yield cast("BufferedIOBase", stream)
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except Exception as error:  # Each decompressor has its own exception type.
             raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None

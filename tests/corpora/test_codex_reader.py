@@ -3,6 +3,7 @@ from support import play
 from support.format_support import at, prompts, recorded, session_of, usage_rows, write
 from xopen import xopen
 
+import simulator
 from simulator import Kind, Role
 
 PARENT, CHILD = "019d0000-0000-7000-8000-000000000000", "019d0002-0000-7000-8000-000000000000"
@@ -151,10 +152,11 @@ def test_rolled_back_turns_are_billed_and_leave_the_context(tmp_path):
     assert (len(sent), sent[3]) == (4, ["one", "Did one", "four"])
 
 
-def test_a_change_of_effort_loses_the_cache(tmp_path):
-    log = Rollout().turn("one", 2000).turn("two", 2100).add("turn_context", model="gpt-5.4", effort="high")
-    requests = recorded(log.turn("three", 2200).save(tmp_path)).requests
-    assert requests.select("cache_read_tokens", "miss_cause").rows() == [(0, "first"), (1920, None), (0, "prefix")]
+def test_each_effort_has_a_cache_of_its_own(tmp_path):
+    log = Rollout().turn("one", 2048).turn("two", 4096).add("turn_context", model="gpt-5.4", effort="high")
+    log.turn("three", 6144).add("turn_context", model="gpt-5.4", effort="low").turn("four", 8192)
+    reads = simulator.run(log.save(tmp_path), "none", jobs=1).requests["cache_read_tokens"]
+    assert reads[2] <= 2048 < reads[3] <= 4096
 
 
 def fork(marker, **meta):
