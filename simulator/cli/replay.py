@@ -1,18 +1,18 @@
 """`simulate PATH...`"""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from simulator import units
 from simulator.cli.options import DEFAULT_OUT, Flag, RunOptions, StrategyOptions
 from simulator.cli.terminal import print_json, print_line, print_table
+from simulator.wording import units
+from simulator.wording.labels import NEEDS_NOTE, STANDING_NOTES
 
 if TYPE_CHECKING:
     from simulator.running.results import Results
 
-FLAG_NOTE = "! More overflows or open breakers than `default`: its cost is not comparable."
-_MARKS = {"lossy": " ~", "flagged": " !"}
 _MAX_UNPARTED_ROWS = 4
 
 
@@ -63,19 +63,18 @@ def replay(
 
 
 def print_heading(results: "Results") -> None:
-    first = results.only(results.runs["run_id"][:1])
-    sessions = first.sessions
-    turns = (sessions["requests"] - sessions["summary_requests"] - sessions["refetch_requests"]).sum()
+    run_id = results.runs["run_id"][0]
+    sessions = results.sessions.filter(run_id=run_id)
+    turns = results.scan("requests").filter(run_id=run_id, kind="turn").select("kind").count().collect().item()
     windows = sessions["window_tokens"].value_counts().sort("window_tokens")
-    by_window = ", ".join(f"{count:,} on {units.tokens(window)}" for window, count in windows.iter_rows())
-    print_line(
-        f"{units.counted(sessions.height, 'session')} ({by_window}), {units.counted(int(turns), 'turn')}", "bold"
-    )
+    by_window = ", ".join(f"{count:,} with {units.tokens(window)}" for window, count in windows.iter_rows())
+    counts = f"{units.counted(sessions.height, 'session')}, {units.counted(turns, 'turn')}"
+    print_line(f"{counts} (context windows: {by_window})", "bold")
     print_line()
 
 
 def print_notes(results: "Results", out: Path) -> None:
-    from simulator.analysis.caveats import caveats
+    from simulator.wording.caveats import caveats
 
     print_line()
     for note in caveats(results):
@@ -83,40 +82,39 @@ def print_notes(results: "Results", out: Path) -> None:
     print_line(f"Tables written to {out}", "dim")
 
 
+def print_marks(results: "Results", standings: Iterable[str]) -> None:
+    """What the marks of these standings mean."""
+    from simulator.analysis.standing import MAX_MISSED, standard_label
+
+    for mark, note in (STANDING_NOTES[one] for one in STANDING_NOTES if one in standings):
+        print_line(f"{mark} {note.format(limit=units.limit(MAX_MISSED), standard=standard_label(results))}", "yellow")
+
+
 def _print_league(results: "Results") -> None:
-    from simulator.analysis.league import MAX_MISSED, league
+    from simulator.analysis.standing import league
 
-    runs = {run["run_id"]: run for run in results.runs.to_dicts()}
-    hindsight = next((run for run in runs.values() if run["strategy"] == "hindsight"), None)
+    table = league(results).join(results.runs.select("run_id", "priced_cost_usd"), "run_id", maintain_order="left")
     headings = ["strategy", "cost", "cache\nhits", "stable\nprefix", "compac-\ntions", "waited", "over-\nflows"]
-    headings += ["missed\nneeds", "user\nlines"] + (["regret"] if hindsight else [])
-    groups = league(results).partition_by("standing", as_dict=True)
+    headings += ["needs\nlost", "user's\nlines kept"] + (["regret"] if table["regret"].count() else [])
     rows: list[list[str]] = []
-    for (standing,), group in groups.items():
-        if rows and len(runs) > _MAX_UNPARTED_ROWS:
+    for group in table.partition_by("standing"):
+        if rows and table.height > _MAX_UNPARTED_ROWS:
             rows.append([])
-        rows += [_league_row(runs[run_id], _MARKS.get(standing, ""), hindsight) for run_id in group["run_id"]]
+        rows += [
+            [
+                f"{run['label']} {STANDING_NOTES.get(run['standing'], ('',))[0]}".rstrip(),
+                units.known_dollars(run["cost_usd"], run["priced_cost_usd"]),
+                units.percent(run["cache_hit_rate"]),
+                units.percent(run["prefix_stability"]),
+                f"{run['compactions']:,}",
+                units.duration(run["wait_s"]),
+                f"{run['overflows']:,}",
+                units.percent(run["missed_rate"]),
+                units.percent(run["instruction_retention"], 0),
+                units.change(run["regret"]),
+            ][: len(headings)]
+            for run in group.to_dicts()
+        ]
     print_table(headings, rows)
-    if ("lossy",) in groups:
-        print_line(f"~ Misses more than {MAX_MISSED:.0%} of needs: the harm of that is not in its cost.", "yellow")
-    if ("flagged",) in groups:
-        print_line(FLAG_NOTE, "yellow")
-
-
-def _league_row(run: dict[str, Any], mark: str, hindsight: dict[str, Any] | None) -> list[str]:
-    is_partly_priced = run["cost_usd"] is None and run["priced_cost_usd"]
-    row = [
-        run["label"] + mark,
-        f">{units.dollars(run['priced_cost_usd'])}" if is_partly_priced else units.dollars(run["cost_usd"]),
-        units.percent(run["cache_hit_rate"]),
-        units.percent(run["prefix_stability"]),
-        f"{run['compactions']:,}",
-        units.duration(run["wait_s"]),
-        f"{run['overflows']:,}",
-        f"{run['missed_needs']:,}/{run['needs']:,}",
-        units.percent(run["instruction_retention"], 0),
-    ]
-    if hindsight:
-        best_usd = hindsight["priced_cost_usd"]
-        row.append(units.change(run["priced_cost_usd"] / best_usd - 1 if best_usd else None))
-    return row
+    print_line(NEEDS_NOTE, "dim")
+    print_marks(results, table["standing"].to_list())

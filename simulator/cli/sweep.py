@@ -5,12 +5,12 @@ from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simulator import units
-from simulator.analysis.labels import REGRET_NOTE, SETTING_REACH_NOTE, cost_change, short_keys, short_labels, value_text
 from simulator.cli.options import DEFAULT_OUT, Flag, Repeatable, RunOptions, StrategyOptions, pairs
-from simulator.cli.replay import print_heading, print_notes
+from simulator.cli.replay import print_heading, print_marks, print_notes
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.errors import UsageError
+from simulator.wording import units
+from simulator.wording.labels import NEEDS_NOTE, REGRET_NOTE, cost_change, short_keys, short_labels, value_text
 
 if TYPE_CHECKING:
     from simulator.running.results import Results
@@ -36,11 +36,11 @@ def sweep(
         paths: Transcripts, scenarios or folders. Without any, the bundled scenarios.
         vary: KEY=A,B,C or KEY=START:STOP:STEP, for a parameter, window, ttl, cache or strategy. Repeatable.
         against: The baseline strategy.
-        max_missed: The largest share of needs that the recommendation may miss.
+        max_missed: The largest share of needs that the recommendation may lose.
         out: The folder for the tables.
         json: Print only the rows of `runs`, as JSON.
     """
-    from simulator.analysis.sweep import sweep as run_sweep
+    from simulator.advising.sweep import sweep as run_sweep
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     if not vary and not chosen.strategy:
@@ -72,36 +72,34 @@ def _axes(vary: list[str] | None) -> dict[str, str]:
 
 
 def _print_findings(results: "Results") -> None:
-    from simulator.analysis.comparison import flag_note
+    from simulator.analysis.choice import choices_of
+    from simulator.wording.choice import SETTING_REACH_NOTE, how_to_apply, scope
 
     runs, rows = results.runs.to_dicts(), results.table("comparison").to_dicts()
     heading, names = _first_column(runs)
     overall = [row for row in rows if row["window_tokens"] is None]
     _print_comparison(heading, names, overall)
+    marks = set(map(_mark, overall))
     notes = {
-        "*": "On the Pareto front of cost against missed needs.",
-        "!": f"Has {flag_note(results)}",
+        "*": "No other setting is both cheaper and loses less (the Pareto front).",
         "^": "Sees the future, or repeats the recording, so never recommended.",
     }
-    for mark, note in notes.items():
-        if mark in map(_mark, overall):
-            print_line(f"{mark} {note}", "yellow" if mark == "!" else "dim")
-    if _has_regret(overall):
-        print_line(_wrapped(REGRET_NOTE), "dim")
-    for advice in results.table("recommendations").to_dicts():
-        window_tokens = advice["window_tokens"]
-        own = [row for row in rows if row["window_tokens"] == window_tokens]
+    for mark in sorted(marks & notes.keys()):
+        print_line(f"{mark} {notes[mark]}", "dim")
+    print_marks(results, ["flagged"] * ("!" in marks))
+    print_line(_wrapped(NEEDS_NOTE + (f" {REGRET_NOTE}" if _has_regret(overall) else "")), "dim")
+    choices = choices_of(results)
+    for choice, sentences in zip(choices, results.table("recommendations")["advice"], strict=True):
+        own = [row for row in rows if row["window_tokens"] == choice.window_tokens]
         front = [row for row in own if row["baseline"] or (row["pareto"] and row["affected_sessions"])]
-        title = f"On a {units.tokens(window_tokens)} window ({units.counted(advice['sessions'], 'session')})"
         print_line()
-        print_line(title + (": the baseline and the front" if len(front) > 1 else ""), "bold")
+        print_line(scope(choice) + (": the baseline and the front" if len(front) > 1 else ""), "bold")
         if len(front) > 1:
             _print_comparison(heading, names, front)
-        print_line(_wrapped(advice["advice"]))
-        if advice["client_setting"]:
-            print_line("To apply it:" if advice["verdict"] == "recommended" else "To try it anyway:")
-            print_line(f"  {advice['client_setting']}")
-            if results.table("recommendations").height > 1:
+        print_line(_wrapped(sentences))
+        if choice.client_setting:
+            print_line(f"{how_to_apply(choice)}:\n  {choice.client_setting}")
+            if len(choices) > 1:
                 print_line(SETTING_REACH_NOTE, "yellow")
 
 
@@ -135,7 +133,7 @@ def _print_comparison(heading: str, names: dict[str, str], rows: list[dict[str, 
         "cost": [units.dollars(row["cost_usd"]) for row in rows],
         "change\n(95% interval)": [cost_change(row) for row in rows],
         "regret": [units.change(row["regret"]) for row in rows],
-        "missed\nneeds": [units.percent(row["missed_rate"]) for row in rows],
+        "needs\nlost": [units.percent(row["missed_rate"]) for row in rows],
         "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
         "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
         "sessions\naffected": [f"{row['affected_sessions']:,}" for row in rows],

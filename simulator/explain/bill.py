@@ -1,32 +1,22 @@
-"""Splitting each request's cost among its causes, so that the parts add up to the total."""
+"""Refining each request's charges by the blocks that it sent: which tool's results, which part of the prefix."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from operator import attrgetter
 
-import polars as pl
 from msgspec import Struct
 
+from simulator.analysis.spending import CARRYING, NEW, REFETCHES, Billed, charges
 from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.replay.scoring import REFETCHED
-from simulator.running.results import Results
-from simulator.running.totals import exact_sum
 from simulator.transcript.model import Block, Kind
 
 Cause = tuple[str, str]
 """A cause, and a detail such as the tool."""
 
-_REFETCHES = ("refetches", "")
-REWRITING_AFTER = {
-    "expired": "expiry",
-    "edit": "an edit",
-    "compaction": "a compaction",
-    "model": "a change of model",
-    "prefix": "a change of prefix",
-    "lookback": "a lookback miss",
-    "minimum": "an uncacheable prompt",
-}
+_REFETCHES = (REFETCHES, "")
+_billed_fields = attrgetter(*Billed._fields)
 _DIALOGUE = {
     Kind.USER: "user messages",
     Kind.ASSISTANT: "replies",
@@ -50,8 +40,6 @@ class BillRow(Struct, gc=False):
 
 
 class Bill(Probe):
-    """A prompt has three zones: carried from before, sent again after a miss, and new."""
-
     table = "bill"
     row_type = BillRow
 
@@ -61,53 +49,38 @@ class Bill(Probe):
         """By conversation: the last prompt's length in blocks, and its tokens by cause."""
 
     def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        whole = self._tokens_by_cause(row, prompt, shared_blocks)
-        rates = watched.rates(row.model)
-        if rates is None or row.cost_usd is None:
-            return
+        is_on_context = row.kind in ("turn", "refetch")
+        whole = self._tokens_by_cause(row, prompt, shared_blocks) if is_on_context else Counter()
         if row.kind == "summary":
-            self._add(row, ("summaries", watched.state.stage), row.prompt_tokens + row.output_tokens, row.cost_usd)
+            self._sent.pop(row.agent_id, None)
+        if row.cost_usd is None:
             return
-        tokens, read = row.prompt_tokens, row.cache_read_tokens
-        input_usd = rates.cost_usd(row.uncached_tokens, read, row.cache_write_tokens, row.cache_write_1h_tokens, 0)
-        read_usd = rates.cost_usd(0, tokens, 0, 0, 0) * read / max(tokens, 1)
-        unread_usd_each = (input_usd - read_usd) / max(tokens - read, 1)
-        # Without a miss, what is stable and yet unread was carried at the full rate, as when there is no cache.
-        carried = read if row.miss_cause else max(read, row.stable_prefix_tokens)
-        rewritten = min(row.missed_tokens, tokens - carried) if row.miss_cause in REWRITING_AFTER else 0
-        carried_usd_each = (read_usd + (carried - read) * unread_usd_each) / max(carried, 1)
-        new = tokens - carried - rewritten
-        refetched = _last_tokens(prompt, new)[_REFETCHES]
-
-        if rewritten:
-            cause = f"rewriting after {REWRITING_AFTER[row.miss_cause or '']}"
-            stage = (row.miss_stage or "rewind or lost thinking") if row.miss_cause == "edit" else ""
-            self._add(row, (cause, stage), rewritten, rewritten * unread_usd_each)
-        self._add(row, ("sending new content", ""), new - refetched, (new - refetched) * unread_usd_each)
-        self._add(row, _REFETCHES, refetched, refetched * unread_usd_each)
-        if row.kind == "refetch":
-            extra_usd = carried * carried_usd_each + row.cost_usd - input_usd
-            self._add(row, _REFETCHES, carried + row.output_tokens, extra_usd)
-            return
-        self._add(row, ("output", ""), row.output_tokens, row.cost_usd - input_usd)
-        not_carried = _last_tokens(prompt, tokens - carried)
-        for carrier, count in whole.items():
-            self._add(row, carrier, count - not_carried[carrier], (count - not_carried[carrier]) * carried_usd_each)
+        for cause, (tokens, cost_usd) in charges(Billed(*_billed_fields(row)), watched.rates(row.model)).items():
+            if cause == CARRYING:
+                not_carried = _last_tokens(prompt, row.prompt_tokens - tokens)
+                parts = {carrier: count - not_carried[carrier] for carrier, count in whole.items()}
+            elif cause == NEW:
+                refetched = _last_tokens(prompt, tokens)[_REFETCHES]
+                parts = {(NEW, ""): tokens - refetched, _REFETCHES: refetched}
+            else:
+                stage = (row.miss_stage or "rewind or lost thinking") if cause.endswith("an edit") else ""
+                detail = stage if is_on_context else watched.state.stage if row.kind == "summary" else ""
+                self.rows.append(BillRow(row.agent_id, row.index, cause, detail, tokens, cost_usd))
+                continue
+            self.rows += [
+                BillRow(row.agent_id, row.index, *part, count, cost_usd * count / tokens)
+                for part, count in parts.items()
+                if count and tokens
+            ]
 
     def _tokens_by_cause(self, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> Counter[Cause]:
         counted_blocks, whole = self._sent.pop(row.agent_id, (0, Counter()))
-        if row.kind == "summary":
-            return Counter()
         if shared_blocks < counted_blocks or sum(whole.values()) != row.stable_prefix_tokens:
             counted_blocks, whole = 0, Counter()
         for block in prompt[counted_blocks:]:
             whole[_carrying(block)] += block.tokens
         self._sent[row.agent_id] = len(prompt), whole
         return whole
-
-    def _add(self, row: RequestRow, cause: Cause, tokens: int, cost_usd: float) -> None:
-        if tokens:
-            self.rows.append(BillRow(row.agent_id, row.index, *cause, tokens, cost_usd))
 
 
 def _carrying(block: Block) -> Cause:
@@ -129,25 +102,3 @@ def _last_tokens(prompt: Sequence[Block], tokens: int) -> Counter[Cause]:
         found[_carrying(block)] += taken
         tokens -= taken
     return found
-
-
-def causes_of(results: Results, session_id: str | None = None) -> list[dict[str, Any]]:
-    """From one run replayed with `Bill`: each cause with its `details`, the dearest first."""
-    details = (
-        results.scan("bill")
-        .filter(session_id is None or pl.col("session_id") == session_id)
-        .group_by("cause", "detail")
-        .agg(pl.col("tokens").sum(), exact_sum(pl.col("cost_usd")))
-        .sort(-pl.col("cost_usd"), "detail")
-        .collect(engine="streaming")
-    )
-    return (
-        details.group_by("cause")
-        .agg(
-            pl.col("tokens").sum(),
-            exact_sum(pl.col("cost_usd")),
-            details=pl.struct("detail", "tokens", "cost_usd").filter(pl.col("detail") != ""),
-        )
-        .sort(-pl.col("cost_usd"), "cause")
-        .to_dicts()
-    )

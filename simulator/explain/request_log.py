@@ -4,16 +4,31 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import polars as pl
 from msgspec import Struct
 
-from simulator import units
 from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
 from simulator.running.results import Results
 from simulator.transcript.model import Block, Kind
+from simulator.wording import units
+from simulator.wording.labels import MISS_CAUSES
 
-_FIGURES = ("agent_id", "index", "kind", "start_s", "prompt_tokens", "cache_read_tokens", "cost_usd", "miss_cause")
+_ON_CONTEXT = ("turn", "refetch")
+
+
+class LoggedRequest(Struct, frozen=True):
+    """A request's figures, what was new in it, and `notes` on what happened just before it."""
+
+    agent_id: str | None
+    index: int
+    kind: str
+    start_s: float
+    prompt_tokens: int
+    cache_read_tokens: int
+    cost_usd: float | None
+    miss_cause: str | None
+    added: str | None
+    notes: list[str]
 
 
 class RequestLogRow(Struct, gc=False):
@@ -31,7 +46,7 @@ class RequestLogRow(Struct, gc=False):
 class RequestLog(Probe):
     """Follows the sessions that `wanted` may name."""
 
-    table = "story"
+    table = "request_log"
     row_type = RequestLogRow
 
     def __init__(self, wanted: str) -> None:
@@ -49,17 +64,17 @@ class RequestLog(Probe):
         known = {block.id for block in before}
         new = [block for block in prompt if block.id not in known and block.kind is not Kind.PREFIX]
         added = max(new, key=lambda block: (block.kind is Kind.USER, block.tokens), default=None)
-        is_summary = row.kind == "summary"
+        is_on_context = row.kind in _ON_CONTEXT
         self.rows.append(
             RequestLogRow(
                 row.agent_id,
                 row.index,
                 row.start_s - start_s,
                 f"{describe(changed)} of request {max(changed.round, 0)}" if changed else None,
-                f"+{units.tokens(added.tokens)} {describe(added)}" if added and not is_summary else None,
+                f"+{units.tokens(added.tokens)} {describe(added)}" if added and is_on_context else None,
             )
         )
-        if not is_summary:
+        if is_on_context:
             self._previous[row.agent_id] = row.start_s, list(prompt)
 
 
@@ -77,27 +92,24 @@ def describe(block: Block) -> str:
     return f"{block.tool.name} {'call' if block.kind is Kind.TOOL_CALL else 'result'}" + (f" ({name})" if name else "")
 
 
-def story_of(results: Results, session_id: str) -> list[dict[str, Any]]:
-    """From one run replayed with `RequestLog`: each request's figures, and `notes` on what happened just before it."""
-
-    def rows(table: str) -> list[dict[str, Any]]:
-        return results.scan(table).filter(pl.col("session_id") == session_id).collect().to_dicts()
-
+def request_log(results: Results) -> list[LoggedRequest]:
+    """From one session under one run, replayed with `RequestLog`."""
     before_turn: defaultdict[tuple[str | None, int], list[str]] = defaultdict(list)
-    for action in rows("compactions"):
+    for action in results.compactions.to_dicts():
         before_turn[action["agent_id"], action["index"]].append(_action(action))
-    for need in rows("needs"):
+    for need in results.needs.to_dicts():
         if not need["met"]:
-            before_turn[need["agent_id"], need["index"]].append(_missed_need(need))
-    story = []
-    for request, told in zip(rows("requests"), rows("story"), strict=True):
-        notes = [] if request["kind"] == "summary" else before_turn.pop((request["agent_id"], request["index"]), [])
+            before_turn[need["agent_id"], need["index"]].append(_lost_need(need))
+    logged = []
+    for request, told in zip(results.requests.to_dicts(), results.table("request_log").to_dicts(), strict=True):
+        notes = before_turn.pop((request["agent_id"], request["index"]), []) if request["kind"] in _ON_CONTEXT else []
         if request["miss_cause"] not in (None, "first"):
             notes.append(f"cache miss of {units.tokens(request['missed_tokens'])}: {_blame(request, told)}")
         if request["overflow"]:
             notes.append("overflow: the prompt is over the window, and is priced as if accepted")
-        story.append({name: request[name] for name in _FIGURES} | {"added": told["added"], "notes": notes})
-    return story
+        fields: dict[str, Any] = request | {"added": told["added"], "notes": notes}
+        logged.append(LoggedRequest(*(fields[name] for name in LoggedRequest.__struct_fields__)))
+    return logged
 
 
 def _action(action: dict[str, Any]) -> str:
@@ -109,10 +121,10 @@ def _action(action: dict[str, Any]) -> str:
     return f"{stage}{' summarised' if action['summarised'] else ':'} {sizes}{waited}"
 
 
-def _missed_need(need: dict[str, Any]) -> str:
+def _lost_need(need: dict[str, Any]) -> str:
     source = f"{need['source_tool'] or 'the dialogue'} at request {max(need['source_index'], 0)}"
     refetched = f"; refetched {units.tokens(need['refetch_tokens'])}" if need["refetch_tokens"] else ""
-    return f"missed need: a {need['kind']} from {source}, removed by {need['removed_by'] or 'the provider'}{refetched}"
+    return f"lost need ({need['kind']}): from {source}, removed by {need['removed_by'] or 'the provider'}{refetched}"
 
 
 def _blame(request: dict[str, Any], told: dict[str, Any]) -> str:
@@ -130,8 +142,4 @@ def _blame(request: dict[str, Any], told: dict[str, Any]) -> str:
             return f"the model changed to {request['model']}"
         case "prefix" if stage:
             return f"{stage} sent a prompt of its own"
-        case "prefix":
-            return "the system prompt, the tools or the thinking setting changed"
-        case "lookback":
-            return "the cached prompt lay beyond the provider's reach"
-    return "the prompt was too small to be cached"
+    return MISS_CAUSES[request["miss_cause"]][1]

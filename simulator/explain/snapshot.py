@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from simulator.errors import UsageError, unknown_name
 from simulator.explain.request_log import describe, may_be_named
 from simulator.replay.probes import Probe, Watched
 from simulator.replay.rows import RequestRow
+from simulator.running.results import Results
 from simulator.transcript.model import Block
 
 
@@ -60,3 +62,32 @@ class Snapshot(Probe):
                     block.text.encode(errors="replace").decode(),
                 )
             )
+
+
+class SentContext(Struct):
+    """The prompt of one request."""
+
+    session_id: str
+    agent_id: str | None
+    index: int
+    prompt_tokens: int
+    cache_read_tokens: int
+    label: str
+    blocks: list[SnapshotRow]
+    notes: list[str]
+
+
+def sent_context(results: Results, session_id: str, agent: str | None, index: int, notes: list[str]) -> SentContext:
+    """From one run replayed with `Snapshot`."""
+    turns = results.requests.filter(session_id=session_id, kind="turn")
+    agents = turns["agent_id"].drop_nulls().unique().to_list()
+    if agent is not None and agent not in agents:
+        raise unknown_name("subagent", agent, agents)
+    own = turns.filter(turns["agent_id"].eq_missing(agent))
+    if index not in (numbers := own["index"].to_list()):
+        known = f"its requests are {numbers[0]} to {numbers[-1]}" if numbers else "name a subagent with --agent"
+        raise UsageError(f"Session {session_id} has no request {index}; {known}.")
+    prompt_tokens, read_tokens = own.filter(index=index).select("prompt_tokens", "cache_read_tokens").row(0)
+    rows = results.table("snapshot").filter(session_id=session_id).select(SnapshotRow.__struct_fields__)
+    blocks = [SnapshotRow(*row) for row in rows.iter_rows()]
+    return SentContext(session_id, agent, index, prompt_tokens, read_tokens, results.runs["label"][0], blocks, notes)

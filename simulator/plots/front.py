@@ -7,12 +7,12 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from simulator import units
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.point_labels import label_points
 from simulator.plots.selection import compared
 from simulator.running.results import Results
+from simulator.wording import units
 
 _KINDS: dict[str, dict[str, Any]] = {
     "on the front": {"marker": "o", "color": style.BLUE, "markersize": 6.5, "zorder": 4},
@@ -29,7 +29,7 @@ _MAX_NAMED_OUTLIERS = 6
 
 @style.styled
 def pareto(results: Results, *, window: int | str | None = None, width: float = style.WIDTH_IN) -> Figure:
-    """Each run's cost against its share of missed needs, with the runs that no other beats on both joined.
+    """Each run's cost against its share of lost needs, with the runs that no other beats on both joined.
 
     `window` keeps the sessions that ran on that window.
     """
@@ -55,7 +55,7 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
     axes.grid(True, axis="x")
     axes.margins(0.07, 0.12)
     widest = max(max(x for x, _ in points.values()), 0.01)
-    axes.set(xlim=(-0.05 * widest, 1.1 * widest), xlabel="needs missed", ylabel="cost")
+    axes.set(xlim=(-0.05 * widest, 1.1 * widest), xlabel="needs lost", ylabel="cost")
     style.format_axis(axes.xaxis, "share", max(int(width), 5))
     costs = [y for _, y in points.values()]
     is_log = 0 < min(costs) * _LOG_SPAN < max(costs)
@@ -78,13 +78,13 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
 
 
 def _without_outliers(rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
-    """Among many runs, a few very dear ones would squeeze the rest together. They are named in a sentence instead."""
+    """Among many runs, a few very costly ones would squeeze the rest together. They are named in a sentence instead."""
     limit_usd = 2 * max((row["cost_usd"] for row in rows if row["pareto"] or row["baseline"]), default=math.inf)
-    dear = sorted((row for row in rows if row["cost_usd"] > limit_usd), key=lambda row: row["cost_usd"])
-    if len(rows) <= _FEW_RUNS or not 0 < len(dear) <= _MAX_NAMED_OUTLIERS:
+    costly = sorted((row for row in rows if row["cost_usd"] > limit_usd), key=lambda row: row["cost_usd"])
+    if len(rows) <= _FEW_RUNS or not 0 < len(costly) <= _MAX_NAMED_OUTLIERS:
         return rows, ""
-    names = ", ".join(f"{style.shown(row['name'])} ({units.dollars(row['cost_usd'])})" for row in dear)
-    return [row for row in rows if row not in dear], f" Off the scale: {names}."
+    names = ", ".join(f"{style.shown(row['name'])} ({units.dollars(row['cost_usd'])})" for row in costly)
+    return [row for row in rows if row not in costly], f" Off the scale: {names}."
 
 
 def _kind(row: dict[str, Any]) -> str:

@@ -7,14 +7,24 @@ import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from simulator import units
-from simulator.analysis.labels import CAUSE_NAMES
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import find_runs, labels_of
 from simulator.running.results import Results
+from simulator.wording import units
+from simulator.wording.labels import CAUSE_NAMES
 
-_COLOURS = (style.GREY, style.ORANGE, style.BLUE, style.RED, style.SKY, style.PURPLE, style.GREEN, style.YELLOW)
+_COLOURS = (
+    style.GREY,
+    style.ORANGE,
+    style.BLUE,
+    style.RED,
+    style.SKY,
+    style.PURPLE,
+    style.GREEN,
+    style.YELLOW,
+    style.INK,
+)
 _MAX_BARS = 60
 
 

@@ -6,16 +6,18 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from simulator import units
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import Replayed
 from simulator.running.results import Results
+from simulator.wording import units
 
 _LOOKS = {
     "turn": ("model request", style.BLUE),
     "summary": ("summary call", style.PURPLE),
     "refetch": ("refetch", style.GREEN),
+    "side": ("side call", style.MUTED),
+    "keep_warm": ("keeping the cache warm", style.YELLOW),
     "tool": ("tool", style.SKY),
     "slowest": ("slowest tool, which the round waits for", style.ORANGE),
 }

@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from simulator import units
-from simulator.analysis.comparison import baseline_id, comparison_of
-from simulator.analysis.labels import short_labels, value_text
+from simulator.analysis.comparison import comparison_of
+from simulator.analysis.matrix import baseline_id
 from simulator.errors import UsageError, unknown_name
 from simulator.parameters import Positive, convert
 from simulator.plots.style import shown
 from simulator.running.results import Results
+from simulator.wording import units
+from simulator.wording.labels import short_labels, value_text
 
 _LISTED_SESSIONS = 10
 
@@ -44,7 +45,7 @@ def find_runs(results: Results, names: str | Iterable[str] | None) -> list[str]:
 
 
 def costliest_sessions(results: Results, run_id: str) -> pl.DataFrame:
-    """One run's rows of `sessions`, dearest first; without prices, largest first."""
+    """One run's rows of `sessions`, costliest first; without prices, largest first."""
     sessions = results.sessions.filter(pl.col("run_id") == run_id)
     return sessions.sort("priced_cost_usd", "prompt_tokens", "session_id", descending=[True, True, False])
 

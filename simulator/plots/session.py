@@ -8,12 +8,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simulator import units
-from simulator.analysis.labels import CAUSE_NAMES
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import Replayed
 from simulator.running.results import Results
+from simulator.wording import units
+from simulator.wording.labels import CAUSE_NAMES
 
 # From the bottom of the stack: what stays put comes first, so that the bands above it are steady.
 _KINDS = {
@@ -57,7 +57,7 @@ def token_curve(
         "gave up": (actions.filter("gave_up")["index"].to_list(), "s", style.INK),
         "overflow": (turns.filter("overflow")["index"].to_list(), "^", style.RED),
         **_miss_events(misses, misses["index"]),
-        "missed need": (needs.filter(~pl.col("met"))["index"].to_list(), "x", style.BLUE),
+        "lost need": (needs.filter(~pl.col("met"))["index"].to_list(), "x", style.BLUE),
     }
     figure, axes = _with_events(width, turns["index"], events, "request of the main conversation")
     legend = _stack(axes, turns["index"], _by_kind(turns), _KINDS)
@@ -68,7 +68,7 @@ def token_curve(
     totals = replayed.totals
     subtitle = (
         f"{replayed.caption}: {replayed.cost}, {units.percent(totals['cache_hit_rate'])} cache hits, "
-        f"{totals['missed_needs']:,} of {units.counted(totals['needs'], 'need')} missed"
+        f"{units.counted(totals['missed_needs'], 'need')} lost"
     )
     return style.add_heading(figure, "What fills the context", subtitle, legend)
 
@@ -110,7 +110,7 @@ def _by_kind(turns: pl.DataFrame) -> pl.DataFrame:
 
 def _miss_events(misses: pl.DataFrame, positions: pl.Series) -> Events:
     return {
-        f"miss: {name}": (positions.filter(misses["miss_cause"] == cause).to_list(), "o", style.RED)
+        f"cache miss: {name}": (positions.filter(misses["miss_cause"] == cause).to_list(), "o", style.RED)
         for cause, name in CAUSE_NAMES.items()
     }
 

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from simulator import units
-from simulator.analysis.comparison import baseline_id
+from simulator.analysis.matrix import baseline_id
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import Replayed, find_runs
 from simulator.running.results import Results
+from simulator.wording import units
 
 _MAX_OVERLAID = 4
 _MAX_PANELS = 48
@@ -109,8 +109,8 @@ def _replays(results: Results, session: str | None, runs: Iterable[str] | None) 
 
 def _outcome(replayed: Replayed) -> str:
     totals = replayed.totals
-    missed = units.counted(totals["missed_needs"], "need")
-    return f"{replayed.cost}, " + ("overflows" if totals["overflows"] else f"{missed} missed")
+    lost = units.counted(totals["missed_needs"], "need")
+    return f"{replayed.cost}, " + ("overflows" if totals["overflows"] else f"{lost} lost")
 
 
 def _panels(width: float, replays: Sequence[Replayed], notes: Sequence[str], y_label: str) -> tuple[Figure, list[Axes]]:

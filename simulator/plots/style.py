@@ -22,8 +22,8 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from simulator import units
 from simulator.errors import UsageError
+from simulator.wording import units
 
 P = ParamSpec("P")
 

@@ -12,16 +12,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
-from simulator import units
-from simulator.analysis.labels import changes_text, short_keys, value_text
 from simulator.errors import UsageError, unknown_name
 from simulator.plots import style
 from simulator.plots.selection import compared
 from simulator.running.results import Results
+from simulator.wording import units
+from simulator.wording.labels import changes_text, short_keys, value_text
 
 _METRICS = {
     "cost_usd": ("Cost", "usd"),
-    "missed_rate": ("Needs missed", "share"),
+    "missed_rate": ("Needs lost", "share"),
     "cache_hit_rate": ("Cache hit rate", "share"),
     "compactions": ("Compactions", "count"),
     "prefix_stability": ("Prefix stability", "share"),
@@ -76,7 +76,7 @@ def sweep_curves(
         for position, (name, points) in enumerate(lines.items()):
             line = _draw_line(axes, points, metric, baseline, position, len(lines), joined=_is_numeric(values))
             if position >= len(style.SERIES):
-                legend[units.counted(len(lines) - len(style.SERIES), "dearer setting")] = line
+                legend[units.counted(len(lines) - len(style.SERIES), "costlier setting")] = line
             elif len(lines) > 1:
                 legend[style.shown(name, int(width * 11))] = line
         if baseline[metric] is not None:

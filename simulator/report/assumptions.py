@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from simulator import units
-from simulator.analysis.labels import changes_text
 from simulator.report.data import ReportData, Row
 from simulator.report.tables import Line, Table
+from simulator.wording import units
+from simulator.wording.labels import changes_text
 
 _MAX_VALUES = 8
 _MAX_RATES = 40
@@ -24,18 +24,18 @@ _SETTINGS: dict[str, Callable[[Row], Any]] = {
     "Window": lambda own: units.tokens(own["window"]) if own["window"] else "each session's own",
     "Cache": lambda own: f"{', '.join(own['caches'])} {changes_text(own['cache_parameters'], {})}",
     "Cache lifetime": lambda own: own["ttl"] or "as recorded",
-    "Missed needs": lambda own: "fetched again, and billed" if own["refetch"] else "counted, but not billed",
+    "Lost needs": lambda own: "fetched again, and billed" if own["refetch"] else "counted, but not billed",
     "Summaries": _summariser,
     "Tokenizer": lambda own: own["tokenizer"],
     "Seed": lambda own: own["seed"],
 }
 
 
-def settings(subject: ReportData) -> dict[str, str]:
+def settings(data: ReportData) -> dict[str, str]:
     """Each setting, with every value that some run had."""
-    values = {name: [str(read(own)).strip() for own in subject.settings.values()] for name, read in _SETTINGS.items()}
-    values["Corpus digest"] = [run["corpus_digest"] for run in subject.runs]
-    values["Replayed by"] = [f"compaction-workbench {run['tool_version']}" for run in subject.runs]
+    values = {name: [str(read(own)).strip() for own in data.settings.values()] for name, read in _SETTINGS.items()}
+    values["Corpus digest"] = [run["corpus_digest"] for run in data.runs]
+    values["Replayed by"] = [f"compaction-workbench {run['tool_version']}" for run in data.runs]
     distinct = {name: list(dict.fromkeys(listed)) for name, listed in values.items()}
     return {
         name: "; ".join(listed[:_MAX_VALUES]) + ("; …" if len(listed) > _MAX_VALUES else "")
@@ -43,9 +43,9 @@ def settings(subject: ReportData) -> dict[str, str]:
     }
 
 
-def rates(subject: ReportData) -> Table:
+def rates(data: ReportData) -> Table:
     lines = []
-    for model, own in sorted(subject.settings[subject.baseline_id]["rates"].items()):
+    for model, own in sorted(data.settings[data.baseline_id]["rates"].items()):
         tiers = [("", own), *((f"above {units.tokens(start)}", tier) for start, tier in (own or {}).get("above", ()))]
         lines += [
             Line(model, [f"{tier[field]:g}" if tier else units.MISSING for field in _RATE_FIELDS], remark=remark)

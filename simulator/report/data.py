@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from simulator.analysis.choice import Choice, Verdict, choices_of
 from simulator.analysis.comparison import comparison_of
-from simulator.analysis.labels import full_labels
-from simulator.analysis.recommendation import recommendations_of
+from simulator.analysis.spending import spending
 from simulator.errors import UsageError
 from simulator.plots.selection import costliest_sessions
-from simulator.report.spending import spending
 from simulator.running.results import Results
+from simulator.wording.labels import full_labels
 
 Row = dict[str, Any]
 
@@ -34,10 +34,14 @@ class ReportData:
         self.sessions = costliest_sessions(results, self.baseline_id)
         self.spending = spending(results, self.baseline_id)
         costs_usd = dict(self.sessions.group_by("window_tokens").agg(pl.sum("priced_cost_usd")).iter_rows())
-        advice = recommendations_of(results).to_dicts() if len(self.runs) > 1 else []
-        self.advice = sorted(
-            (row | {"baseline_usd": costs_usd[row["window_tokens"]]} for row in advice), key=_weight, reverse=True
-        )
+
+        def weight(choice: Choice) -> tuple[bool, float]:
+            """A recommendation counts for the dollars that it saves; another verdict, for those that it is about."""
+            is_recommended = choice.verdict == Verdict.RECOMMENDED
+            share = 1 - (choice.cost_ratio or 1) if is_recommended else 1
+            return is_recommended, costs_usd[choice.window_tokens] * share
+
+        self.choices = sorted(choices_of(results) if len(self.runs) > 1 else [], key=weight, reverse=True)
         """For each window, the most useful first."""
 
     def compared(self, window_tokens: int | None = None) -> list[Row]:
@@ -45,8 +49,8 @@ class ReportData:
         return [row for row in self._comparison if row["window_tokens"] == window_tokens]
 
     def foremost(self, count: int, window_tokens: int | None = None) -> list[Row]:
-        """Where not all runs fit: the baseline, those that the advice names, yardsticks, the front, the cheapest."""
-        advised = {row["run_id"] for row in self.advice}
+        """Where not all runs fit: the baseline, those that the advice names, hindsight, the front, the cheapest."""
+        advised = {choice.run_id for choice in self.choices}
 
         def rank(row: Row) -> tuple[bool, ...]:
             return row["baseline"], row["run_id"] in advised, row["strategy"] == "hindsight", row["pareto"]
@@ -56,9 +60,3 @@ class ReportData:
 
 def by_cost(row: Row) -> tuple[bool, float]:
     return row["cost_usd"] is None, row["cost_usd"] or 0.0
-
-
-def _weight(advice: Row) -> tuple[bool, float]:
-    """A recommendation counts for the dollars that it saves; any other verdict, for the dollars that it is about."""
-    is_recommended = advice["verdict"] == "recommended"
-    return is_recommended, advice["baseline_usd"] * (1 - advice["cost_ratio"] if is_recommended else 1)

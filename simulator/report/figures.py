@@ -33,46 +33,46 @@ class Picture:
     narrow: str
 
 
-def pareto(subject: ReportData) -> Picture | None:
-    if sum(row["cost_usd"] is not None for row in subject.compared()) < 2:
+def pareto(data: ReportData) -> Picture | None:
+    if sum(row["cost_usd"] is not None for row in data.compared()) < 2:
         return None
-    return _picture("Each configuration's cost against its missed needs", partial(plots.pareto, subject.results))
+    return _picture("Each configuration's cost against its lost needs", partial(plots.pareto, data.results))
 
 
-def sweeps(subject: ReportData) -> list[Picture]:
+def sweeps(data: ReportData) -> list[Picture]:
     return [
         _picture(
-            f"Cost, missed needs, cache hits and compactions against {parameter}",
-            partial(plots.sweep_curves, subject.results, parameter),
+            f"Cost, lost needs, cache hits and compactions against {parameter}",
+            partial(plots.sweep_curves, data.results, parameter),
         )
-        for parameter in list(swept_values(subject.results))[:_MAX_SWEEPS]
+        for parameter in list(swept_values(data.results))[:_MAX_SWEEPS]
     ]
 
 
-def costliest(subject: ReportData) -> list[Picture]:
+def costliest(data: ReportData) -> list[Picture]:
     """The token curves of the costliest sessions, then the first of them under other runs."""
-    results, run_id = subject.results, subject.baseline_id
+    results, run_id = data.results, data.baseline_id
     # A fork may have no request of its own outside subagents, and then has no curve.
     main = results.scan("requests").filter(pl.col("agent_id").is_null(), run_id=run_id, kind="turn")
-    drawable = subject.sessions.lazy().join(main, on="session_id", how="semi", maintain_order="left")
+    drawable = data.sessions.lazy().join(main, on="session_id", how="semi", maintain_order="left")
     ids = drawable.select("session_id").head(_MAX_CURVES).collect(engine="streaming")["session_id"]
     pictures = [
         _picture(f"The prompt of session {one}, by kind of block", partial(plots.token_curve, results, one, run_id))
         for one in ids
     ]
     having = results.sessions.filter(pl.col("session_id").is_in(ids[:1].to_list()))["run_id"]
-    runs = [row["run_id"] for row in subject.foremost(_MAX_OVERLAID) if row["run_id"] in having]
+    runs = [row["run_id"] for row in data.foremost(_MAX_OVERLAID) if row["run_id"] in having]
     if len(runs) > 1:
         draw = partial(plots.strategy_curves, results, ids[0], runs)
         pictures.insert(1, _picture(f"The prompt of session {ids[0]} under several configurations", draw))
     return pictures
 
 
-def miss_causes(subject: ReportData) -> Picture | None:
-    runs = [row["run_id"] for row in subject.foremost(_MAX_BARS)]
+def miss_causes(data: ReportData) -> Picture | None:
+    runs = [row["run_id"] for row in data.foremost(_MAX_BARS)]
     if len(runs) < 2:
         return None
-    return _picture("Tokens that missed the cache, by cause", partial(plots.miss_causes, subject.results, runs))
+    return _picture("Tokens that missed the cache, by cause", partial(plots.miss_causes, data.results, runs))
 
 
 def _picture(description: str, draw: Callable[..., Figure]) -> Picture:

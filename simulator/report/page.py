@@ -1,50 +1,28 @@
 """Putting the page together, and writing it."""
 
 import os
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from simulator import units
-from simulator.analysis.labels import SETTING_REACH_NOTE
-from simulator.errors import UsageError
+from simulator.outputs import FileKind, check_replaceable, write_file
 from simulator.report import assumptions, figures, finding, tables
 from simulator.report.data import ReportData
-from simulator.report.spending import with_smallest_together
 from simulator.running.results import Results
+from simulator.wording import choice, units
+from simulator.wording.labels import NEEDS_NOTE
 
-_GENERATOR = '<meta name="generator" content="compaction-workbench report 1">'
-_HEAD_BYTES = 1024
+_REPORT = FileKind("a report", rb'<meta name="generator" content="compaction-workbench report 1">')
 
 
 def write_report(results: Results, path: str | os.PathLike[str]) -> str:
     """Write the page whole or not at all, and return its headline. Of existing files, only a report is replaced."""
-    path = Path(path).expanduser()
-    try:
-        if path.exists() and not _is_replaceable(path):
-            raise UsageError(f"{path} exists and is not a report, so it is left alone; choose another --out.")
-        subject = ReportData(results)
-        page = _render(subject)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".report-") as staging:
-            whole = Path(staging, "page")
-            whole.write_text(page, encoding="utf-8")
-            whole.replace(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
-    return finding.headline(subject)
+    check_replaceable(path, _REPORT)
+    data = ReportData(results)
+    write_file(path, _render(data), _REPORT)
+    return finding.headline(data)
 
 
-def _is_replaceable(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    return not head or _GENERATOR.encode() in head
-
-
-def _render(subject: ReportData) -> str:
+def _render(data: ReportData) -> str:
     environment = Environment(
         loader=PackageLoader("simulator.report"),
         autoescape=True,
@@ -54,25 +32,29 @@ def _render(subject: ReportData) -> str:
     )
     environment.filters.update(counted=units.counted, dollars=units.dollars, percent=units.percent, tokens=units.tokens)
     return environment.get_template("report.html").render(
-        setting_reach_note=SETTING_REACH_NOTE,
-        baseline=subject.baseline_name,
-        is_comparison=len(subject.runs) > 1,
-        spending=with_smallest_together(subject.spending),
-        headline=finding.headline(subject),
-        scope=finding.scope(subject),
-        tiles=finding.tiles(subject),
-        advice=finding.advice(subject),
-        caveats=finding.warnings(subject),
-        comparison=tables.comparison(subject),
-        by_window=tables.comparison_by_window(subject),
-        pareto=figures.pareto(subject),
-        sweeps=figures.sweeps(subject),
-        sessions=tables.costliest(subject),
-        curves=figures.costliest(subject),
-        miss_figure=figures.miss_causes(subject),
-        cache_misses=tables.cache_misses(subject),
-        missed_needs=tables.missed_needs(subject),
-        calibration=tables.calibration(subject),
-        settings=assumptions.settings(subject),
-        rates=assumptions.rates(subject),
+        words=choice,
+        needs_note=NEEDS_NOTE,
+        total_usd=data.totals["priced_cost_usd"],
+        baseline=data.baseline_name,
+        is_comparison=len(data.runs) > 1,
+        spending=data.spending,
+        headline=finding.headline(data),
+        scope=finding.scope(data),
+        tiles=finding.tiles(data),
+        choices=finding.choices(data),
+        has_several_windows=len(data.choices) > 1,
+        caveats=finding.warnings(data),
+        comparison=tables.comparison(data),
+        by_window=tables.comparison_by_window(data),
+        pareto=figures.pareto(data),
+        sweeps=figures.sweeps(data),
+        sessions=tables.costliest(data),
+        curves=figures.costliest(data),
+        miss_figure=figures.miss_causes(data),
+        cache_misses=tables.cache_misses(data),
+        lost_by_stage=tables.needs_lost(data, "removed_by", "What removed a need"),
+        lost_by_kind=tables.needs_lost(data, "kind", "Kind of need"),
+        calibration=tables.calibration(data),
+        settings=assumptions.settings(data),
+        rates=assumptions.rates(data),
     )

@@ -5,27 +5,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from simulator import units
 from simulator.analysis.calibration import calibration_table
-from simulator.analysis.comparison import flag_note
-from simulator.analysis.labels import CAUSE_NAMES, REGRET_NOTE, cost_change
+from simulator.analysis.spending import lost_needs
+from simulator.analysis.standing import standard_label
 from simulator.plots.misses import missed_by_cause
 from simulator.report.data import ReportData, Row, by_cost
+from simulator.wording import units
+from simulator.wording.labels import MISS_CAUSES, REGRET_NOTE, STANDING_NOTES, cost_change
 
 _MAX_RUNS = 40
 _MAX_WINDOWS = 6
 _MAX_SESSIONS = 5
 _MAX_STAGES = 10
-_CAUSE_MEANINGS = {
-    "first": "nothing was cached yet",
-    "expired": "a pause outlasted the cache's lifetime",
-    "compaction": "a summary replaced the history",
-    "edit": "an earlier block was changed or removed",
-    "prefix": "the system prompt or the tools changed",
-    "model": "each model has a cache of its own",
-    "lookback": "too many blocks arrived at once",
-    "minimum": "the prompt was too short to be cached, or asked for no caching",
-}
 
 
 @dataclass(frozen=True)
@@ -45,14 +36,14 @@ class Table:
     notes: Sequence[str] = ()
 
 
-def comparison(subject: ReportData, window_tokens: int | None = None) -> Table:
+def comparison(data: ReportData, window_tokens: int | None = None) -> Table:
     """The baseline first, then from the cheapest."""
-    rows = sorted(subject.foremost(_MAX_RUNS, window_tokens), key=lambda row: (not row["baseline"], by_cost(row)))
+    rows = sorted(data.foremost(_MAX_RUNS, window_tokens), key=lambda row: (not row["baseline"], by_cost(row)))
     columns = {
         "Cost": [units.dollars(row["cost_usd"]) for row in rows],
         "Change (95%)": [cost_change(row) for row in rows],
         "Regret": [units.change(row["regret"]) for row in rows],
-        "Needs missed": [units.percent(row["missed_rate"]) for row in rows],
+        "Needs lost": [units.percent(row["missed_rate"]) for row in rows],
         "User's lines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
         "Cache hits": [units.percent(row["cache_hit_rate"]) for row in rows],
         "Compac\N{SOFT HYPHEN}tions": [f"{row['compactions']:,.0f}" for row in rows],
@@ -64,27 +55,26 @@ def comparison(subject: ReportData, window_tokens: int | None = None) -> Table:
     else:
         del columns["Regret"]
     if any("flagged" in _tags(row) for row in rows):
-        notes.append(f"Flagged: it has {flag_note(subject.results)}")
+        notes.append("Flagged: " + STANDING_NOTES["flagged"][1].format(standard=standard_label(data.results)))
     if any(row["unpriced_requests"] and row["cost_usd"] is not None for row in rows):
         notes.append("Costs leave out the requests of unpriced models.")
-    if len(rows) < len(subject.runs):
-        notes.append(f"Showing {len(rows)} of {len(subject.runs):,} configurations; the `runs` table has them all.")
-    if window_tokens is None and subject.baseline["sessions"] < subject.results.sessions["session_id"].n_unique():
-        notes.append(f"Compared on the {units.counted(subject.baseline['sessions'], 'session')} that all runs share.")
+    if len(rows) < len(data.runs):
+        notes.append(f"Showing {len(rows)} of {len(data.runs):,} configurations; the `runs` table has them all.")
+    if window_tokens is None and data.baseline["sessions"] < data.results.sessions["session_id"].n_unique():
+        notes.append(f"Compared on the {units.counted(data.baseline['sessions'], 'session')} that all runs share.")
     lines = [
-        Line(subject.names[row["run_id"]], figures, _tags(row))
+        Line(data.names[row["run_id"]], figures, _tags(row))
         for row, *figures in zip(rows, *columns.values(), strict=True)
     ]
     return Table(["Configuration", *columns], lines, notes)
 
 
-def comparison_by_window(subject: ReportData) -> dict[int, Table]:
+def comparison_by_window(data: ReportData) -> dict[int, Table]:
     """The window of the finding comes first."""
-    if len(subject.advice) < 2:
+    if len(data.choices) < 2:
         return {}
-    first, *others = subject.advice
-    shown = [first, *(row for row in others if row["sessions"] > 1)][:_MAX_WINDOWS]
-    return {row["window_tokens"]: comparison(subject, row["window_tokens"]) for row in shown}
+    windows = [choice.window_tokens for choice in data.choices if choice is data.choices[0] or choice.sessions > 1]
+    return {window: comparison(data, window) for window in windows[:_MAX_WINDOWS] if window}
 
 
 def _tags(row: Row) -> list[str]:
@@ -93,65 +83,51 @@ def _tags(row: Row) -> list[str]:
     return ["front"] if row["pareto"] else ["flagged"] if row["flagged"] else []
 
 
-def costliest(subject: ReportData) -> Table:
-    top, total_usd = subject.sessions.head(_MAX_SESSIONS), subject.totals["priced_cost_usd"]
+def costliest(data: ReportData) -> Table:
+    top, total_usd = data.sessions.head(_MAX_SESSIONS), data.totals["priced_cost_usd"]
     lines = [
         Line(
             row["session_id"],
             [
-                _session_cost(row),
+                units.known_dollars(row["cost_usd"], row["priced_cost_usd"]),
                 f"{row['requests']:,}",
                 units.tokens(row["peak_prompt_tokens"]),
                 units.tokens(row["window_tokens"]),
                 units.percent(row["cache_hit_rate"]),
-                f"{row['missed_needs']:,} of {row['needs']:,}",
+                f"{row['missed_needs']:,}",
             ],
             remark=row["source"].removesuffix(f"{row['session_id']}.jsonl"),
         )
         for row in top.iter_rows(named=True)
     ]
     notes = []
-    if total_usd and top.height < subject.sessions.height:
+    if total_usd and top.height < data.sessions.height:
         share = float(top["priced_cost_usd"].sum()) / total_usd
-        notes.append(f"These {top.height} of {subject.sessions.height:,} sessions make {share:.0%} of the cost.")
-    return Table(["Session", "Cost", "Requests", "Peak prompt", "Window", "Cache hits", "Needs missed"], lines, notes)
+        notes.append(f"These {top.height} of {data.sessions.height:,} sessions make {share:.0%} of the cost.")
+    return Table(["Session", "Cost", "Requests", "Peak prompt", "Window", "Cache hits", "Needs lost"], lines, notes)
 
 
-def _session_cost(row: Row) -> str:
-    is_partly_priced = row["cost_usd"] is None and row["priced_cost_usd"]
-    return f">{units.dollars(row['priced_cost_usd'])}" if is_partly_priced else units.dollars(row["cost_usd"])
-
-
-def cache_misses(subject: ReportData) -> Table:
-    causes = missed_by_cause(subject.results.only([subject.baseline_id])).sort(-pl.col("missed_tokens"), "miss_cause")
+def cache_misses(data: ReportData) -> Table:
+    causes = missed_by_cause(data.results.only([data.baseline_id])).sort(-pl.col("missed_tokens"), "miss_cause")
     lines = [
-        Line(CAUSE_NAMES[cause], [f"{requests:,}", units.tokens(tokens)], remark=_CAUSE_MEANINGS[cause])
+        Line(MISS_CAUSES[cause][0], [f"{requests:,}", units.tokens(tokens)], remark=MISS_CAUSES[cause][1])
         for _, cause, tokens, requests in causes.iter_rows()
     ]
     return Table(["Why the cache missed", "Requests", "Tokens"], lines)
 
 
-def missed_needs(subject: ReportData) -> Table:
-    stages = (
-        subject.results.scan("needs")
-        .filter(~pl.col("met"), run_id=subject.baseline_id)
-        .group_by(pl.col("removed_by").fill_null("unknown"))
-        .agg(missed=pl.len(), gone=(~pl.col("recoverable")).sum())
-        .sort("missed", "removed_by", descending=[True, False])
-        .head(_MAX_STAGES)
-        .collect(engine="streaming")
-    )
-    lines = [Line(stage, [f"{missed:,}", f"{gone:,}"]) for stage, missed, gone in stages.iter_rows()]
-    return Table(["What removed a need", "Missed", "Not on disk"], lines)
+def needs_lost(data: ReportData, by: str, heading: str) -> Table:
+    counts = list(lost_needs(data.results, data.baseline_id, by).items())[:_MAX_STAGES]
+    return Table([heading, "Lost"], [Line(name, [f"{count:,}"]) for name, count in counts])
 
 
-def calibration(subject: ReportData) -> Table:
+def calibration(data: ReportData) -> Table:
     """Empty where nothing was recorded, or where the settings depart from what the provider saw."""
-    results = subject.results
-    recorded = [run["run_id"] for run in subject.runs if run["strategy"] == "recorded"]
+    results = data.results
+    recorded = [run["run_id"] for run in data.runs if run["strategy"] == "recorded"]
     if "calibration" in results.table_names:
         table = results.table("calibration").unique(["by", "group"], keep="first", maintain_order=True)
-    elif recorded and not any(subject.settings[recorded[0]][name] for name in ("model", "cache", "ttl")):
+    elif recorded and not any(data.settings[recorded[0]][name] for name in ("model", "cache", "ttl")):
         table = calibration_table(results.only(recorded[:1]))
     else:
         return Table([], [])

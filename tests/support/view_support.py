@@ -46,7 +46,9 @@ def handmade(runs, *, windows=None):
                 "changes": "{}",
                 "settings": json.dumps({"seed": 0, "ttl": ttl}),
                 "sees_future": strategy in ("recorded", "hindsight"),
-                "priced_cost_usd": float(sum(row["priced_cost_usd"] for row in rows)),
+                **{name: float(sum(row[name] for row in rows)) for name in columns},
+                **dict.fromkeys(("cost_usd", "cache_hit_rate", "prefix_stability", "instruction_retention")),
+                "missed_rate": sum(row["missed_needs"] for row in rows) / (sum(row["needs"] for row in rows) or 1),
             }
         )
     return Results({"runs": pl.LazyFrame(run_rows), "sessions": pl.LazyFrame(sessions, infer_schema_length=None)})

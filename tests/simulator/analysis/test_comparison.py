@@ -10,16 +10,20 @@ from hypothesis import strategies as st
 from support.view_support import handmade
 
 from simulator import UsageError, compare
-from simulator.analysis.recommendation import recommend
+from simulator.analysis.choice import choose_by_window
+from simulator.analysis.matrix import SessionMatrix
+from simulator.wording.choice import describe
 
 
 def overall(results):
     return {row["label"]: row for row in compare(results).filter(pl.col("window_tokens").is_null()).to_dicts()}
 
 
-def advice(runs, baseline=None, **options):
-    (row,) = recommend(handmade(runs), baseline, **options).to_dicts()
-    return row
+def advice(runs, baseline=None, seed=0, **options):
+    matrix = SessionMatrix(handmade(runs), baseline)
+    matrix.seed = seed
+    (choice,) = choose_by_window(matrix, **options)
+    return vars(choice) | {"advice": describe(choice, choice.label, "the baseline")}
 
 
 def test_intervals_agree_with_a_plain_bootstrap():
@@ -120,8 +124,8 @@ def test_the_cheapest_usable_setting_within_the_limit_is_recommended():
     row = advice(runs)
     assert (row["verdict"], row["label"], row["held_out_sessions"]) == ("recommended", "best", 6)
     assert row["advice"] == (
-        "Use best: on 6 held-out sessions, -20.0% cost (95%: -20.0% to -20.0%) and 5.0% of needs missed "
-        "(5.0% to 5.0%). It affects 12 of 12 sessions."
+        "Use best: it costs 20.0% less than the baseline. Checked on 6 sessions that played no part in the choice: "
+        "-20.0% cost (95%: -20.0% to -20.0%) and 5.0% of needs lost (5.0% to 5.0%). It affects 12 of 12 sessions."
     )
     assert [advice(runs, max_missed=limit)["label"] for limit in (0.01, 0.06)] == ["mild", "lossy"]
 
@@ -153,7 +157,7 @@ def test_pure_noise_is_seldom_recommended():
         ({"cost": [10] * 11}, {"cost": 5}, "too few sessions", "(11; it takes 12)"),
         ({"cost": [10] * 12}, {"cost": 10}, "keep baseline", "Keep the baseline"),
         ({"cost": [10] * 12, "missed_needs": 9}, {"cost": 5, "missed_needs": 8}, "none within limit", "at most 5%"),
-        ({"cost": [10] * 12, "missed_needs": 9}, {"cost": 11}, "recommended", "misses too many needs"),
+        ({"cost": [10] * 12, "missed_needs": 9}, {"cost": 11}, "recommended", "loses too many needs"),
         ({"cost": [10] * 12, "needs": 0}, {"cost": 1, "needs": 0}, "no needs", "cannot be measured"),
         ({"cost": [10] * 3, "needs": 0}, {"cost": 1, "needs": 0}, "no needs", "too few sessions"),
         ({"cost": [0] * 12, "unpriced_requests": 1}, {"cost": 0, "unpriced_requests": 1}, "unpriced", "no price"),
@@ -171,10 +175,17 @@ def test_as_a_baseline_recorded_may_be_kept_but_hindsight_may_not():
     assert advice(runs, "recorded")["verdict"] == "keep baseline"
 
 
+def test_against_the_recording_the_gap_of_the_simulation_is_no_saving():
+    runs = {"recorded": {"cost": [10] * 12}, "default": {"cost": 9}, "default same": {"cost": 9}}
+    assert advice(runs, "recorded")["verdict"] == "keep baseline"
+    assert advice(runs | {"default lower": {"cost": 8}}, "recorded")["label"] == "default lower"
+
+
 def test_each_window_has_its_own_comparison_and_recommendation():
     runs = {"default": {"cost": [10] * 24}, "low": {"cost": [7] * 12 + [9] * 12}, "high": {"cost": [9] * 12 + [6] * 12}}
     results = handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12)
-    assert recommend(results).select("window_tokens", "label").rows() == [(200_000, "low"), (1_000_000, "high")]
+    choices = choose_by_window(SessionMatrix(results))
+    assert [(one.window_tokens, one.label) for one in choices] == [(200_000, "low"), (1_000_000, "high")]
     low = compare(results).filter(label="low").select("window_tokens", "cost_usd", "pareto")
     assert low.rows() == [(None, 192, False), (200_000, 84, True), (1_000_000, 108, False)]
 

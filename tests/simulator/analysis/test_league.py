@@ -2,6 +2,7 @@ import re
 
 import pytest
 from support import ROOT
+from support.view_support import handmade
 
 import simulator
 from simulator import plugins
@@ -29,6 +30,32 @@ def test_clearing_every_result_is_not_ranked_first_however_cheap():
     assert simulator.league(results, max_missed=1)["label"][0] == "mask mask.keep=0"
 
 
+def standings(runs, **options):
+    return simulator.league(handmade(runs), **options).select("label", "standing").rows()
+
+
+@pytest.mark.parametrize("failure", ["overflows", "breakers"])
+@pytest.mark.parametrize("sound", ["default", "mine"])
+def test_a_run_that_fails_more_stands_behind_and_off_the_front_with_or_without_default(failure, sound):
+    runs = {"cheap": {"cost": [1], failure: 1}, sound: {"cost": [2]}}
+    assert standings(runs) == [(sound, "ranked"), ("cheap", "flagged")]
+    assert simulator.compare(handmade(runs))["pareto"].to_list() == [False, True]
+
+
+@pytest.mark.parametrize("other", ["default", "mine"])
+def test_a_partly_unpriced_run_stands_behind_one_whose_cost_is_known(other):
+    runs = {"cheap": {"cost": [1], "unpriced_requests": 1}, other: {"cost": [2]}}
+    assert standings(runs) == [(other, "ranked"), ("cheap", "unpriced")]
+
+
+def test_the_limit_is_not_eased_by_a_lossy_default_and_where_all_exceed_it_the_least_lossy_leads():
+    runs = {"default": {"cost": [3], "missed_needs": 4}, "b": {"cost": [2], "missed_needs": 3}}
+    runs["c"] = {"cost": [1], "missed_needs": 90}
+    assert standings(runs, max_missed="1%") == [("default", "ranked"), ("c", "lossy"), ("b", "lossy")]
+    del runs["default"]
+    assert standings(runs, max_missed="1%") == [("b", "lossy"), ("c", "lossy")]
+
+
 def test_the_table_of_all_strategies_fits_a_terminal(cli):
     done = cli("--strategy", "all", ROOT / "corpus", "--jobs", 1)
     assert done.status == 0
@@ -36,7 +63,7 @@ def test_the_table_of_all_strategies_fits_a_terminal(cli):
     assert sorted(row.split()[0] for row in rows) == sorted(plugins.registered("strategy"))
     assert max(map(len, rows)) <= 100
     marks = "".join(row.split()[1] if row.split()[1] in "~!" else "." for row in rows)
-    assert re.fullmatch(r"\.+~*!*\.\.", marks)
+    assert re.fullmatch(r"\.+~*!*\.{2,3}", marks)
 
 
 def test_the_manual_covers_every_preset():

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from support import Script, call
+from support import MODEL, Script, call
 
+import simulator
 from simulator import Role
 from simulator.export import write_export
 
@@ -71,12 +72,24 @@ def test_a_pause_is_blamed_and_the_longer_lifetime_is_suggested(explain):
     assert not explain(script(), "--json")["savings"]
 
 
+def test_a_remedy_that_overflows_is_not_suggested_however_cheap(tmp_path, monkeypatch):
+    made = Script(window=100_000).user()
+    for _ in range(6):
+        made.tools(call(QUOTE, 20_000, role=Role.READ), call(role=Role.EDIT, quote=QUOTE))
+    write_export([made.session()], tmp_path / "session.xz")
+    options = {"prices": {MODEL: "3,500"}, "jobs": 1}  # Costly summaries.
+    monkeypatch.setattr("simulator.advising.remedies._OTHER_STRATEGIES", ("none",))
+    default, none = simulator.run(tmp_path, ["default", "none"], **options).runs.to_dicts()
+    assert (none["cost_usd"] < 0.99 * default["cost_usd"], none["overflows"], default["overflows"]) == (True, 1, 0)
+    assert "--strategy none" not in [saving.change for saving in simulator.explain(tmp_path, **options).savings]
+
+
 def test_an_edit_is_blamed_on_its_stage_and_block_and_a_missed_need_on_what_removed_it(explain):
     found = explain(script(quote=QUOTE), "--strategy", "clear.py:Clear", "--json")
     _, _, refetch, turn = found["story"]
     assert refetch["notes"] == [
         "clear.py:Clear: 13.2k → 3.21k",
-        "missed need: a quote from Read at request 0, removed by clear.py:Clear; refetched 10k",
+        "lost need (quote): from Read at request 0, removed by clear.py:Clear; refetched 10k",
         "cache miss of 1.11k: clear.py:Clear changed the prompt at the Read result of request 0",
     ]
     assert turn["notes"] == []
@@ -99,6 +112,8 @@ def test_the_context_of_a_request_shows_what_the_strategy_did(explain):
     ("options", "message"),
     [
         (["--at", 3], "its requests are 0 to 2"),
+        (["--at", 10**30], "its requests are 0 to 2"),
+        (["--by", "weak"], "did you mean 'week'"),
         (["--at", 0, "--agent", "x"], "Unknown subagent 'x'"),
         (["--session", "zzz"], "Unknown session 'zzz'"),
         (["--strategy", "none", "--strategy", "default"], "takes one strategy"),
@@ -119,6 +134,6 @@ def test_an_unpriced_session_is_still_told(explain):
 @pytest.mark.parametrize("options", [["--set", "auto_compact.threshold=90k"], ["--strategy", "recorded"]])
 @pytest.mark.slow
 def test_real_causes_add_up_to_the_total(cli, real_transcripts, monkeypatch, options):
-    monkeypatch.setattr("simulator.explain.savings.best_savings", lambda *_, **__: [])
+    monkeypatch.setattr("simulator.explain.explanation.best_savings", lambda *_, **__: [])
     found = json.loads(cli("explain", real_transcripts, "--sample", 25, "--jobs", 1, "--json", *options).out)
     assert sum(cause["cost_usd"] for cause in found["causes"]) == pytest.approx(found["priced_cost_usd"], abs=1e-4)

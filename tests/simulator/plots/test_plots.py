@@ -80,8 +80,8 @@ def test_the_token_curve_stacks_the_prompt_and_marks_what_happened(results):
     assert set(figure.axes[0].lines[0].get_ydata()) == {24_000}
     events = events_of(figure)
     assert events["compaction"] == rows_of(results, "compactions").filter("summarised", "ok")["index"].to_list()
-    assert events["miss: compaction"] == requests.filter(miss_cause="compaction")["index"].to_list()
-    assert events["missed need"] == sorted(set(rows_of(results, "needs").filter(met=False)["index"]))
+    assert events["cache miss: compaction"] == requests.filter(miss_cause="compaction")["index"].to_list()
+    assert events["lost need"] == sorted(set(rows_of(results, "needs").filter(met=False)["index"]))
 
 
 def test_cache_tokens_has_a_bar_for_every_billed_request(results):

@@ -12,11 +12,11 @@ from support import ROOT
 from support.view_support import MARKUP, handmade, write_scenario
 
 import simulator
-from simulator.explain.bill import Bill, causes_of
+from simulator.analysis.spending import spending
+from simulator.explain.bill import Bill
 from simulator.report import figures
 from simulator.report.data import ReportData
 from simulator.report.finding import headline
-from simulator.report.spending import spending
 from simulator.running.configuration import configure
 from simulator.running.runner import execute
 from strategies.default import Default
@@ -134,12 +134,12 @@ def test_a_path_without_results_is_refused(cli, tmp_path, folder):
 @pytest.mark.parametrize(
     ("sessions", "other", "expected"),
     [
-        (12, {"cost": 8, "missed_needs": 2}, "On 6 held-out sessions, b costs 20.0% less than default and misses 2.0%"),
-        (12, {"cost": 1, "missed_needs": 50}, "Keep default: no usable setting proved cheaper while missing at most"),
+        (12, {"cost": 8, "missed_needs": 2}, "Use b: it costs 20.0% less than default."),
+        (12, {"cost": 1, "missed_needs": 50}, "Keep default: no setting proved cheaper while losing at most 5%"),
         (12, {"cost": 1, "overflows": 1}, "Keep default"),
-        (12, {"cost": [1, 1] + [10] * 10}, "On 6 held-out sessions, nothing clearly beats default: the gain of b is"),
-        (5, {"cost": 8}, "On 5 sessions, too few for a recommendation, b costs 20.0% less than default."),
-        (5, {"cost": 11}, "On 5 sessions, no usable setting costs less than default"),
+        (12, {"cost": [1, 1] + [10] * 10}, "Keep default: the gain of b is within noise."),
+        (5, {"cost": 8}, "Too few sessions to recommend a setting (5; it takes 12); here b costs 20.0% less"),
+        (5, {"cost": 11}, "Too few sessions to recommend a setting (5; it takes 12); here none is cheaper"),
     ],
 )
 def test_the_headline_claims_no_more_than_the_recommendation(monkeypatch, sessions, other, expected):
@@ -150,8 +150,8 @@ def test_the_headline_claims_no_more_than_the_recommendation(monkeypatch, sessio
 def test_the_headline_is_about_the_window_that_saves_most(monkeypatch):
     monkeypatch.setattr("simulator.report.data.spending", lambda *_: [])
     runs = {"default": {"cost": [10] * 12 + [100] * 12 + [999]}, "b": {"cost": [5] * 12 + [90] * 12 + [1]}}
-    subject = ReportData(handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12 + [400_000]))
-    assert headline(subject).startswith("On 6 held-out sessions with a 1M window, b costs 10.0% less")
+    data = ReportData(handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12 + [400_000]))
+    assert headline(data).startswith("1M window: Use b: it costs 10.0% less")
 
 
 @pytest.mark.parametrize("options", [{}, {"cache": "none"}, {"model": "claude-sonnet-4-5", "window": "1M"}])
@@ -161,8 +161,11 @@ def test_spending_agrees_with_the_bill_that_sees_the_blocks(tmp_path, options):
     corpus = simulator.load(write_scenario(tmp_path, requests=60, prefix_tokens=prefix_tokens))
     params = {THRESHOLD: prefix_tokens + 20_000}
     results = execute(corpus, configure("default", params, options), jobs=1, probes=[Bill])
-    ours = {part.cause: part.cost_usd for part in spending(results, results.runs["run_id"][0])}
-    theirs = {row["cause"]: row["cost_usd"] for row in causes_of(results)}
+    without_blocks = simulator.Results({name: results.scan(name) for name in ("runs", "requests")})
+    ours, theirs = (
+        {part.cause: part.cost_usd for part in spending(one, results.runs["run_id"][0])}
+        for one in (without_blocks, results)
+    )
     assert sum(ours.values()) == pytest.approx(results.runs["cost_usd"][0])
     same = ["output", "summaries", *(cause for cause in theirs if cause.startswith("rewriting"))]
     assert [ours[cause] for cause in same] == pytest.approx([theirs[cause] for cause in same], abs=1e-6)

@@ -7,11 +7,13 @@ import polars as pl
 
 from simulator import plugins
 from simulator.analysis.calibration import poorly_calibrated
+from simulator.analysis.standing import STATUS_QUO
 from simulator.replay.environment import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.running.results import Results
-from simulator.units import change, counted
+from simulator.wording.units import change, counted
 
 _SHOWN_SKIPS = 5
+_REPAIRS = ("kept)", "replaced)")
 
 
 def caveats(results: Results) -> list[str]:
@@ -31,13 +33,13 @@ def _skips(results: Results) -> list[str]:
     skips = results.table("skips")
     damage = skips.filter("damage")
     notes = [
-        f"Skipped {source}{f':{line}' if line else ''}: {reason}."
+        f"{'Repaired' if reason.endswith(_REPAIRS) else 'Skipped'} {source}{f':{line}' if line else ''}: {reason}."
         for source, line, reason in damage.select("source", "line", "reason").head(_SHOWN_SKIPS).iter_rows()
     ]
     if damage.height > _SHOWN_SKIPS:
         notes.append(f"The `skips` table lists {damage.height - _SHOWN_SKIPS:,} more damaged lines or files.")
     if unrelated := skips.height - damage.height:
-        notes.append(f"Skipped {counted(unrelated, 'file')} without requests of their own (see the `skips` table).")
+        notes.append(f"Passed over {counted(unrelated, 'file')} with no model request to bill (see the `skips` table).")
     return notes
 
 
@@ -93,16 +95,16 @@ def _failures(runs: list[dict[str, Any]]) -> list[str]:
         notes.append(f"{_some(editors)}: uses cache edits, which no public API offers.")
     if broken := [run["label"] for run in runs if run["breakers"]]:
         notes.append(f"{_some(broken)}: gave up compacting somewhere (see `reason` in the `compactions` table).")
-    if seers := [run["label"] for run in runs if run["sees_future"] and run["strategy"] != "recorded"]:
-        notes.append(f"{_some(seers)}: sees the future, so no agent can run it.")
+    if lookahead_runs := [run["label"] for run in runs if run["sees_future"] and run["strategy"] not in STATUS_QUO]:
+        notes.append(f"{_some(lookahead_runs)}: sees the future, so no agent can run it.")
     if base := next((run for run in runs if run["strategy"] == "default"), None):
-        dearer = [
+        costlier = [
             run["label"]
             for run in runs
             if run["prompt_tokens"] < 0.9 * base["prompt_tokens"] and run["priced_cost_usd"] > base["priced_cost_usd"]
         ]
-        if dearer:
-            notes.append(f"{_some(dearer)}: sends fewer tokens than {base['label']}, yet costs more.")
+        if costlier:
+            notes.append(f"{_some(costlier)}: sends fewer tokens than {base['label']}, yet costs more.")
     return notes
 
 

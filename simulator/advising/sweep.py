@@ -12,20 +12,28 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from simulator import plugins
 from simulator.analysis.calibration import calibration_table
+from simulator.analysis.choice import choose_by_window
 from simulator.analysis.comparison import compare
-from simulator.analysis.league import MAX_MISSED
-from simulator.analysis.recommendation import recommend
+from simulator.analysis.matrix import SessionMatrix
+from simulator.analysis.standing import MAX_MISSED, loss_limit
+from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
-from simulator.parameters import Fraction, convert, expand_size
+from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus
 from simulator.running.results import Results
 from simulator.running.runner import execute
 from simulator.running.store import CORE_TABLES, check_writable
+from simulator.wording.choice import describe
 
 MAX_CONFIGURATIONS = 1000
 _MAX_EXPONENT = 18
+_RECOMMENDATIONS = (
+    *("window_tokens", "verdict", "run_id", "label", "sessions", "held_out_sessions", "affected_sessions"),
+    *("^cost_ratio.*$", "^missed_rate.*$", "max_missed", "advice", "client_setting"),
+)
 _RANGE = re.compile(r"\s*[-+.]?\d[\w.+-]*\s*:|[^:\s]*:[^:\s]*:[^:\s]*$")
 
 
@@ -53,7 +61,7 @@ def sweep(
             A strategy is varied only in the parameters that it has.
         strategy: One strategy or several.
         baseline: What differences are measured from.
-        max_missed: The largest share of needs that a recommendation may miss, as a fraction or `"5%"`.
+        max_missed: The largest share of needs that a recommendation may lose, as a fraction or `"5%"`.
     """
     axes = {key: axis_values(key, values) for key, values in (vary or {}).items()}
     strategies = list(strategy) if isinstance(strategy, list | tuple) else [strategy]
@@ -61,28 +69,44 @@ def sweep(
         strategies = [*(() if strategies == ["default"] else strategies), *axes.pop("strategy")]
     if not strategies or baseline == "all":
         raise UsageError("A sweep takes one baseline and at least one strategy.")
-    max_missed = _share(max_missed)
-    first, *varied = configure([baseline, *strategies], params, options)
+    max_missed = loss_limit(max_missed)
+    first, *varied = _named_apart([baseline, *strategies], params, options)
     configurations = _grid(first, varied, axes)
     if first.name != "default" and all(one.label != "default" for one in configurations):
         configurations.append(_plain("default", first))  # Overflows and open breakers are judged against it.
     if out is not None:
         check_writable(Path(out).expanduser(), (*CORE_TABLES, "comparison", "recommendations"))
     results = _replay(as_corpus(corpus), configurations, first, jobs=jobs, scheduler=scheduler, strict=strict)
-    baseline_id, seed = results.runs["run_id"][0], first.settings.seed
-    advice = recommend(results, baseline_id, max_missed=max_missed, seed=seed)
-    by_id = dict(zip(results.runs["run_id"], configurations, strict=True))
-    settings = [
-        _client_setting(by_id[run_id], window) if run_id else None
-        for run_id, window in advice.select("run_id", "window_tokens").iter_rows()
+    baseline_id, by_id = results.runs["run_id"][0], dict(zip(results.runs["run_id"], configurations, strict=True))
+    choices = [
+        replace(choice, client_setting=_client_setting(by_id[choice.run_id], choice.window_tokens or 0))
+        if choice.run_id
+        else choice
+        for choice in choose_by_window(SessionMatrix(results, baseline_id), max_missed)
     ]
-    results = results.with_tables(
-        comparison=compare(results, baseline_id, seed=seed),
-        recommendations=advice.with_columns(client_setting=pl.Series(settings, dtype=pl.String)),
+    recommendations = pl.DataFrame(choices).with_columns(
+        advice=pl.Series([describe(choice, choice.label, first.label) for choice in choices])
     )
+    comparison = compare(results, baseline_id, seed=first.settings.seed)
+    results = results.with_tables(comparison=comparison, recommendations=recommendations.select(_RECOMMENDATIONS))
     if out is not None:
         results.write(out)
     return results
+
+
+def _named_apart(given: list[StrategyLike], params: Mapping[str, Any] | None, options: Options) -> list[Configuration]:
+    """Different code under one name, such as two versions of a file, must not be taken for one point of the grid."""
+    given = [one for item in given for one in (plugins.registered("strategy") if item == "all" else [item])]
+    codes = [plugins.find("strategy", one) if isinstance(one, str) else one for one in given]
+    codes = [type(code) if isinstance(code, Strategy) else code for code in codes]
+    configurations = configure(given, params, options)
+    named = []
+    for reference, code, own in zip(given, codes, configurations, strict=True):
+        namesakes = [other for other, one in zip(codes, configurations, strict=True) if one.name == own.name]
+        is_shared = any(other != code for other in namesakes)
+        name = reference if isinstance(reference, str) else f"{own.name}~{namesakes.index(code) + 1}"
+        named.append(replace(own, name=name) if is_shared else own)
+    return named
 
 
 def _plain(name: str, like: Configuration) -> Configuration:
@@ -132,16 +156,8 @@ def _range(key: str, text: str) -> list[str]:
     return [f"{(start + step * position).normalize():f}" for position in range(min(count, MAX_CONFIGURATIONS + 1))]
 
 
-def _share(value: float | str) -> float:
-    try:
-        is_percent = isinstance(value, str) and value.endswith("%")
-        return float(convert(float(Decimal(str(value)[:-1]) / 100) if is_percent else value, Fraction, ""))
-    except (UsageError, ArithmeticError, ValueError):
-        raise UsageError(f"'{value}' is not valid for max-missed: write a share, such as 5% or 0.05.") from None
-
-
 def _varied_in(key: str, strategies: list[Configuration]) -> list[Configuration]:
-    """`hindsight` has the parameters of `default`, but is one yardstick for all their values."""
+    """`hindsight` has the parameters of `default`, but is one standard for all their values."""
     accepting = accepting_key(key, strategies)
     return [one for one in accepting if not (one.strategy.sees_future and one.parameter_key(key))] or accepting
 

@@ -5,22 +5,31 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from simulator import units
+from simulator.wording import units
 
 _TELLING_SETTINGS = ("window", "ttl", "cache", "model", "refetch", "tokenizer", "price_date", "seed")
 
-CAUSE_NAMES = {
-    "first": "first request",
-    "expired": "expired",
-    "compaction": "compaction",
-    "edit": "edit",
-    "prefix": "prefix changed",
-    "model": "model changed",
-    "lookback": "beyond lookback",
-    "minimum": "below minimum",
+MISS_CAUSES = {
+    "first": ("first request", "nothing was cached yet"),
+    "expired": ("expired", "a pause outlasted the cache's lifetime"),
+    "compaction": ("compaction", "a summary replaced the history"),
+    "edit": ("edit", "an earlier block was changed or removed"),
+    "prefix": ("prefix changed", "the system prompt, the tools or the thinking setting changed"),
+    "model": ("model changed", "each model has a cache of its own"),
+    "lookback": ("beyond lookback", "too many blocks arrived at once"),
+    "minimum": ("below minimum", "the prompt was too short to be cached, or asked for no caching"),
+    "unexplained": ("unexplained", "the recording missed here for no logged reason, so every strategy does"),
 }
+"""Each `miss_cause` with its name and its meaning."""
+CAUSE_NAMES = {cause: name for cause, (name, _) in MISS_CAUSES.items()}
+NEEDS_NOTE = "A need is earlier content that a later step relies on. It is lost if it has left the context by then."
 REGRET_NOTE = "Regret: how much more a run costs than hindsight, which sees the future, under the same settings."
-SETTING_REACH_NOTE = "It also reaches sessions on the other windows, so check their figures first."
+STANDING_NOTES = {
+    "lossy": ("~", "Loses more than {limit} of needs: the harm of that is not in its cost."),
+    "unpriced": ("?", "Has requests without a price that others have not, so it only looks cheap."),
+    "flagged": ("!", "Overflows the window or gives up compacting more often than {standard}, so it is never advised."),
+}
+"""Each standing's mark, and what it means."""
 
 
 def value_text(value: Any) -> str:

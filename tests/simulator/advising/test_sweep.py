@@ -8,8 +8,8 @@ from support.view_support import MARKUP, write_scenario
 
 import simulator
 from corpora.synthetic import ScenarioReader
+from simulator.advising.sweep import axis_values
 from simulator.analysis.comparison import comparison_of
-from simulator.analysis.sweep import axis_values
 from strategies.default import Default
 
 THRESHOLD = "auto_compact.threshold"
@@ -42,6 +42,19 @@ def test_each_row_equals_the_single_run_with_the_same_settings(few):
             assert compared[metric] == pytest.approx(single.runs[metric][0])
 
 
+@pytest.mark.parametrize("as_baseline", [False, True])
+def test_two_versions_of_one_function_both_get_a_row(few, tmp_path, as_baseline):
+    versions = []
+    for folder, body in (("old", "messages"), ("new", "messages[:2]")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "agent.py").write_text(f"def trim(messages):\n    return {body}\n")
+        versions.append(f"{tmp_path / folder}/agent.py:trim")
+    chosen = {"baseline": versions[0], "strategy": versions[1]} if as_baseline else {"strategy": versions}
+    own = simulator.sweep(few, jobs=1, refetch=False, **chosen).runs.filter(pl.col("strategy") != "default")
+    assert own["label"].to_list() == versions
+    assert own["prompt_tokens"][0] > own["prompt_tokens"][1]
+
+
 def test_a_session_is_parsed_once(few, monkeypatch):
     reads, read = [], ScenarioReader.read
     monkeypatch.setattr(ScenarioReader, "read", lambda self, files: reads.append(files) or read(self, files))
@@ -49,12 +62,12 @@ def test_a_session_is_parsed_once(few, monkeypatch):
     assert len(reads) == 1
 
 
-def test_a_strategy_is_varied_only_in_its_own_parameters_and_hindsight_stays_one_yardstick(few):
+def test_a_strategy_is_varied_only_in_its_own_parameters_and_hindsight_stays_one_standard(few):
     vary = {"strategy": "default,mask,hindsight", THRESHOLD: "20k,30k", "mask.keep": [3]}
     swept = simulator.sweep(few, vary, jobs=1)
     labels = ["default", f"default {THRESHOLD}=20000", f"default {THRESHOLD}=30000", "mask mask.keep=3", "hindsight"]
     assert swept.runs["label"].to_list() == labels
-    # Regret is stale once its yardstick is left out.
+    # Regret is stale once hindsight is left out.
     assert comparison_of(swept)["regret"].count() == 4
     assert comparison_of(swept.only(swept.runs["run_id"][:4]))["regret"].count() == 0
 
@@ -134,7 +147,7 @@ def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
     (tmp_path / "busy.toml").write_text(f'scenario = 1\nsessions = 12\nttl = "1h"\n{steps}')
     done = cli("sweep", "busy.toml", "--vary", "ttl=5m,1h", "--vary", f"{THRESHOLD}=144k", "--jobs", 1)
     assert done.status == 0
-    assert f"Use default ttl=5m {THRESHOLD}=144000: on 6 held-out sessions" in " ".join(done.out.split())
+    assert f"Use default ttl=5m {THRESHOLD}=144000: it costs" in " ".join(done.out.split())
     assert "It affects 12 of 12 sessions." in " ".join(done.out.split())
     assert "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=80 FORCE_PROMPT_CACHING_5M=1" in done.out
     assert max(map(len, done.out.splitlines()[:8])) <= 80

@@ -1,0 +1,1 @@
+"""Replaying alternatives in order to choose among them."""
