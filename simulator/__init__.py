@@ -48,11 +48,12 @@ from simulator.transcript.model import (
 from simulator.transcript.reader import Reader
 
 if TYPE_CHECKING:
+    from simulator.advising.sweep import sweep
     from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
-    from simulator.analysis.league import league
-    from simulator.analysis.sweep import sweep
+    from simulator.analysis.standing import league
     from simulator.conformance import check_strategy
+    from simulator.explain import explain
     from simulator.export import export
     from simulator.gate import check_gate, gate
     from simulator.report import write_report
@@ -67,12 +68,13 @@ _LAZY = {
     "check_gate": "simulator.gate",
     "check_strategy": "simulator.conformance",
     "compare": "simulator.analysis.comparison",
+    "explain": "simulator.explain",
     "export": "simulator.export",
     "gate": "simulator.gate",
-    "league": "simulator.analysis.league",
+    "league": "simulator.analysis.standing",
     "run": "simulator.running.runner",
     "strategies": "simulator.running.catalogue",
-    "sweep": "simulator.analysis.sweep",
+    "sweep": "simulator.advising.sweep",
     "write_report": "simulator.report",
 }
 
@@ -141,6 +143,7 @@ __all__ = [
     "client_facts",
     "compare",
     "expand_size",
+    "explain",
     "export",
     "gate",
     "league",

@@ -23,8 +23,8 @@ def calibrate(
         json: Print only JSON.
     """
     from simulator.analysis.calibration import calibration_of
-    from simulator.analysis.caveats import caveats
     from simulator.running.runner import run as replay
+    from simulator.wording.caveats import caveats
 
     run = run or RunOptions()
     if not paths:

@@ -9,7 +9,7 @@ from support.manual import saved
 
 import simulator
 from simulator import Usage
-from simulator.analysis.caveats import caveats
+from simulator.wording.caveats import caveats
 
 
 def chat(folder, model="claude-sonnet-4-6", prompts=(37_000, 74_000), *, day="2026-07-01", gap_min=1, reads=None):
