@@ -10,13 +10,21 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from corpora.builder import DEFAULT_LATENCY_S, ConversationBuilder
-from corpora.chat import CacheCreation, Content, inclusive_usage, media_tokens_of, text_of
 from corpora.drift import Drift
 from corpora.groups import read_each
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, Tokens, Usd, parse_time_s, render_arguments
+from corpora.values import Time, Usd, parse_time_s
 from simulator import Kind, Reader, RecordedCall, RecordedCompaction, Service, Session, SourceFile, Usage
+from simulator.messages import (
+    CacheCreation,
+    Content,
+    Tokens,
+    inclusive_usage,
+    media_tokens_of,
+    render_arguments,
+    text_of,
+)
 
 _CLAUDE_SUMMARY = "This session is being continued from a previous conversation"
 _TERMINUS_SUMMARY = "Performed context summarization"
@@ -254,7 +262,7 @@ class _Conversation:
         text = "\n".join([text, *(render_arguments({c.function_name: c.arguments}) for c in step.tool_calls or ())])
         if text:
             builder.add_input(Kind.SUMMARY if text.startswith(_CLAUDE_SUMMARY) else kind, text, time_s)
-        if media_tokens := media_tokens_of(step.message):
+        if media_tokens := media_tokens_of(step.message, self._model(step, self._agent)):
             builder.add_input(Kind.IMAGE, "", time_s, media_tokens=media_tokens, label="image")
         for result in step.results:
             if output := text_of(result.content):
@@ -341,7 +349,7 @@ class _Conversation:
                 "\n".join(map(text_of, contents)),
                 time_s,
                 is_error=bool(extra.tool_result_is_error),
-                media_tokens=sum(map(media_tokens_of, contents)),
+                media_tokens=sum(media_tokens_of(content, self._model(step, self._agent)) for content in contents),
             )
             for name, trajectory in self._run.take(results):
                 self._run.parent_calls[name] = call_id

@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from corpora.tools import todo_state
-from corpora.values import render_arguments
 from simulator import (
     Block,
     Conversation,
@@ -27,6 +26,7 @@ from simulator import (
     ThinkingSwitch,
     Tool,
 )
+from simulator.messages import render_arguments
 
 # The pace of a transcript without timestamps.
 DEFAULT_LATENCY_S = 8.0

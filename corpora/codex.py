@@ -11,12 +11,11 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta, Struct, structs
 
 from corpora.builder import ConversationBuilder, Request
-from corpora.chat import Content, inclusive_usage, media_tokens_of, parts_of, text_of
 from corpora.drift import Drift
 from corpora.groups import read_each, root_in_folder, root_of, split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, Tokens, parse_time_s
+from corpora.values import Time, parse_time_s
 from simulator import (
     Block,
     InputError,
@@ -32,6 +31,7 @@ from simulator import (
     Usage,
     client_facts,
 )
+from simulator.messages import Content, Tokens, inclusive_usage, items_of, media_tokens_of, text_of
 
 _CLIENT = "codex"
 _LINE_TYPES = ("session_meta", "turn_context", "response_item", "compacted", "token_usage_record")
@@ -389,7 +389,7 @@ class _Thread:
             self._flush()
             text = text_of(item.output)
             is_error = bool(_FAILED.search(text[:200]) or _FAILED.search(text[-80:]))
-            media_tokens = media_tokens_of(item.output)
+            media_tokens = media_tokens_of(item.output, self._model)
             self.builder.add_result(item.call_id or "", text, time_s, is_error=is_error, media_tokens=media_tokens)
         elif item.type in ("message", "agent_message"):
             self._flush()
@@ -402,9 +402,9 @@ class _Thread:
     def _message(self, item: _Payload, time_s: float | None) -> None:
         builder = self.builder
         start = len(builder.blocks), len(builder.requests), self._ordinal
-        for part in parts_of(item.content):
+        for part in items_of(item.content):
             text = part.text or ""
-            if media_tokens := media_tokens_of(part):
+            if media_tokens := media_tokens_of(part, self._model):
                 builder.add_input(Kind.IMAGE, "", time_s, media_tokens=media_tokens, label="image")
             elif _is_typed(item, text):
                 builder.add_input(Kind.USER, text, time_s)
@@ -454,7 +454,7 @@ class _Thread:
             earlier.setdefault((block.kind, block.text), []).append(block.id)
         for item in items:
             kind = Kind.ASSISTANT if item.role == "assistant" else Kind.USER
-            for text in (part.text for part in parts_of(item.content) if part.text and part.text != summary):
+            for text in (part.text for part in items_of(item.content) if part.text and part.text != summary):
                 if same := earlier.get((kind, text)):
                     kept.append(same.pop())
                 elif kind is Kind.ASSISTANT or _is_typed(item, text):

@@ -15,7 +15,7 @@ from corpora.drift import Drift
 from corpora.groups import read_each, split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, Tokens, image_tokens, parse_time_s, render_arguments
+from corpora.values import Time, parse_time_s
 from simulator import (
     Block,
     InputError,
@@ -28,6 +28,7 @@ from simulator import (
     Usage,
     model_facts,
 )
+from simulator.messages import Tokens, image_tokens, render_arguments
 
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _INJECTED = ("<session_context>", "<hook_context>", "This is the Gemini CLI.", "System: Please continue.")

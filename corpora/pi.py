@@ -13,7 +13,7 @@ from corpora.drift import Drift
 from corpora.groups import split_sessions
 from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import SignedTokens, Time, Tokens, Usd, exclusive_usage, image_tokens, parse_time_s
+from corpora.values import SignedTokens, Time, Usd, exclusive_usage, parse_time_s
 from simulator import (
     Block,
     Kind,
@@ -30,6 +30,7 @@ from simulator import (
     Usage,
     client_facts,
 )
+from simulator.messages import Tokens, image_tokens
 
 _CLIENT = "pi"
 _USED_TYPES = ("session", "message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from corpora.values import SignedTokens, Time, Tokens, Usd
+from corpora.values import SignedTokens, Time, Usd
+from simulator.messages import Tokens
 
 
 class Times(Struct, gc=False):

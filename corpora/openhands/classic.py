@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from corpora.chat import Message, Part, Response, parts_of, text_of
+from corpora.chat import Message, Response
 from corpora.openhands.records import Arguments, Event, EventId, TokenUsage
 from corpora.openhands.stream import Stream
 from corpora.tools import describe_tool
 from simulator import Kind, RecordedCall, Usage
+from simulator.messages import Item, items_of, text_of
 
 # For models without function calling, whose actions carry no response.
 _ACTION_TOOLS = {"run": "execute_bash", "run_ipython": "execute_ipython_cell", "browse_interactive": "browser"}
@@ -47,7 +48,7 @@ class ClassicStream(Stream):
             call = RecordedCall(self.chat.model, usage, summary, cached=False) if usage else None
             self.condense(self._forgotten_ids(arguments), summary, call, time_s)
         elif action == "message" and event.source == "user":
-            images = [Part("image_url", image_url=url) for url in arguments.image_urls or ()]
+            images = [Item("image_url", image_url=url) for url in arguments.image_urls or ()]
             self.chat.add(Message("user", content=[_text(arguments.content), *images]), time_s=time_s)
         elif event.source != "agent" or action in _NOT_FROM_THE_MODEL:
             return
@@ -83,7 +84,7 @@ class ClassicStream(Stream):
             self.builder.add_result(call_id, text, time_s, is_error=event.observation == "error")
             return
         if event.observation == "recall":
-            knowledge = [text_of(entry.content) for entry in parts_of(event.extras.microagent_knowledge)]
+            knowledge = [text_of(entry.content) for entry in items_of(event.extras.microagent_knowledge)]
             text = "\n".join(filter(None, [event.extras.repo_instructions, *knowledge]))
         if text:
             self.builder.add_input(Kind.ATTACHMENT, text, time_s, label=str(event.observation))

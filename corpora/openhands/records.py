@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from corpora.chat import Content, Message, Response, inclusive_usage
+from corpora.chat import Message, Response
 from corpora.values import Time, Usd
 from simulator import Usage
+from simulator.messages import Content, inclusive_usage
 
 EventId = int | str
 _Count = Annotated[int, Meta(ge=0, le=10**12)]

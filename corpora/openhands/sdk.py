@@ -4,11 +4,12 @@ from itertools import count
 from typing import NamedTuple
 
 from corpora.builder import ConversationBuilder
-from corpora.chat import Message, Response, media_tokens_of, text_of
+from corpora.chat import Message, Response
 from corpora.openhands.records import Agent, Event, Observation, Stats, TokenUsage
 from corpora.openhands.stream import Stream
 from corpora.tools import describe_tool
 from simulator import Kind, RecordedCall, Usage
+from simulator.messages import media_tokens_of, text_of
 
 _RESULT_KINDS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 _FIRST_ASIDE_BLOCK_ID = 1 << 32
@@ -88,7 +89,11 @@ class SdkStream(Stream):
         texts = (text_of(seen.content), seen.output, event.error, event.rejection_reason)
         text = next((text for text in texts if text and isinstance(text, str)), "")
         self.builder.add_result(
-            call_id, text, time_s, is_error=bool(seen.is_error), media_tokens=media_tokens_of(seen.content)
+            call_id,
+            text,
+            time_s,
+            is_error=bool(seen.is_error),
+            media_tokens=media_tokens_of(seen.content, self.chat.model),
         )
 
     def _start(self, response_id: str | None) -> None:
