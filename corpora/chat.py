@@ -3,22 +3,7 @@
 from msgspec import Struct
 
 from corpora.values import Time
-from simulator.messages import ApiMessage, ApiUsage, CacheCreation, Content, inclusive_usage, media_tokens_of, text_of
-from simulator.messages import Item as Part
-from simulator.messages import items_of as parts_of
-
-__all__ = [
-    "ApiUsage",
-    "CacheCreation",
-    "Content",
-    "Message",
-    "Part",
-    "Response",
-    "inclusive_usage",
-    "media_tokens_of",
-    "parts_of",
-    "text_of",
-]
+from simulator.messages import ApiMessage, ApiUsage
 
 
 class Message(ApiMessage, gc=False):
