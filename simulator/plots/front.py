@@ -1,16 +1,20 @@
 """Cost against loss."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.point_labels import label_points
-from simulator.plots.selection import compared
+from simulator.plots.selection import compared, paired_interval
 from simulator.running.results import Results
 from simulator.wording import units
 
@@ -28,19 +32,22 @@ _MAX_NAMED_OUTLIERS = 6
 
 
 @style.styled
-def pareto(results: Results, *, window: int | str | None = None, width: float = style.WIDTH_IN) -> Figure:
+def pareto(
+    results: Results, *, window: int | str | None = None, width: float = style.WIDTH_IN, ax: Axes | None = None
+) -> Figure:
     """Each run's cost against its share of lost needs, with the runs that no other beats on both joined.
 
     `window` keeps the sessions that ran on that window.
     """
     rows, scope = compared(results, window)
+    baseline = next(row for row in rows if row["baseline"])
     rows = [row for row in rows if row["cost_usd"] is not None]
     if not rows:
         raise UsageError("These results have no cost to draw; run them with `prices` or `model`.")
     rows, beyond = _without_outliers(rows)
     points = {row["run_id"]: (row["missed_rate"] or 0.0, row["cost_usd"]) for row in rows}
-    figure = style.new_figure(width, 3.4 if len(rows) <= _FEW_RUNS else 4.8)
-    axes = figure.subplots()
+    canvas = style.Canvas(ax, width, 3.4 if len(rows) <= _FEW_RUNS else 4.8)
+    axes = canvas.axes()
     front = sorted(points[row["run_id"]] for row in rows if row["pareto"])
     axes.plot([x for x, _ in front], [y for _, y in front], color=style.BLUE, linewidth=1.2, alpha=0.5)
     legend: dict[str, Artist] = {}
@@ -52,9 +59,17 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
             ring = {"markersize": 12, "markerfacecolor": "none", "markeredgewidth": 0.9}
             (legend["baseline"],) = axes.plot(*points[row["run_id"]], "o", color=style.INK, **ring)  # type: ignore[arg-type]
 
+    # Among many runs, only the front's intervals leave room to read.
+    bounded = [row for row in rows if not row["baseline"] and (row["pareto"] or len(rows) <= _FEW_RUNS)]
+    spans = [[paired_interval(row, baseline, name) for row in bounded] for name in ("missed_rate", "cost_usd")]
+    if bounded:
+        xs, ys = zip(*(points[row["run_id"]] for row in bounded), strict=True)
+        bar: dict[str, Any] = {"color": style.SKY, "linewidth": 1, "alpha": 0.6, "zorder": 2}
+        axes.hlines(ys, *np.array(spans[0]).T, **bar)
+        axes.vlines(xs, *np.array(spans[1]).T, **bar)
     axes.grid(True, axis="x")
     axes.margins(0.07, 0.12)
-    widest = max(max(x for x, _ in points.values()), 0.01)
+    widest = max(0.01, *(x for x, _ in points.values()), *(high for _, high in spans[0]))
     axes.set(xlim=(-0.05 * widest, 1.1 * widest), xlabel="needs lost", ylabel="cost")
     style.format_axis(axes.xaxis, "share", max(int(width), 5))
     costs = [y for _, y in points.values()]
@@ -65,15 +80,24 @@ def pareto(results: Results, *, window: int | str | None = None, width: float = 
     if is_log:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if max(costs) < 20 * min(costs) else (1, 3)))
         axes.yaxis.set_minor_locator(NullLocator())
-    style.add_heading(figure, "Cost against loss", f"{scope}. Lower and further left is better.{beyond}", legend)
+    bars = " Bars: 95% intervals of the difference from the baseline." if bounded else ""
+    figure = canvas.finish("Cost against loss", f"{scope}. Lower and further left is better.{bars}{beyond}", legend)
 
     rows.sort(key=lambda row: (not row["baseline"], not row["pareto"], row["cost_usd"]))
     named = rows if len(rows) <= _MAX_LABELS else [row for row in rows if row["baseline"] or row["pareto"]]
+    together: dict[tuple[float, float], list[dict[str, Any]]] = {}
+    for row in named[:_MAX_LABELS]:
+        together.setdefault(points[row["run_id"]], []).append(row)
     labels = [
-        (style.shown(row["name"], int(width * 7)), points[row["run_id"]], style.INK if row["pareto"] else style.MUTED)
-        for row in named[:_MAX_LABELS]
+        (
+            style.shown(first["name"], int(width * 7)) + (f" and {len(others)} alike" if others else ""),
+            point,
+            style.INK if first["pareto"] else style.MUTED,
+        )
+        for point, (first, *others) in together.items()
     ]
-    label_points(figure, axes, labels, list(points.values()), front)
+    drawn = [(tuple(a), tuple(b)) for own in axes.findobj(LineCollection) for a, b in filter(len, own.get_segments())]
+    label_points(figure, axes, labels, list(points.values()), [*pairwise(front), *drawn])
     return figure
 
 

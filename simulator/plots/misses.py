@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simulator.errors import UsageError
@@ -35,7 +36,9 @@ def missed_by_cause(results: Results) -> pl.DataFrame:
 
 
 @style.styled
-def miss_causes(results: Results, runs: Iterable[str] | None = None, *, width: float = style.WIDTH_IN) -> Figure:
+def miss_causes(
+    results: Results, runs: Iterable[str] | None = None, *, width: float = style.WIDTH_IN, ax: Axes | None = None
+) -> Figure:
     """For each run, the tokens that a perfect cache would have served and this one did not, by cause."""
     run_ids, labels = find_runs(results, runs), labels_of(results)
     if len(run_ids) > _MAX_BARS:
@@ -44,8 +47,8 @@ def miss_causes(results: Results, runs: Iterable[str] | None = None, *, width: f
     tokens = np.array([[missed.get((run_id, cause), 0) for cause in CAUSE_NAMES] for run_id in run_ids])
     totals = tokens.sum(axis=1)
     order = np.argsort(totals, kind="stable")
-    figure = style.new_figure(width, 0.25 * len(run_ids) + 0.75)
-    axes = figure.subplots()
+    canvas = style.Canvas(ax, width, 0.25 * len(run_ids) + 0.75)
+    axes = canvas.axes()
     legend: dict[str, Artist] = {}
     for column, (name, colour) in enumerate(zip(CAUSE_NAMES.values(), _COLOURS, strict=True)):
         if tokens[:, column].any():
@@ -60,4 +63,4 @@ def miss_causes(results: Results, runs: Iterable[str] | None = None, *, width: f
     axes.grid(True, axis="x")
     style.format_axis(axes.xaxis, "tokens", int(width * 0.8))
     sessions = units.counted(results.sessions["session_id"].n_unique(), "session")
-    return style.add_heading(figure, "Why the cache missed", f"Summed over {sessions}, subagents included", legend)
+    return canvas.finish("Why the cache missed", f"Summed over {sessions}, subagents included", legend)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,8 +17,8 @@ Array = NDArray[np.float64]
 _DISTANCES_PT = (8, 16, 25, 36, 50, 66, 85, 110, 140)
 _ANGLES = (0, 180, 35, -35, 145, -145, 90, -90, 18, -18, 162, -162, 62, -62, 118, -118)
 _MARKER_RADIUS_PT = 5
-_CROSSING_COST_PT = 45
-"""How much further a name will go to keep its leader clear of another name."""
+_CROSSING_COST_PT = 20
+"""How much further a name will go to keep clear of a line or an interval."""
 
 
 def label_points(
@@ -27,7 +26,7 @@ def label_points(
     axes: Axes,
     labels: Sequence[tuple[str, Point, str]],
     markers: Sequence[Point],
-    line: Sequence[Point],
+    strokes_between: Sequence[tuple[Point, Point]],
 ) -> None:
     """Give each (text, point, colour) in turn the nearest free place. One that finds none is left out."""
     figure.draw_without_rendering()
@@ -39,10 +38,13 @@ def label_points(
     frame = Bbox(axes.bbox.get_points() / pixels_per_pt)
     taken = [Bbox([in_pt(point)] * 2).padded(_MARKER_RADIUS_PT) for point in markers]
     names: list[Bbox] = []
-    strokes = np.concatenate([np.empty((0, 2)), *(_along(in_pt(a), in_pt(b)) for a, b in pairwise(line))])
+    leaders: Array = np.empty((0, 2))
+    if legend := axes.get_legend():
+        taken.append(Bbox(legend.get_window_extent().get_points() / pixels_per_pt))
+    strokes = np.concatenate([np.empty((0, 2)), *(_along(in_pt(a), in_pt(b)) for a, b in strokes_between)])
     for text, point, colour in labels:
         label = axes.annotate(text, point, (0, 0), textcoords="offset points", size=8, color=colour, va="center")
-        label.set_in_layout(False)
+        label.set(in_layout=False, bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.3})
         origin = in_pt(point)
         best: tuple[float, float, Array, Bbox] | None = None
         size_pt = np.array(label.get_window_extent().size) / pixels_per_pt
@@ -51,8 +53,9 @@ def label_points(
                 break
             if _inside(box.get_points(), frame).all() and not box.count_overlaps(taken):
                 leader = _along(origin, anchor)
-                crossings = _inside(strokes, box).any() + sum(_inside(leader, name).any() for name in names)
-                cost_pt = distance_pt + _CROSSING_COST_PT * float(crossings)
+                if _inside(leaders, box).any() or any(_inside(leader, name).any() for name in names):
+                    continue
+                cost_pt = distance_pt + _CROSSING_COST_PT * float(_inside(strokes, box).any())
                 if best is None or cost_pt < best[0]:
                     best = (cost_pt, distance_pt, anchor, box)
         if best is None:
@@ -69,7 +72,7 @@ def label_points(
             stroke = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 4}
             offset = tuple(anchor - origin)
             axes.annotate("", point, offset, textcoords="offset points", arrowprops=stroke).set_in_layout(False)
-            strokes = np.concatenate([strokes, _along(origin, anchor)])
+            leaders = np.concatenate([leaders, _along(origin, anchor)])
 
 
 def _places(origin: Array, size: Array) -> Iterator[tuple[float, Array, Bbox]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -42,6 +43,7 @@ def timeline(
     *,
     requests: range | None = None,
     width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
 ) -> Figure:
     """Some rounds as bars on the clock. By default, those around the round in which most runs at once.
 
@@ -68,8 +70,8 @@ def timeline(
     left_out = main.height + len(subagents) - _MAX_LANES
     lanes = lanes[:_MAX_LANES]
 
-    figure = style.new_figure(width, 0.2 * len(lanes) + 0.7)
-    axes = figure.subplots()
+    canvas = style.Canvas(ax, width, 0.2 * len(lanes) + 0.7)
+    axes = canvas.axes()
     span_s = max(end_s - start_s, 1)
     drawn = set()
     for row, lane in enumerate(lanes):
@@ -93,7 +95,7 @@ def timeline(
     style.format_axis(axes.xaxis, "seconds", int(width))
     legend = {name: Patch(color=colour) for kind, (name, colour) in _LOOKS.items() if kind in drawn}
     subtitle = replayed.caption + (f"; {units.counted(left_out, 'more row')} not shown" if left_out > 0 else "")
-    return style.add_heading(figure, "What runs at the same time", subtitle, legend)
+    return canvas.finish("What runs at the same time", subtitle, legend)
 
 
 def _bars(replayed: Replayed) -> pl.DataFrame:

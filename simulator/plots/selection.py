@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from simulator.analysis.comparison import comparison_of
@@ -90,6 +91,17 @@ def _find_session(sessions: pl.DataFrame, name: str) -> dict[str, Any]:
     if sessions.height > _LISTED_SESSIONS:
         raise UsageError(f"Unknown session '{name}'; the `sessions` table lists them.")
     raise unknown_name("session", name, sessions["session_id"])
+
+
+def paired_interval(row: dict[str, Any], baseline: dict[str, Any], metric: str) -> tuple[float, float]:
+    """The 95% interval of a run's difference from the baseline, placed around its own value. NaN where unknown."""
+    is_cost = metric == "cost_usd"
+    paired = "cost_ratio" if is_cost else f"{metric}_diff"
+    base, low, high = np.array(
+        [baseline[metric], row[f"{paired}_low"], row[f"{paired}_high"]],
+        dtype=float,
+    )
+    return (base * low, base * high) if is_cost else (max(base + low, 0), max(base + high, 0))
 
 
 def compared(results: Results, window: int | str | None) -> tuple[list[dict[str, Any]], str]:

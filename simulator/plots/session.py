@@ -42,7 +42,12 @@ Events = dict[str, tuple[Sequence[float], str, str]]
 
 @style.styled
 def token_curve(
-    results: Results, session: str | None = None, run: str | None = None, *, width: float = style.WIDTH_IN
+    results: Results,
+    session: str | None = None,
+    run: str | None = None,
+    *,
+    width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
 ) -> Figure:
     """The main conversation's prompt, stacked by kind of block, with its threshold, compactions and cache misses."""
     replayed = Replayed(results, session, run)
@@ -59,7 +64,7 @@ def token_curve(
         **_miss_events(misses, misses["index"]),
         "lost need": (needs.filter(~pl.col("met"))["index"].to_list(), "x", style.BLUE),
     }
-    figure, axes = _with_events(width, turns["index"], events, "request of the main conversation")
+    canvas, axes = _with_events(ax, width, turns["index"], events, "request of the main conversation")
     legend = _stack(axes, turns["index"], _by_kind(turns), _KINDS)
     legend |= _threshold(axes, turns)
     for index in events["compaction"][0]:
@@ -70,29 +75,39 @@ def token_curve(
         f"{replayed.caption}: {replayed.cost}, {units.percent(totals['cache_hit_rate'])} cache hits, "
         f"{units.counted(totals['missed_needs'], 'need')} lost"
     )
-    return style.add_heading(figure, "What fills the context", subtitle, legend)
+    return canvas.finish("What fills the context", subtitle, legend)
 
 
 @style.styled
 def cache_tokens(
-    results: Results, session: str | None = None, run: str | None = None, *, width: float = style.WIDTH_IN
+    results: Results,
+    session: str | None = None,
+    run: str | None = None,
+    *,
+    width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
 ) -> Figure:
     """Tokens read from the cache, written to it and uncached, for each billed request of the main conversation."""
     replayed = Replayed(results, session, run)
     _require_turns(replayed)
-    requests = replayed.rows("requests").sort("start_s", maintain_order=True).with_row_index("position")
+    requests = (
+        replayed.rows("requests")
+        .filter(pl.col("kind") != "side")
+        .sort("start_s", maintain_order=True)
+        .with_row_index("position")
+    )
     misses = requests.drop_nulls("miss_cause")
     events: Events = {
         "summary call": (requests.filter(kind="summary")["position"].to_list(), "v", style.INK),
         "refetch": (requests.filter(kind="refetch")["position"].to_list(), "x", style.BLUE),
         **_miss_events(misses, misses["position"]),
     }
-    figure, axes = _with_events(width, requests["position"], events, "billed request of the main conversation")
+    canvas, axes = _with_events(ax, width, requests["position"], events, "billed request of the main conversation")
     legend = _stack(axes, requests["position"], requests, _BILLED)
     style.bound_size(axes, requests.height)
     read, written, uncached = (units.tokens(int(requests[column].sum())) for column in _BILLED)
     subtitle = f"{replayed.caption}: {read} tokens read, {written} written, {uncached} uncached"
-    return style.add_heading(figure, "What the cache served", subtitle, legend)
+    return canvas.finish("What the cache served", subtitle, legend)
 
 
 def _require_turns(replayed: Replayed) -> pl.DataFrame:
@@ -115,14 +130,16 @@ def _miss_events(misses: pl.DataFrame, positions: pl.Series) -> Events:
     }
 
 
-def _with_events(width: float, positions: pl.Series, events: Events, x_label: str) -> tuple[Figure, Axes]:
+def _with_events(
+    ax: Axes | None, width: float, positions: pl.Series, events: Events, x_label: str
+) -> tuple[style.Canvas, Axes]:
     """The main axes, above a strip with a labelled row for each kind of event that occurs."""
     events = {name: event for name, event in events.items() if event[0]}
     main_in = 2.2 if style.is_narrow(width) else 2.8
     strip_in = _EVENT_ROW_IN * (len(events) + 0.5)
-    figure = style.new_figure(width, main_in + strip_in + 0.5)
+    canvas = style.Canvas(ax, width, main_in + strip_in + 0.5)
     if events:
-        axes, bottom = figure.subplots(2, sharex=True, height_ratios=[main_in, strip_in])
+        axes, bottom = canvas.panels(2, heights=[main_in, strip_in])
         axes.tick_params(axis="x", length=0)
         for row, (places, marker, colour) in enumerate(events.values()):
             distinct = sorted(set(places))
@@ -131,12 +148,12 @@ def _with_events(width: float, positions: pl.Series, events: Events, x_label: st
         bottom.set_ylim(len(events) - 0.25, -0.6)
         style.bound_size(bottom, sum(len(places) for places, _, _ in events.values()))
     else:
-        axes = bottom = figure.subplots()
+        axes = bottom = canvas.axes()
     bottom.set(xlabel=x_label, xlim=(positions[0] - 0.5, positions[-1] + 0.5))
     style.format_axis(bottom.xaxis, "count", int(width))
     style.format_axis(axes.yaxis, "tokens", 6)
     axes.set_ylabel("prompt tokens")
-    return figure, axes
+    return canvas, axes
 
 
 def _stack(

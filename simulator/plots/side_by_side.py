@@ -24,14 +24,19 @@ _X_LABEL = "request of the main conversation"
 
 @style.styled
 def strategy_curves(
-    results: Results, session: str | None = None, runs: Iterable[str] | None = None, *, width: float = style.WIDTH_IN
+    results: Results,
+    session: str | None = None,
+    runs: Iterable[str] | None = None,
+    *,
+    width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
 ) -> Figure:
     """The prompt's size under each run. Up to four share the axes; more get a panel each, cheapest first."""
     replays = _replays(results, session, runs)
     legend: dict[str, Artist] = {}
     if len(replays) <= _MAX_OVERLAID:
-        figure = style.new_figure(width, 2.6 if style.is_narrow(width) else 3.2)
-        panels = [figure.subplots()]
+        canvas = style.Canvas(ax, width, 2.6 if style.is_narrow(width) else 3.2)
+        panels = [canvas.axes()]
         for position, (replayed, colour) in enumerate(zip(replays, style.SERIES, strict=False)):
             turns = replayed.turns()
             name = f"{style.shown(replayed.label, int(width * 6))}: {_outcome(replayed)}"
@@ -46,7 +51,7 @@ def strategy_curves(
         baseline = next((one for one in replays if one.run_id == baseline_id(results)), replays[0])
         behind = baseline.turns()
         replays.sort(key=lambda one: one.totals["priced_cost_usd"])
-        figure, panels = _panels(width, replays, [_outcome(one) for one in replays], "prompt tokens")
+        canvas, panels = _panels(ax, width, replays, [_outcome(one) for one in replays], "prompt tokens")
         for replayed, axes in zip(replays, panels, strict=True):
             turns = replayed.turns()
             legend[f"{style.shown(baseline.label, 24)}, for scale"] = axes.fill_between(
@@ -59,12 +64,17 @@ def strategy_curves(
         axes.margins(x=0)
     style.format_axis(panels[0].yaxis, "tokens", 6 if len(panels) == 1 else 3)
     subtitle = f"Session {style.shown(replays[0].session_id)}"
-    return style.add_heading(figure, "Context size under each strategy", subtitle, legend)
+    return canvas.finish("Context size under each strategy", subtitle, legend)
 
 
 @style.styled
 def prefix_stability(
-    results: Results, session: str | None = None, runs: Iterable[str] | None = None, *, width: float = style.WIDTH_IN
+    results: Results,
+    session: str | None = None,
+    runs: Iterable[str] | None = None,
+    *,
+    width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
 ) -> Figure:
     """The share of the previous prompt that each request starts with: the most that any cache could serve."""
     replays = _replays(results, session, runs)
@@ -72,12 +82,12 @@ def prefix_stability(
         f"{units.percent(one.totals['prefix_stability'])} stable, {units.percent(one.totals['cache_hit_rate'])} hits"
         for one in replays
     ]
-    figure, panels = _panels(width, replays, notes, "share of the previous prompt")
+    canvas, panels = _panels(ax, width, replays, notes, "share of the previous prompt")
     for replayed, axes in zip(replays, panels, strict=True):
         # A refetch comes before its turn, and is then the request that meets the edit.
         shares = (
             replayed.rows("requests")
-            .filter(pl.col("previous_prompt_tokens") > 0, pl.col("kind") != "summary")
+            .filter(pl.col("previous_prompt_tokens") > 0, pl.col("kind").is_in(["turn", "refetch"]))
             .group_by("index")
             .agg(stable=(pl.col("stable_prefix_tokens") / pl.col("previous_prompt_tokens")).min())
             .sort("index")
@@ -96,7 +106,7 @@ def prefix_stability(
         "unchanged": Patch(color=style.SKY, alpha=0.45, linewidth=0),
         "rewritten or removed": Line2D([], [], color=style.RED, linewidth=2),
     }
-    return style.add_heading(figure, "Prefix stability", f"Session {style.shown(replays[0].session_id)}", legend)
+    return canvas.finish("Prefix stability", f"Session {style.shown(replays[0].session_id)}", legend)
 
 
 def _replays(results: Results, session: str | None, runs: Iterable[str] | None) -> list[Replayed]:
@@ -113,22 +123,23 @@ def _outcome(replayed: Replayed) -> str:
     return f"{replayed.cost}, " + ("overflows" if totals["overflows"] else f"{lost} lost")
 
 
-def _panels(width: float, replays: Sequence[Replayed], notes: Sequence[str], y_label: str) -> tuple[Figure, list[Axes]]:
+def _panels(
+    ax: Axes | None, width: float, replays: Sequence[Replayed], notes: Sequence[str], y_label: str
+) -> tuple[style.Canvas, list[Axes]]:
     """A titled panel for each run, on shared scales."""
     columns = 1 if len(replays) <= _MAX_OVERLAID else max(2, min(int(width / 2.4), math.ceil(len(replays) / 2)))
     rows = math.ceil(len(replays) / columns)
-    figure = style.new_figure(width, max(rows * 1.2 + 0.5, 2.4))
-    grid = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
-    for unused in grid[len(replays) :]:
-        unused.remove()
-    panels = grid[: len(replays)]
+    canvas = style.Canvas(ax, width, max(rows * 1.2 + 0.5, 2.4))
+    panels = canvas.panels(len(replays), columns, sharey=True)
     for replayed, note, axes in zip(replays, notes, panels, strict=False):
         axes.set_title(style.shown(replayed.label, int((width - 0.9) / columns * 11.5)), size=8.5, pad=15)
         place = {"xy": (0, 1), "xycoords": "axes fraction", "xytext": (0, 4), "textcoords": "offset points"}
         axes.annotate(note, size=7.5 if columns > 1 else 8.5, color=style.MUTED, **place)
-    for axes in panels[-columns:]:
-        axes.tick_params(labelbottom=True)
     style.format_axis(panels[0].xaxis, "count", int(width / columns * 1.5))
-    figure.supxlabel(_X_LABEL, size=9, color=style.MUTED)
-    figure.supylabel(y_label, size=9, color=style.MUTED, y=0.42)
-    return figure, panels
+    if ax is None:
+        canvas.figure.supxlabel(_X_LABEL, size=9, color=style.MUTED)
+        canvas.figure.supylabel(y_label, size=9, color=style.MUTED, y=0.42)
+    else:
+        panels[-1].set_xlabel(_X_LABEL)
+        ax.set_ylabel(y_label)
+    return canvas, panels

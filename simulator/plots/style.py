@@ -4,7 +4,7 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, wraps
 from typing import Any, ParamSpec
@@ -17,6 +17,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.gridspec import GridSpec
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.text import Text
@@ -104,8 +105,14 @@ def _style() -> AbstractContextManager[None]:
 
 
 def styled(build: Callable[P, Figure]) -> Callable[P, Figure]:
+    """A plot in the user's `ax` takes its width."""
+
     @wraps(build)
     def in_style(*arguments: P.args, **keywords: P.kwargs) -> Figure:
+        if (ax := keywords.get("ax")) is not None:
+            if not isinstance(ax, Axes):
+                raise UsageError(f"ax takes one matplotlib Axes, not a {type(ax).__name__}.")
+            keywords["width"] = min(max(ax.bbox.width / ax.figure.dpi, _MIN_WIDTH_IN), _MAX_WIDTH_IN)
         with _style():
             return build(*arguments, **keywords)
 
@@ -125,20 +132,60 @@ class Plot(Figure):
         return buffer.getvalue()
 
 
-def new_figure(width_in: float, body_in: float) -> Figure:
-    """`add_heading` makes it taller than its body."""
-    if not _MIN_WIDTH_IN <= width_in <= _MAX_WIDTH_IN:
-        raise UsageError(f"A figure's width is in inches, from {_MIN_WIDTH_IN:g} to {_MAX_WIDTH_IN:g}, not {width_in}.")
-    figure = Plot(figsize=(width_in, body_in), dpi=_NOTEBOOK_DPI, facecolor="white")
-    FigureCanvasAgg(figure)
-    return figure
+class Canvas:
+    """Where a plot is drawn: on a figure of its own, or in the place of the user's `ax`."""
+
+    def __init__(self, ax: Axes | None, width_in: float, body_in: float) -> None:
+        if not _MIN_WIDTH_IN <= width_in <= _MAX_WIDTH_IN:
+            limits = f"from {_MIN_WIDTH_IN:g} to {_MAX_WIDTH_IN:g}"
+            raise UsageError(f"A figure's width is in inches, {limits}, not {width_in}.")
+        self._ax = ax
+        self.figure: Figure = (ax and ax.get_figure(root=True)) or Plot(
+            figsize=(width_in, body_in), dpi=_NOTEBOOK_DPI, facecolor="white"
+        )
+        if not hasattr(self.figure.canvas, "get_renderer"):
+            FigureCanvasAgg(self.figure)
+
+    def axes(self) -> Axes:
+        return self._ax or self.figure.subplots()
+
+    def panels(
+        self, count: int, columns: int = 1, *, sharey: bool = False, heights: Sequence[float] | None = None
+    ) -> list[Axes]:
+        """Axes that share x. The user's `ax` shrinks to become the first."""
+        ax, rows = self._ax, math.ceil(count / columns)
+        if ax is None:
+            grid: Any = self.figure.add_gridspec(rows, columns, height_ratios=heights)
+        elif (place := ax.get_subplotspec()) is not None:
+            grid = place.subgridspec(rows, columns, height_ratios=heights)
+        else:
+            left, bottom, right, top = ax.get_position().extents
+            grid = GridSpec(rows, columns, self.figure, left, bottom, right, top, height_ratios=heights)
+        first = ax or self.figure.add_subplot(grid[0])
+        first.set_subplotspec(grid[0])
+        shared = {"sharex": first, "sharey": first if sharey else None}
+        panels = [first, *(first.figure.add_subplot(grid[position], **shared) for position in range(1, count))]
+        for position, axes in enumerate(panels):
+            axes.tick_params(labelbottom=position >= count - columns, labelleft=not (sharey and position % columns))
+        return panels
+
+    def finish(self, title: str, subtitle: str, legend: Mapping[str, Artist] | None = None) -> Figure:
+        """The user's `ax` gets a title and a legend, and the rest of their figure is left alone."""
+        if self._ax is None:
+            return _add_heading(self.figure, title, subtitle, legend)
+        self._ax.set_title(self._ax.get_title("left") or title, loc="left")
+        if legend:
+            self._ax.legend(
+                list(legend.values()), list(legend), fontsize=7, frameon=True, borderpad=0.4, borderaxespad=0.4
+            )
+        return self.figure
 
 
 def is_narrow(width_in: float) -> bool:
     return width_in < _NARROW_IN
 
 
-def add_heading(figure: Figure, title: str, subtitle: str, legend: Mapping[str, Artist] | None = None) -> Figure:
+def _add_heading(figure: Figure, title: str, subtitle: str, legend: Mapping[str, Artist] | None = None) -> Figure:
     """Stack the title, subtitle and legend above the axes, where they cover nothing."""
     width_in, body_in = figure.get_size_inches()
     texts = [

@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter
 
 from simulator.errors import UsageError, unknown_name
 from simulator.plots import style
-from simulator.plots.selection import compared
+from simulator.plots.selection import compared, paired_interval
 from simulator.running.results import Results
 from simulator.wording import units
 from simulator.wording.labels import changes_text, short_keys, value_text
@@ -29,6 +29,8 @@ _METRICS = {
     "wait_s": ("Time spent waiting", "seconds"),
 }
 _FROM_ZERO = ("missed_rate", "compactions", "wait_s")
+_HIGHER_IS_BETTER = ("cache_hit_rate", "prefix_stability", "instruction_retention")
+_MAX_LABELLED_ROWS = 14
 _MAX_BANDS = 3
 _LOG_SPAN = 30
 
@@ -54,6 +56,7 @@ def sweep_curves(
     metrics: Iterable[str] = ("cost_usd", "missed_rate", "cache_hit_rate", "compactions"),
     window: int | str | None = None,
     width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
 ) -> Figure:
     """A panel for each metric against `parameter`, with a line for each setting of whatever else was varied.
 
@@ -67,10 +70,8 @@ def sweep_curves(
     lines = _lines(results, rows, parameter, values)
     columns = 1 if style.is_narrow(width) else min(2, len(metrics))
     height = math.ceil(len(metrics) / columns)
-    figure = style.new_figure(width, height * (1.5 if style.is_narrow(width) else 1.95) + 0.45)
-    grid = list(figure.subplots(height, columns, sharex=True, squeeze=False).flat)
-    for unused in grid[len(metrics) :]:
-        unused.remove()
+    canvas = style.Canvas(ax, width, height * (1.5 if style.is_narrow(width) else 1.95) + 0.45)
+    grid = canvas.panels(len(metrics), columns)
     legend: dict[str, Artist] = {}
     for metric, axes in zip(metrics, grid, strict=False):
         for position, (name, points) in enumerate(lines.items()):
@@ -90,13 +91,72 @@ def sweep_curves(
             axes.set_ylim(-0.04 * top, top)
         style.format_axis(axes.yaxis, unit)
     _scale_x(grid[0], values, width / columns)
-    for axes in grid[: len(metrics)][-columns:]:
-        axes.tick_params(labelbottom=True)
+    for axes in grid[-columns:]:
         axes.set_xlabel(style.shown(parameter))
     if any(row["flagged"] for points in lines.values() for row in points):
         legend["overflows or gives up"] = Line2D([], [], ls="", marker="o", color=style.MUTED, markerfacecolor="white")
     subtitle = f"{scope}. Intervals are 95%, for the paired difference from the baseline."
-    return style.add_heading(figure, f"The effect of {style.shown(parameter)}", subtitle, legend)
+    return canvas.finish(f"The effect of {style.shown(parameter)}", subtitle, legend)
+
+
+@style.styled
+def heatmap(
+    results: Results,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    metric: str = "cost_usd",
+    window: int | str | None = None,
+    width: float = style.WIDTH_IN,
+    ax: Axes | None = None,
+) -> Figure:
+    """One metric over two swept parameters, coloured by its difference from the baseline. Blue is better.
+
+    Where more was varied, a cell shows its cheapest run.
+    """
+    rows, scope = compared(results, window)
+    taken = [_find_parameter(results, name)[0] for name in (x, y) if name]
+    spare = (key for key in swept_values(results) if key not in taken)
+    x, y = x or next(spare, None), y or next(spare, None)
+    if x is None or y is None or len(set(taken)) < len(taken):
+        raise UsageError("A heatmap takes two parameters that vary; for one, use sweep_curves.")
+    (x, xs), (y, ys) = _find_parameter(results, x), _find_parameter(results, y)
+    (metric,) = _drawable([metric], rows)
+    title, unit = _METRICS[metric]
+    changes, base = _changes(results), next(row for row in rows if row["baseline"])
+    cells = {
+        (ys.index(own[y]), xs.index(own[x])): row
+        for row in sorted(rows, key=lambda row: (row["flagged"], row["cost_usd"] or 0), reverse=True)
+        if {x, y} <= (own := changes[row["run_id"]]).keys() and row[metric] is not None
+    }
+    if not cells:
+        raise UsageError(f"No run sets both {x} and {y}.")
+    differences = np.full((len(ys), len(xs)), np.nan)
+    for place, row in cells.items():
+        differences[place] = (row[metric] - (base[metric] or 0)) * (-1 if metric in _HIGHER_IS_BETTER else 1)
+    reach = 1.6 * np.nanmax(np.abs(differences)) or 1  # Pale enough for black text.
+    canvas = style.Canvas(ax, width, min(0.5 * len(ys), 6) + 0.7)
+    axes = canvas.axes()
+    axes.imshow(differences, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", origin="lower")
+    show = {"usd": units.dollars, "share": units.percent, "seconds": units.duration, "count": "{:,.0f}".format}[unit]
+    if len(xs) <= width * 1.7 and len(ys) <= _MAX_LABELLED_ROWS:
+        for (j, i), row in cells.items():
+            lost = f"\n{units.percent(row['missed_rate'])} lost" if metric == "cost_usd" and len(xs) <= width else ""
+            axes.text(i, j, f"{show(row[metric])}{' !' * row['flagged']}{lost}", ha="center", va="center", size=8)
+    for axis, values, room in ((axes.xaxis, xs, int(width * 1.7)), (axes.yaxis, ys, _MAX_LABELLED_ROWS)):
+        step = math.ceil(len(values) / room)
+        axis.set_ticks(range(len(values))[::step], [style.shown(value_text(value), 14) for value in values[::step]])
+    axes.set(xlabel=style.shown(x), ylabel=style.shown(y))
+    axes.grid(False)
+    flags = " ! overflows or gives up." if any(row["flagged"] for row in cells.values()) else ""
+    subtitle = (
+        f"{scope}. Blue is better than {style.shown(base['name'])} ({show(base[metric] or 0)}), red worse.{flags}"
+    )
+    return canvas.finish(f"{title} by two parameters", subtitle)
+
+
+def _changes(results: Results) -> dict[str, dict[str, Any]]:
+    return {run_id: json.loads(text) for run_id, text in results.runs.select("run_id", "changes").iter_rows()}
 
 
 def _is_numeric(values: Sequence[Any]) -> bool:
@@ -125,7 +185,7 @@ def _drawable(metrics: list[str], rows: list[Row]) -> list[str]:
 
 def _lines(results: Results, rows: list[Row], parameter: str, values: list[Any]) -> dict[str, list[Row]]:
     """The runs that differ only in the parameter, each with its `x`. If colours run out, the cheapest come first."""
-    changes = {run_id: json.loads(text) for run_id, text in results.runs.select("run_id", "changes").iter_rows()}
+    changes = _changes(results)
     rows = [row for row in rows if parameter in changes[row["run_id"]]]
     others = short_keys(key for key in swept_values(results) if key != parameter)
     has_one_strategy = len({row["strategy"] for row in rows}) == 1
@@ -152,11 +212,7 @@ def _draw_line(
     if position >= len(style.SERIES):
         return axes.plot(x, y, color=style.PALE, linewidth=0.8, zorder=1)[0]
     colour, coloured = style.SERIES[position], min(count, len(style.SERIES))
-    base = np.nan if baseline[metric] is None else baseline[metric]
-    low, high = (
-        base * column(f"cost_ratio_{end}") if metric == "cost_usd" else base + column(f"{metric}_diff_{end}")
-        for end in ("low", "high")
-    )
+    low, high = np.array([paired_interval(row, baseline, metric) for row in points]).T
     low, high = np.clip((low, high), 0, 1 if _METRICS[metric][1] == "share" else None)
     if not joined:
         x += (position - (coloured - 1) / 2) * 0.07

@@ -1,6 +1,7 @@
 """What a reader of some results must know before acting on them."""
 
 import json
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -10,9 +11,10 @@ from simulator.analysis.calibration import poorly_calibrated
 from simulator.analysis.standing import STATUS_QUO
 from simulator.replay.environment import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.running.results import Results
-from simulator.wording.units import change, counted
+from simulator.wording.units import change, counted, dollars
 
-_SHOWN_SKIPS = 5
+_SHOWN_SKIPS = _SHOWN_NOTES = 5
+_LOGGED_SLACK = 0.005
 _REPAIRS = ("kept)", "replaced)")
 
 
@@ -23,8 +25,10 @@ def caveats(results: Results) -> list[str]:
         *_skips(results),
         *_prices(runs),
         *_estimates(results),
+        *_readers(results),
         *_caches(runs),
         *_failures(runs),
+        *_idle(results),
         *_calibration(results),
     ]
 
@@ -57,6 +61,51 @@ def _prices(runs: list[dict[str, Any]]) -> list[str]:
 def _estimates(results: Results) -> list[str]:
     sessions = results.sessions.filter("estimated")["session_id"].n_unique()
     return [f"Estimated: {counted(sessions, 'session')} without recorded times or usage."] if sessions else []
+
+
+def _readers(results: Results) -> list[str]:
+    """What the readers found worth saying. Results from earlier releases lack these columns."""
+    if "notes" not in results.sessions.columns:
+        return []
+    sessions = results.sessions.unique("session_id", keep="first", maintain_order=True)
+    said = Counter(line for text in sessions["notes"].drop_nulls() for line in text.splitlines())
+    notes = [f"{line} ({counted(count, 'session')})" for line, count in said.most_common(_SHOWN_NOTES)]
+    if len(said) > _SHOWN_NOTES:
+        notes.append(f"`notes` in the `sessions` table has {counted(len(said) - _SHOWN_NOTES, 'more such note')}.")
+    is_given = all(json.loads(settings).get("window") for settings in results.runs["settings"])
+    if (guessed := sessions["window_is_guess"].sum()) and not is_given:
+        notes.append(f"The context window of {counted(int(guessed), 'session')} is a guess: the files do not state it.")
+    return notes + _beyond_transcripts(results, sessions.drop_nulls("logged_cost_usd"))
+
+
+def _beyond_transcripts(results: Results, logged: pl.DataFrame) -> list[str]:
+    """A client's own total also holds calls that it wrote nowhere else. Only `recorded` has all that it did write."""
+    recorded = results.runs.filter(strategy="recorded")["run_id"]
+    is_turn = pl.lit(True) if len(recorded) else pl.col("kind").is_in(["turn", "side"])
+    bills = (
+        results.scan("requests")
+        .filter(is_turn, run_id=(recorded if len(recorded) else results.runs["run_id"])[0])
+        .group_by("session_id")
+        .agg(bill_usd=pl.coalesce("recorded_cost_usd", "cost_usd").sum(), known=pl.col("recorded_cost_usd").count())
+    )
+    both = logged.lazy().join(bills.filter(pl.col("known") > 0), on="session_id")
+    over = both.filter(pl.col("logged_cost_usd") > pl.col("bill_usd") * (1 + _LOGGED_SLACK) + 0.005).collect()
+    if over.is_empty():
+        return []
+    beyond_usd = float((over["logged_cost_usd"] - over["bill_usd"]).sum())
+    return [
+        f"The client's own totals for {counted(over.height, 'session')} hold {dollars(beyond_usd)} more than the "
+        "requests in the transcripts: calls that it logged nowhere else, or other prices. No figure here includes that."
+    ]
+
+
+def _idle(results: Results) -> list[str]:
+    """A user's own code that does nothing has more often a fault than no cause to act."""
+    own = results.runs.filter(~pl.col("strategy").is_in(list(plugins.registered("strategy"))))
+    acting = results.scan("compactions").select("run_id").unique().collect()["run_id"] if own.height else ()
+    idle = [label for run_id, label in own.select("run_id", "label").iter_rows() if run_id not in acting]
+    why = "Unless it only sets cache marks, its limits were not reached or it expects another form of message"
+    return [f"{_some(idle)}: never changed the prompt. {why} (see `simulate strategies NAME`)."] if idle else []
 
 
 def _caches(runs: list[dict[str, Any]]) -> list[str]:

@@ -202,3 +202,51 @@ def test_a_window_keeps_only_its_sessions(tmp_path):
     results = simulator.run(tmp_path, jobs=1)
     ((_, cost_usd),) = plots.pareto(results, window="1M").axes[0].lines[0].get_xydata()
     assert cost_usd == results.sessions.filter(pl.col("session_id") == "large")["cost_usd"][0]
+
+
+@pytest.mark.parametrize("plot", [*ONE_RUN, *MANY_RUNS, plots.sweep_curves, plots.heatmap])
+def test_every_plot_draws_within_the_users_ax(results, swept, plot):
+    figure = matplotlib.figure.Figure(figsize=(10, 4))
+    other, ax = figure.subplots(1, 2)
+    room = ax.get_position().padded(1e-9)
+    assert plot(swept if plot in (plots.sweep_curves, plots.heatmap) else results, ax=ax) is figure
+    assert (ax.has_data(), other.has_data(), tuple(figure.get_size_inches()), figure.texts) == (
+        True,
+        False,
+        (10, 4),
+        [],
+    )
+    for axes in figure.axes[1:]:
+        assert all(room.contains(*corner) for corner in axes.get_position().corners())
+
+
+def test_a_heatmap_has_each_runs_cost_in_its_cell(swept, results):
+    axes = plots.heatmap(swept).axes[0]
+    cells = {text.get_position(): text.get_text().split()[0] for text in axes.texts}
+    costs_usd = dict(swept.runs.select("label", "cost_usd").rows())
+    for i, threshold in enumerate((24_000, 30_000, 40_000)):
+        for j, ttl in enumerate(("5m", "1h")):
+            cost_usd = costs_usd[f"default {THRESHOLD}={threshold} ttl={ttl}"]
+            assert cells[i, j] == f"${cost_usd:.2f}"
+            assert axes.images[0].get_array()[j, i] == pytest.approx(cost_usd - costs_usd["default"])
+    with pytest.raises(UsageError, match="two parameters"):
+        plots.heatmap(results)
+
+
+def test_pareto_draws_the_paired_intervals():
+    # Of two sessions, a resample has only one or the other a quarter of the time each.
+    runs = {"default": {"cost": [10, 10]}, "b": {"cost": [5, 9], "missed_needs": [1, 3]}}
+    across, upright = plots.pareto(handmade(runs)).axes[0].collections
+    assert across.get_segments()[0] == pytest.approx(np.array([[0.01, 14], [0.03, 14]]))
+    assert upright.get_segments()[0] == pytest.approx(np.array([[0.02, 10], [0.02, 18]]))
+
+
+def test_the_names_of_crowded_points_never_collide():
+    runs = {f"strategy{n}": {"cost": [10 - n / 50], "missed_needs": n % 3} for n in range(14)}
+    figure = plots.pareto(handmade(runs | {"far": {"cost": [5], "missed_needs": 60}, "twin": runs["strategy0"]}))
+    figure.draw_without_rendering()
+    names = [text for text in figure.axes[0].texts if text.get_text()]
+    boxes = [name.get_window_extent() for name in names]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+    assert len(names) > len(runs) / 2
+    assert "strategy0 and 1 alike" in [name.get_text() for name in names]
