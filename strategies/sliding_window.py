@@ -1,6 +1,8 @@
-from simulator import Context, Fraction, Kind, Pipeline, Positive, Stage
+from itertools import groupby, islice
+
+from simulator import Block, Context, Fraction, Kind, Pipeline, Positive, Stage
 from strategies.stages.auto_compact import AutoCompact
-from strategies.stages.cuts import flatten, newest_within, tokens_of
+from strategies.stages.cuts import rounds_back, tokens_of
 
 
 class DropOldest(Stage):
@@ -25,10 +27,16 @@ class DropOldest(Stage):
         if context.tokens <= self._limit_tokens:
             return
         task = next((block for block in context.blocks if block.kind is Kind.USER), None) if self.keep_task else None
-        rounds = [[block for block in blocks if block is not task] for blocks in context.rounds()]
-        room_tokens = int(self._limit_tokens * self.keep_share) - context.prefix_tokens
-        cut = newest_within(rounds, room_tokens - tokens_of([task] if task else []))
-        context.drop(flatten(rounds[: min(cut, len(rounds) - 1)]))
+        excess_tokens = context.tokens - int(self._limit_tokens * self.keep_share)
+        old = islice(context.blocks, rounds_back(context.blocks, 1))
+        dropped: list[Block] = []
+        for _, blocks in groupby(old, lambda block: block.round):
+            if excess_tokens <= 0:
+                break
+            going = [block for block in blocks if block is not task]
+            excess_tokens -= tokens_of(going)
+            dropped += going
+        context.drop(dropped)
 
     def on_overflow(self, context: Context) -> None:
         self.before_request(context)

@@ -22,3 +22,13 @@ def newest_within(rounds: Rounds, budget_tokens: int, size: Callable[[Sequence[B
     while cut and (budget_tokens := budget_tokens - size(rounds[cut - 1])) >= 0:
         cut -= 1
     return cut
+
+
+def rounds_back(blocks: Sequence[Block], rounds: int) -> int:
+    """The position at which this many of the newest rounds start. It looks at those alone."""
+    position = len(blocks)
+    for _ in range(min(rounds, position)):
+        newest = blocks[position - 1].round if position else None
+        while position and blocks[position - 1].round == newest:
+            position -= 1
+    return position

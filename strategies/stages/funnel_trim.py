@@ -1,6 +1,6 @@
 """The two levels of `funnel` that need no model call."""
 
-from simulator import Amount, Block, Context, Count, Fraction, Kind
+from simulator import Amount, Context, Count, Fraction, Kind
 from strategies.stages.microcompact import Microcompact
 from strategies.stages.shortening import Shortening
 
@@ -21,32 +21,49 @@ class Snip(Shortening):
 
     def before_request(self, context: Context) -> None:
         self._drop_redundant(context)
-        if self.merge_similar:
-            self._merge_replies(context)
-        for result in self._old_results(context):
-            if len(result.text) > max(self.over_chars, self.keep_chars):
-                context.replace(result, result.text[: self.keep_chars], label=result.label)
+        has_merged = self.merge_similar and self._merge_replies(context)
+        for block in self._due_blocks(context):
+            if block.kind is Kind.TOOL_RESULT and len(block.text) > max(self.over_chars, self.keep_chars):
+                context.replace(block, block.text[: self.keep_chars], label=block.label)
+        if has_merged:
+            self.on_start(context)  # A merged reply may now resemble or repeat an earlier one.
+        else:
+            self._mark_done(context)
+
+    def _forget(self) -> None:
+        self._first_ids: dict[tuple[Kind, str], int] = {}
 
     def _drop_redundant(self, context: Context) -> None:
-        seen: set[tuple[Kind, str]] = set()
-        redundant = []
-        for block in self._old_blocks(context):
-            if block.kind in (Kind.USER, Kind.ASSISTANT) and not block.media_tokens:
-                if (block.kind, block.text) in seen or not block.text.strip():
-                    redundant.append(block)
-                seen.add((block.kind, block.text))
-        context.drop(redundant)
+        context.drop(
+            [
+                block
+                for block in self._due_blocks(context)
+                if block.kind in (Kind.USER, Kind.ASSISTANT)
+                and not block.media_tokens
+                and (
+                    self._first_ids.setdefault((block.kind, block.text), block.id) != block.id or not block.text.strip()
+                )
+            ]
+        )
 
-    def _merge_replies(self, context: Context) -> None:
-        previous: Block | None = None
-        for block in self._old_blocks(context):
-            if block.kind is Kind.ASSISTANT and previous is not None and self._are_alike(previous.text, block.text):
+    def _merge_replies(self, context: Context) -> bool:
+        """Returns whether any were merged."""
+        due, has_merged = self._due_blocks(context), False
+        earlier = (context.blocks[position] for position in reversed(range(self._done_blocks)))
+        previous = next((block for block in earlier if block.kind is not Kind.THINKING), None)
+        for block in due:
+            if (
+                previous
+                and previous.kind is block.kind is Kind.ASSISTANT
+                and self._are_alike(previous.text, block.text)
+            ):
                 known = set(previous.text.split("\n"))
                 added = [line for line in block.text.split("\n") if line not in known]
-                previous = context.replace(previous, "\n".join([previous.text, *added]))
+                previous, has_merged = context.replace(previous, "\n".join([previous.text, *added])), True
                 context.drop(block)
             elif block.kind is not Kind.THINKING:
-                previous = block if block.kind is Kind.ASSISTANT else None
+                previous = block
+        return has_merged
 
     def _are_alike(self, one: str, other: str) -> bool:
         words, other_words = set(one.split()), set(other.split())

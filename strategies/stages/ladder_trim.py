@@ -1,6 +1,6 @@
 """The two layers of `ladder` that need no model call."""
 
-from simulator import Block, Context, Count, Fraction, Role
+from simulator import Block, Context, Count, Fraction, Kind, Role
 from strategies.stages.shortening import Shortening
 
 
@@ -26,12 +26,18 @@ class _Layer(Shortening):
 
     def before_request(self, context: Context) -> None:
         if is_full(context, self.full):
-            self._shorten(context)
+            self._pass(context)
 
     def on_manual_compaction(self, context: Context, focus: str) -> None:
-        self._shorten(context)
+        self._pass(context)
 
-    def _shorten(self, context: Context) -> None:
+    def _pass(self, context: Context) -> None:
+        for block in self._due_blocks(context):
+            if block.kind is Kind.TOOL_RESULT:
+                self._shorten(context, block)
+        self._mark_done(context)
+
+    def _shorten(self, context: Context, result: Block) -> None:
         raise NotImplementedError
 
 
@@ -43,10 +49,9 @@ class Micro(_Layer):
     keep_chars: Count = 1000
     """How much of it stays."""
 
-    def _shorten(self, context: Context) -> None:
-        for result in self._old_results(context):
-            if len(result.text) > self.over_chars and context.is_intact(result):
-                keep_head(context, result, self.keep_chars)
+    def _shorten(self, context: Context, result: Block) -> None:
+        if len(result.text) > self.over_chars and context.is_intact(result):
+            keep_head(context, result, self.keep_chars)
 
 
 class Snip(_Layer):
@@ -57,19 +62,22 @@ class Snip(_Layer):
     search_matches: Count = 20
     """The first lines of search output that stay."""
 
-    def _shorten(self, context: Context) -> None:
-        reads: set[tuple[str | None, str, str]] = set()
-        for result in self._old_results(context):
-            if result.media_tokens:
-                continue  # Its text says nothing of its image.
-            if result.role is Role.READ:
-                # The earlier copy must still show as much as this one does.
-                read = result.path, context.original(result).text, result.text
-                if read in reads:
-                    _replace_if_shorter(context, result, "[same as the earlier read of this file]")
-                reads.add(read)
-            elif context.is_intact(result) and "\n" in result.text:
-                _replace_if_shorter(context, result, self._short_form(result))
+    def _forget(self) -> None:
+        self._first_reads: dict[tuple[str | None, str, str], Block] = {}
+
+    def _shorten(self, context: Context, result: Block) -> None:
+        if result.media_tokens:
+            return  # Its text says nothing of its image.
+        if result.role is Role.READ:
+            # The earlier copy must still show as much as this one does.
+            read = result.path, context.original(result).text, result.text
+            first = self._first_reads.get(read)
+            if first is None or first.id == result.id or context.current(first) is not first:
+                self._first_reads[read] = result
+            else:
+                _replace_if_shorter(context, result, "[same as the earlier read of this file]")
+        elif context.is_intact(result) and "\n" in result.text:
+            _replace_if_shorter(context, result, self._short_form(result))
 
     def _short_form(self, result: Block) -> str:
         lines = result.text.removesuffix("\n").split("\n")
