@@ -3,16 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from simulator.core.client_controls import ClientControls, ClientSetting, InForce
 from simulator.core.context import PERSISTED, CompactionPlan, Context
 from simulator.core.strategy import Pipeline, Stage, Strategy
 from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import ConformanceError, InputError, SimulatorError, StrategyError, UsageError, unknown_name
-from simulator.model_facts import client_facts, model_facts
+from simulator.model_facts import ClientFacts, client_facts, model_facts
 from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
 from simulator.plugins import load_object
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
+from simulator.providers.windows import session_window_tokens
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.running.corpus import Corpus, load
 from simulator.transcript.files import Skip, SourceFile
@@ -31,6 +33,7 @@ from simulator.transcript.model import (
     RecordedCall,
     RecordedClearing,
     RecordedCompaction,
+    RecordedEdit,
     RecordedKeepWarm,
     Resume,
     Rewind,
@@ -87,6 +90,9 @@ __all__ = [
     "Cache",
     "CacheOutcome",
     "CacheRequest",
+    "ClientControls",
+    "ClientFacts",
+    "ClientSetting",
     "CompactionPlan",
     "Configurable",
     "ConformanceError",
@@ -97,6 +103,7 @@ __all__ = [
     "Event",
     "FakeSummariser",
     "Fraction",
+    "InForce",
     "Input",
     "InputError",
     "InstructionsEdit",
@@ -112,6 +119,7 @@ __all__ = [
     "RecordedCall",
     "RecordedClearing",
     "RecordedCompaction",
+    "RecordedEdit",
     "RecordedKeepWarm",
     "Results",
     "Resume",
@@ -151,6 +159,7 @@ __all__ = [
     "load_object",
     "model_facts",
     "run",
+    "session_window_tokens",
     "strategies",
     "sweep",
     "unknown_name",

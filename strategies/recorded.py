@@ -1,6 +1,6 @@
 from typing import ClassVar
 
-from simulator import Context, Kind, RecordedClearing, RecordedCompaction, Strategy
+from simulator import Context, Kind, RecordedClearing, RecordedCompaction, RecordedEdit, Strategy
 from strategies.stages.microcompact import CLEARED
 
 
@@ -14,11 +14,13 @@ class Recorded(Strategy):
     def on_start(self, context: Context) -> None:
         self._client_edited = False
 
-    def on_recorded(self, context: Context, edit: RecordedCompaction | RecordedClearing) -> None:
+    def on_recorded(self, context: Context, edit: RecordedCompaction | RecordedClearing | RecordedEdit) -> None:
         if isinstance(edit, RecordedClearing):
             for result in context.tool_results():
                 if result.tool and result.tool.call_id in edit.call_ids:
                     context.replace(result, CLEARED)
+        elif isinstance(edit, RecordedEdit):
+            _edit(context, edit)
         else:
             self._compact(context, edit)
         self._client_edited = True
@@ -46,6 +48,18 @@ class Recorded(Strategy):
             context.insert("", kind=Kind.SUMMARY, before=first_kept)
         for block in edit.blocks:
             context.insert(block.text, kind=block.kind, before=first_kept, label=block.label, tokens=block.tokens)
+
+
+def _edit(context: Context, edit: RecordedEdit) -> None:
+    leaving = {block.id: block for block in context.blocks if block.id in edit.block_ids}
+    by_call = {(block.kind, block.tool.call_id): block for block in leaving.values() if block.tool}
+    for new in edit.blocks:
+        if new.tool is None:
+            first = next((block for block in leaving.values() if block.kind is not Kind.TOOL_RESULT), None)
+            context.insert(new.text, kind=new.kind, before=first, label=new.label, tokens=new.tokens)
+        elif old := by_call.get((new.kind, new.tool.call_id)):
+            context.replace(leaving.pop(old.id), new.text, tokens=new.tokens)
+    context.drop(leaving.values())
 
 
 def _was_edited(context: Context, recorded_tokens: int) -> bool:

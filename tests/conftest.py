@@ -3,15 +3,23 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from support.claude_files import write_corpus
 
 from simulator.cli import main
 
 settings.register_profile(
-    "quick", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    phases=[Phase.explicit, Phase.generate],
+    derandomize=True,
+    max_examples=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
-settings.load_profile("quick")
+# Shrinking a failed replay can take minutes, so it is asked for: HYPOTHESIS_PROFILE=shrink.
+settings.register_profile("shrink", settings.get_profile("quick"), phases=list(Phase))
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture(autouse=True, scope="session")

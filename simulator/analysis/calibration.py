@@ -37,6 +37,7 @@ class Calibration:
 
 def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Unpack[Options]) -> Calibration:
     """Replay what the client did, and compare the predicted cache reads and cost with the recorded ones."""
+    options["blind"] = True
     return calibration_of(run(corpus, "recorded", jobs=jobs, **options))
 
 

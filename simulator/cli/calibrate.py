@@ -29,6 +29,7 @@ def calibrate(
     run = run or RunOptions()
     if not paths:
         raise UsageError("Name the transcripts to calibrate against: simulate calibrate PATH...")
+    run.blind = True
     results = replay(run.corpus(paths), "recorded", params=pairs("--set", set), **run.execution, **run.options)
     calibration = calibration_of(results)
     if out is not None:

@@ -62,6 +62,10 @@ class StrategyOptions:
 class RunOptions:
     since: str | None = None
     """Keep sessions still active on or after this date, such as 2026-03-01."""
+    until: str | None = None
+    """Keep sessions that began on or before this date."""
+    client: str | None = None
+    """Keep the sessions of one agent, such as claude-code or codex."""
     sample: int | None = None
     """Keep this many transcripts, chosen by --seed."""
     window: str | None = None
@@ -80,6 +84,10 @@ class RunOptions:
     """MODEL=INPUT,OUTPUT[,READ,WRITE,WRITE_1H] in dollars per million tokens. Repeatable."""
     refetch: bool = True
     """Bill the fetching again of what a strategy lost."""
+    recovery: str = "central"
+    """What a lost need costs: low, central or high, which is 0.7, 1 or 1.3 times its refetch."""
+    blind: Flag = False
+    """Use the cache model alone, without the recording's unexplained cache misses."""
     seed: int = 0
     """Seeds samples, simulated failures and bootstrap intervals."""
     jobs: int | None = None
@@ -90,7 +98,9 @@ class RunOptions:
     """Stop at a damaged line or file, instead of skipping it."""
 
     def corpus(self, paths: tuple[Path, ...]) -> Corpus:
-        return load(paths or None, since=self.since, sample=self.sample, seed=self.seed)
+        return load(
+            paths or None, since=self.since, until=self.until, client=self.client, sample=self.sample, seed=self.seed
+        )
 
     @property
     def options(self) -> "Options":
@@ -101,6 +111,8 @@ class RunOptions:
             "ttl": self.ttl,
             "tokenizer": self.tokenizer,
             "refetch": self.refetch,
+            "recovery": self.recovery,
+            "blind": self.blind,
             "seed": self.seed,
             "price_date": self.price_date,
             "prices": pairs("--price", self.price),

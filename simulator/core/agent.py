@@ -23,9 +23,11 @@ from simulator.transcript.model import (
     InstructionsEdit,
     Kind,
     ManualCompaction,
+    NewPrefix,
     PrefixChange,
     RecordedClearing,
     RecordedCompaction,
+    RecordedEdit,
     Resume,
     Rewind,
     ThinkingSwitch,
@@ -33,7 +35,6 @@ from simulator.transcript.model import (
 )
 
 _THINKING = Kind.THINKING
-_THINKING_MARK = 1 << 59
 
 
 class Agent:
@@ -57,6 +58,7 @@ class Agent:
         self._user_turn_index = -1
         self._thinking_ids: list[int] = []
         self._after_tool_call = False
+        self._setting = ""
 
     def start(self) -> None:
         self._hook("on_start")
@@ -78,15 +80,16 @@ class Agent:
                 state.abandon(ids)
             case PrefixChange():
                 state.set_prefix(tuple(replace(block, key=hash((block.key, "changed"))) for block in state.prefix))
-            case ThinkingSwitch() if state.prefix:
-                # Switching back restores the key, and with it any entry that is still alive.
-                last = state.prefix[-1]
-                state.set_prefix((*state.prefix[:-1], replace(last, key=last.key ^ _THINKING_MARK)))
+            case NewPrefix(blocks=blocks):
+                state.set_prefix(blocks)
+                self._setting = ""
+            case ThinkingSwitch(setting=setting) if state.prefix:
+                self._switch(("" if self._setting else "other") if setting is None else setting)
             case InstructionsEdit(block=block):
                 state.pending_instructions = block
             case RecordedCompaction(trigger=trigger) if self._strategy.sees_future:
                 self._hook("on_recorded", event, trigger=trigger)
-            case RecordedClearing() if self._strategy.sees_future:
+            case RecordedClearing() | RecordedEdit() if self._strategy.sees_future:
                 self._hook("on_recorded", event)
 
     def receive(self, blocks: Sequence[Block]) -> None:
@@ -136,11 +139,18 @@ class Agent:
         else:
             self._hook("on_turn_end")
 
+    def _switch(self, setting: str) -> None:
+        """Switching back restores the key, and with it any entry that is still alive."""
+        *first, last = self._state.prefix
+        self._state.set_prefix((*first, replace(last, key=last.key ^ hash(self._setting) ^ hash(setting))))
+        self._setting = setting
+
     def _validate(self) -> None:
         """Do what a provider would with the prompt as it stands."""
         state, history = self._state, self._state.history
         if state.prefix_tokens + history.tokens > self._conditions.window_tokens:
             self._hook("on_overflow", trigger="overflow")
+        self._summaries.wait_for_those_read()
         if history.unpaired or history.is_rearranged:
             try:
                 check_order(history.blocks)

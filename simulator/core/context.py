@@ -8,18 +8,23 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from simulator.core.actions import Actions
+from simulator.core.caching import KeepWarm
 from simulator.core.host import Host, Recording
 from simulator.core.provenance import Origin
+from simulator.core.sizes import Sizes
 from simulator.core.state import State
 from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summaries, Summary
 from simulator.core.view import View
 from simulator.errors import StrategyError
 from simulator.parameters import Configurable
-from simulator.transcript.model import Block, Kind, RecordedCall
+from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
+from simulator.transcript.model import Block, Breakpoint, Kind, RecordedCall
 
 S = TypeVar("S", bound=Configurable)
 Handler = tuple[str, Callable[..., None]]
 """A hook, with the stage name that its actions are booked under."""
+MAX_BREAKPOINTS = 4
+MIN_KEEP_WARM_EVERY_S, MAX_KEEP_WARM_FOR_S = 10, 86_400
 CACHE_DELETED = "cache_deleted"
 PERSISTED = "persisted"
 """The label for a replacement whose full text stays in a file: losing it is recoverable."""
@@ -53,14 +58,16 @@ class Context(View):
         handlers: Mapping[str, Sequence[Handler]],
     ) -> None:
         super().__init__(state, host, actions, recording)
+        self._sizes = Sizes(host.conditions, state.provenance, is_trusted=bool(recording and recording.is_repeated))
         self._summaries = summaries
         self._strategy = strategy
         self._handlers = handlers
+        self._prefix_blocks: dict[int, Block] = {}
 
     def replace(self, block: Block, text: str, *, tokens: int | None = None, label: str | None = None) -> Block:
         """Change a block's text, keeping its id and place. Any image in it goes.
 
-        Unless `tokens` is given, the new size is the original's, scaled by the ratio of the two estimates.
+        The new size is the original's, scaled by the ratio of the two estimates. `tokens` can only raise it.
         """
         live = self._live(block)
         if not isinstance(text, str):
@@ -68,14 +75,10 @@ class Context(View):
         if live.text == text and (tokens == live.tokens or (tokens is None and (text or not live.tokens))):
             return live
         original = self.original(block)
-        if tokens is None:
-            if text and text == original.text:
-                return self._put(live, original)
-            estimator = self._conditions.estimator
-            tokens = estimator.framed(text, is_tool=live.tool is not None)
-            if original.text:
-                tokens = round(original.tokens * tokens / estimator.block(original))
-        key = hash((live.id, text, _checked_size(tokens, live.kind)))
+        if tokens is None and text and text == original.text:
+            return self._put(live, original)
+        tokens = self._sizes.replacement(original, text, tokens)
+        key = hash((live.id, text, tokens))
         label = original.label if label is None else label
         if label == PERSISTED:
             self._state.provenance.origin(live).persisted = True
@@ -120,7 +123,7 @@ class Context(View):
         previous_round = blocks[position - 1].round if position else -1
         if before is not None and self._is_inside_round(position):
             raise StrategyError("insert() would come between a tool call and its result")
-        size = self._conditions.estimator.framed(text) if tokens is None else _checked_size(tokens, kind)
+        size = self._sizes.insertion(kind, text, tokens)
         block = self._state.new_block(kind, text, size, label, previous_round)
         self._state.provenance.origins[block.id] = Origin(block)
         self._insert(position, [block])
@@ -134,8 +137,10 @@ class Context(View):
         for block in {block.id: block for block in _several(blocks)}.values():
             if live := self._history.get(block.id):
                 self._put(live, self.original(block))
-            else:
+            elif block.id in self._state.provenance.origins:
                 dropped.append(self.original(block))
+            else:
+                raise StrategyError(f"block {block.id} ({block.kind}) was never in the context")
         if before is not None and dropped:
             self._insert(self._history.position(self._live(before).id), dropped)
         elif dropped:
@@ -164,10 +169,12 @@ class Context(View):
         Args:
             blocks: What to summarise. Text is sent as a prompt of its own.
             instructions: What the summary must keep.
-            background: Go on without waiting; `on_background` gets the result. Reading it earlier waits for it.
+            background: Go on without waiting; `on_background` gets the result. Reading it earlier delays the next
+                request.
             cached: Send the blocks after the conversation's prefix, so that the cache can serve them.
             write_cache: Whether the call carries a breakpoint at its end.
-            rendered: Send this text as a prompt of its own, in place of the blocks that it renders.
+            rendered: Send this text as a prompt of its own, in place of the blocks that it renders. If it is
+                shorter than they are, it is all that the summariser reads.
             model: Another model, with its own window and prices.
             max_tokens: A limit on the summary's size.
             prompt_tokens: The size of the fixed text that asks for the summary.
@@ -176,10 +183,19 @@ class Context(View):
         state, size = self._state, self._conditions.estimator.framed
         if isinstance(blocks, str):
             rendered, blocks = blocks, [state.new_block(Kind.OPAQUE, blocks, size(blocks))]
-        blocks = list(blocks)
+        if not isinstance(prompt_tokens, int) or prompt_tokens < 0:
+            raise StrategyError(f"prompt_tokens must be a whole number, 0 or more, not {prompt_tokens!r}")
+        read = blocks = list(blocks)
+        if rendered is None:
+            sent = self._sizes.as_sent(blocks, self._history.blocks)
+        else:
+            sent = [state.new_block(Kind.USER, rendered, size(rendered))]
+            if len(rendered) < sum([len(block.text) for block in blocks]):
+                read = [replace(sent[0], kind=Kind.OPAQUE)]
         return self._summaries.call(
             blocks,
-            sent=blocks if rendered is None else [state.new_block(Kind.USER, rendered, size(rendered))],
+            read=read,
+            sent=sent,
             instructions=instructions,
             background=background,
             cached=cached and rendered is None,
@@ -218,6 +234,49 @@ class Context(View):
         if self._state.pending_instructions is not None:
             self._actions.acting()
             self._state.reload_instructions()
+
+    def set_prefix(self, parts: Iterable[Block | str]) -> None:
+        """Send other tools or another system prompt. A block of `prefix` stays as it is, and text becomes a new one."""
+        state, size = self._state, self._conditions.estimator.framed
+        self._prefix_blocks |= {id(block): block for block in state.prefix}
+        prefix = []
+        for part in parts:
+            if not isinstance(part, str) and id(part) not in self._prefix_blocks:
+                raise StrategyError("set_prefix() takes text, and blocks that have been in `context.prefix`")
+            prefix.append(state.new_block(Kind.PREFIX, part, size(part)) if isinstance(part, str) else part)
+        if [block.key for block in prefix] != [block.key for block in state.prefix]:
+            state.is_prefix_rewritten = not prefix or prefix[0].id < 0
+            state.prefix_stage = state.stage
+            self._actions.acting()
+            state.set_prefix(tuple(prefix))
+
+    def set_breakpoints(self, breakpoints: Iterable[Breakpoint] | None) -> None:
+        """Put the cache marks of the coming requests here, and nowhere else. None leaves them to the agent."""
+        chosen = None if breakpoints is None else tuple(breakpoints)
+        if chosen and len(chosen) > MAX_BREAKPOINTS:
+            raise StrategyError(f"a request takes at most {MAX_BREAKPOINTS} cache breakpoints, not {len(chosen)}")
+        for mark in chosen or ():
+            _check_ttl(mark.ttl_s)
+        self._state.caching.breakpoints = chosen
+
+    def choose_ttl(self, ttl_s: float | None) -> None:
+        """Ask for a cache lifetime from now on: 300, 3600, or None for the agent's own. `--ttl` overrides it."""
+        self._state.caching.ttl_s = _check_ttl(ttl_s)
+
+    def keep_warm(self, *, every_s: float, for_s: float, past_end: bool = True) -> None:
+        """In every pause from now on, send the last prompt again for one token of output. Each time is billed.
+
+        Args:
+            every_s: The time from one request to the next.
+            for_s: How long to go on after the last real request. 0 turns it off.
+            past_end: An agent cannot know that its session is over, so it goes on then too. False is for a client
+                that exits with its last reply.
+        """
+        if not (every_s >= MIN_KEEP_WARM_EVERY_S and 0 <= for_s <= MAX_KEEP_WARM_FOR_S):
+            raise StrategyError(
+                f"keep_warm() needs every_s of {MIN_KEEP_WARM_EVERY_S} or more, and for_s up to {MAX_KEEP_WARM_FOR_S}"
+            )
+        self._state.caching.keep_warm = KeepWarm(every_s, for_s, past_end) if for_s else None
 
     def give_up(self, reason: str) -> None:
         """Report an open breaker or an unreachable threshold. Give a fixed phrase: it goes into the tables."""
@@ -304,7 +363,7 @@ def _several(blocks: Block | Iterable[Block]) -> list[Block]:
     return [blocks] if isinstance(blocks, Block) else list(blocks)
 
 
-def _checked_size(tokens: int, kind: Kind) -> int:
-    if not isinstance(tokens, int) or (tokens < 0 and kind is not Kind.CORRECTION):
-        raise StrategyError(f"a block's size must be a whole number of tokens, 0 or more, not {tokens!r}")
-    return tokens
+def _check_ttl(ttl_s: float | None) -> float | None:
+    if ttl_s not in (None, FIVE_MINUTES_S, ONE_HOUR_S):
+        raise StrategyError(f"a cache lifetime is 300 or 3600 seconds, not {ttl_s!r}")
+    return ttl_s

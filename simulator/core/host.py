@@ -1,8 +1,8 @@
 """What the core asks of its driver, and what it tells it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -10,6 +10,13 @@ from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.providers.prices import Rates
 from simulator.transcript.model import Block, Conversation, RecordedCall
 from simulator.transcript.tokens import DEFAULT_TOKENIZER, Estimator, estimator
+
+
+class SessionFacts(NamedTuple):
+    """Which agent holds the conversation, where that is known."""
+
+    client: str | None = None
+    client_version: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -21,6 +28,7 @@ class Conditions:
     agent_id: str | None = None
     seed: str = ""
     tokenizer: str = DEFAULT_TOKENIZER
+    session: SessionFacts = field(default_factory=SessionFacts)
     now_s: float = 0.0
     last_model: str | None = None
     last_prompt_tokens: int = 0
@@ -95,5 +103,9 @@ class Recording(Protocol):
 
     @property
     def conversation(self) -> Conversation: ...
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether the strategy is the one that repeats the recording, and so may state sizes."""
 
     def repeat_summary_call(self, call: RecordedCall | None, output_tokens: int, duration_s: float) -> None: ...

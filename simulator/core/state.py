@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import count
 
+from simulator.core.caching import Caching
 from simulator.core.history import History
 from simulator.core.provenance import Provenance
 from simulator.transcript.model import Block, Kind
@@ -24,6 +25,7 @@ class State:
     def __init__(self, prefix: Sequence[Block] = ()) -> None:
         self.history = History()
         self.provenance = Provenance()
+        self.caching = Caching()
         self.observers: list[Observer] = []
         self.set_prefix(tuple(prefix))
         self.pending_instructions: Block | None = None
@@ -39,6 +41,10 @@ class State:
         """A summary entered the context since the last request."""
         self.edit_stage: str | None = None
         """The stage whose edit lies earliest in the prompt since the last request."""
+        self.prefix_stage: str | None = None
+        """The stage that changed the prefix since the last request."""
+        self.is_prefix_rewritten = False
+        """A strategy wrote the start of the prefix, which other sessions therefore do not keep warm."""
 
     @property
     def tokens(self) -> int:
@@ -80,4 +86,4 @@ class State:
     def mark_sent(self) -> None:
         """The context went out as it stands, so later changes are counted from here."""
         self.history.mark_sent()
-        self.compacted, self.edit_stage = False, None
+        self.compacted, self.edit_stage, self.prefix_stage = False, None, None

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from simulator.core.client_controls import ClientControls
 from simulator.core.context import CompactionPlan, Context, Handler
 from simulator.core.summaries import Summary
 from simulator.parameters import Configurable
-from simulator.transcript.model import Block, RecordedClearing, RecordedCompaction
+from simulator.transcript.model import Block, RecordedClearing, RecordedCompaction, RecordedEdit, Session
 
 
 class Strategy(Configurable):
@@ -15,9 +16,11 @@ class Strategy(Configurable):
     sees_future: ClassVar[bool] = False
     """Grants `context.recording` and `on_recorded`."""
     refetches: ClassVar[bool] = True
-    """False for a strategy whose missed needs are scored but never fetched again."""
+    """False where the recording already holds what was fetched again. Only `recorded` is taken at its word."""
     server_side: ClassVar[bool] = False
     """Edits made by the provider do not invalidate later thinking blocks."""
+    client_controls: ClassVar[ClientControls | None] = None
+    """For a preset: what its real client's settings can express."""
 
     def on_start(self, context: Context) -> None:
         """The conversation begins. Set up state here, in attributes whose names start with `_`."""
@@ -49,8 +52,12 @@ class Strategy(Configurable):
     def after_compaction(self, context: Context, summary: Block) -> None:
         """Some stage called `context.compact`."""
 
-    def on_recorded(self, context: Context, edit: RecordedCompaction | RecordedClearing) -> None:
+    def on_recorded(self, context: Context, edit: RecordedCompaction | RecordedClearing | RecordedEdit) -> None:
         """The recorded client changed its context here. Needs `sees_future`."""
+
+    def for_session(self, session: Session) -> "Strategy":
+        """The strategy that replays this session in its place. Needs `sees_future`."""
+        return self
 
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
         """How to make the real client behave like this, where it can be told to. Sweeps print it."""

@@ -40,13 +40,13 @@ class Summary:
 
 
 class _BackgroundSummary(Summary):
-    """Its outcome cannot be known before it is written, so reading that waits for it."""
+    """Its outcome cannot be known before it is written, so reading that holds the next request until then."""
 
-    _wait: Callable[[Summary], None] | None = None
+    _on_read: Callable[[Summary], None] | None = None
 
     def __getattribute__(self, name: str) -> Any:
-        if name in ("text", "tokens", "failure") and self._wait is not None:
-            self._wait(self)
+        if name in ("text", "tokens", "failure") and self._on_read is not None:
+            self._on_read(self)
         return super().__getattribute__(name)
 
 
@@ -59,11 +59,13 @@ class Summaries:
         self._actions = actions
         self._numbers = count()
         self._background: list[Summary] = []
+        self._read_early: list[Summary] = []
 
     def call(
         self,
         blocks: Sequence[Block],
         *,
+        read: Sequence[Block],
         sent: Sequence[Block],
         instructions: str,
         background: bool,
@@ -74,7 +76,7 @@ class Summaries:
         prompt_tokens: int,
         fail: bool,
     ) -> Summary:
-        """`blocks` are what the summariser reads, and `sent` what the provider bills for."""
+        """The summary stands for `blocks`. The summariser gets `read`, and the provider bills for `sent`."""
         state, now = self._state, self._host.conditions
         try:
             check_order(sent)
@@ -91,7 +93,7 @@ class Summaries:
 
         max_chars = None if max_tokens is None else round(max_tokens * bytes_per_token)
         seed = f"{now.seed}/{next(self._numbers)}"
-        reply = self._host.summarise(SummaryRequest(blocks, instructions, max_chars, seed))
+        reply = self._host.summarise(SummaryRequest(read, instructions, max_chars, seed))
         tokens = measure.text(reply.text)
         output_tokens = tokens + round(reply.scratch_chars / bytes_per_token)
         if input_tokens + output_tokens > window_tokens:
@@ -110,6 +112,13 @@ class Summaries:
             self._actions.acting()
             self._host.wait_until(summary.ready_s)
 
+    def wait_for_those_read(self) -> None:
+        while self._read_early:
+            summary = self._read_early.pop()
+            self._state.stage = summary.stage
+            self.wait(summary)
+            self._actions.finish()
+
     def take_finished(self) -> list[Summary]:
         """The background summaries that have become ready, earliest first."""
         if not self._background:
@@ -118,13 +127,13 @@ class Summaries:
         finished = [summary for summary in self._background if summary.ready_s <= now_s]
         self._background = [summary for summary in self._background if summary.ready_s > now_s]
         for summary in finished:
-            del vars(summary)["_wait"]
+            del vars(summary)["_on_read"]
         return sorted(finished, key=attrgetter("ready_s"))
 
     def _finish(self, summary: Summary, background: bool) -> Summary:
         if background:
             pending = _BackgroundSummary(**vars(summary))
-            vars(pending)["_wait"] = self.wait
+            vars(pending)["_on_read"] = self._read_early.append
             self._background.append(pending)
             return pending
         action = self._actions.acting()

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from simulator.core.actions import Actions
-from simulator.core.host import Host, Recording
+from simulator.core.host import Host, Recording, SessionFacts
 from simulator.core.state import State
 from simulator.errors import StrategyError
 from simulator.providers.prices import Rates
@@ -37,7 +37,7 @@ class View:
 
     @property
     def prefix(self) -> Sequence[Block]:
-        """System prompt, tool definitions and project instructions. They cannot be compacted."""
+        """System prompt, tool definitions and project instructions."""
         return self._state.prefix
 
     @property
@@ -76,6 +76,11 @@ class View:
     def agent_id(self) -> str | None:
         """None in the main conversation."""
         return self._conditions.agent_id
+
+    @property
+    def session(self) -> SessionFacts:
+        """The `client` and the `client_version` that the conversation began on; each None if unknown."""
+        return self._conditions.session
 
     @property
     def model(self) -> str:

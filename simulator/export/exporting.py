@@ -47,7 +47,7 @@ def export(
         corpus = load(corpus, since=since, sample=sample, seed=seed)
     elif since or sample:
         raise UsageError("Give since and sample to `load`, or give paths in place of a corpus.")
-    path, skips, since_s = user_path(out), list(corpus.skips), corpus.since_s
+    path, skips = user_path(out), list(corpus.skips)
     check_replaceable(path, EXPORT)
     # An earlier export among the inputs is replaced only if the others still hold all its sessions.
     earlier = [one for one in corpus.sources if os.path.realpath(one.files[0][0]) == os.path.realpath(path)]
@@ -56,7 +56,7 @@ def export(
 
     def sessions() -> Iterator[Session]:
         for source in sources:
-            yield from read_source(source, skips, since_s=since_s, tokenizer=tokenizer)
+            yield from read_source(source, skips, selection=corpus.selection, tokenizer=tokenizer)
         if strict:
             refuse_damage(skips)
 

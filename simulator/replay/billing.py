@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 
+from simulator.core.caching import Marks, place_marks
 from simulator.core.host import SummaryCall
 from simulator.core.state import State
-from simulator.providers.cache import CacheOutcome, CacheRequest
-from simulator.providers.prices import Rates
+from simulator.model_facts import model_facts
+from simulator.providers.cache import FIVE_MINUTES_S, CacheOutcome, CacheRequest
+from simulator.replay import surprises
 from simulator.replay.place import Place
+from simulator.replay.pricing import Pricing
 from simulator.replay.probes import Watched
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
-from simulator.transcript.model import Block, Kind, Usage
+from simulator.replay.surprises import Reach
+from simulator.transcript.model import Block, Kind, RecordedCall, Step, Usage
 
 _SUMMARY_FIRST_TOKEN_S = 2.0
+_UNEXPLAINED_SHARE = 0.01
+"""A smaller loss is carried, but is too small to call a miss."""
 
 
 class Billing:
@@ -21,221 +27,299 @@ class Billing:
     A summary call counts as that request only when it blocks and extends the conversation's own prefix.
     """
 
-    def __init__(self, place: Place, state: State) -> None:
+    def __init__(self, place: Place, state: State, *, repeats_recording: bool) -> None:
         self._place = place
         self._state = state
         self._environment = environment = place.environment
+        self._pricing = Pricing(place)
         self.watched = Watched(environment.session.id, place.agent_id, state, environment.prices.rates)
         self._prompt = Prompt()
+        self._marks: Marks = ()
         self.previous: RequestRow | None = None
+        self.last_sent_s = 0.0
+        """When the previous prompt last went out, if only to keep it warm."""
         self._sent_blocks = 0
         self._unstored_tokens = 0
         """The end of the previous prompt that even a perfect follow-up could not read."""
-        self._use_model(self._place.step.model)
+        self._reply_tokens = 0
+        self._repeats_recording = repeats_recording
+        self._finds = environment.finds_surprises and surprises.ever_caches(place.conversation)
+        self._carries = not environment.settings.blind
+        self._surprised_step: Step | None = None
 
-    def send(self, kind: str, output_tokens: int, duration_s: float, reply: Sequence[Block] = ()) -> RequestRow:
+    @property
+    def ttl_s(self) -> float | None:
+        """The run's option, else the strategy's choice, else the recorded one."""
+        return self._environment.ttl_s or self._state.caching.ttl_s or self._place.step.ttl_s
+
+    def send(
+        self, kind: str, output_tokens: int, duration_s: float, reply: Sequence[Block], usage: Usage | None = None
+    ) -> RequestRow:
         """Send the context as it stands."""
-        state, history = self._state, self._state.history
-        if self._place.step.model != self._model:
-            self._use_model(self._place.step.model)
+        state, history, step = self._state, self._state.history, self._place.step
         shared = self._prompt.advance(state.prefix, history.blocks, history.unchanged)
-        first_token_s = min(self._place.step.first_token_s, duration_s)
-        outcome = self._cache.serve(
-            self._request(self._prompt, self._model, first_token_s, self._place.step.tail_tokens, reply)
-        )
-        by_kind = list(history.tokens_by_kind.values())
-        by_kind[0] += state.prefix_tokens
-        row = self._row(
-            kind, self._model, self.rates, self._prompt, shared, outcome, output_tokens, duration_s, by_kind
-        )
-        row.overflow = row.prompt_tokens > self._environment.window_tokens
-        self._remember(row, outcome)
+        marks = self._place_marks(self._prompt)
+        first_token_s = min(step.first_token_s, duration_s)
+        expected = self._serve(self._prompt, step.model, marks, first_token_s, step.tail_tokens, reply)
+        if self._finds and usage is not None and state.edit_stage is None:
+            step.surprise = surprises.find(step, usage, expected, self._reach(self._prompt, shared))
+        outcome = self._as_it_happened(expected, self._prompt, shared, usage)
+        row = self._row(kind, step.model, self._prompt, outcome, output_tokens, duration_s)
+        row.set_parts(history.tokens_by_kind.values())
+        row.prefix_tokens += state.prefix_tokens
+        row.overflow = row.prompt_tokens > self._place.window_tokens
+        self._judge(row, self._prompt, shared, expected, marks)
+        self._pricing.price(row, step.service, usage)
+        self._publish(row, self._prompt.blocks, shared)
+        self._remember(row, expected, marks)
+        self._reply_tokens = sum([block.tokens for block in reply])
         return row
 
-    def send_summary(self, call: SummaryCall) -> RequestRow:
+    def send_summary(self, call: SummaryCall, recorded: RecordedCall | None = None) -> None:
         """Send a prompt other than the context."""
-        state, model, is_own_prefix, duration_s = self._state, call.model, call.follows_prefix, call.duration_s
+        state, usage = self._state, recorded.usage if recorded and not recorded.estimated else None
         prompt = self._prompt.copy()
-        shared = prompt.advance(state.prefix if is_own_prefix else (), call.prompt, 0)
-        request = self._request(prompt, model, min(_SUMMARY_FIRST_TOKEN_S, duration_s), 0, ())
-        if not is_own_prefix:
-            request.warm_tokens = 0
-            request.breakpoints = request.breakpoints[-1:] if call.write_cache else ()
+        shared = prompt.advance(state.prefix if call.follows_prefix else (), call.prompt, 0)
+        marks = self._default_marks(prompt)
+        if not call.follows_prefix:
+            marks = marks[-1:] if call.write_cache else ()
+        elif self.previous is not None and not self._marks:
+            marks = ()
         elif not call.write_cache:
             # The last breakpoint stays where the cache already ends, so nothing new is written.
-            request.breakpoints = [(min(position, shared), ttl_s) for position, ttl_s in request.breakpoints]
-        outcome = self._environment.cache(model).serve(request)
-        by_kind = dict.fromkeys(Kind, 0)
-        for block in prompt.blocks:
-            by_kind[block.kind] += block.tokens
-        rates = self._environment.prices.rates(model)
-        row = self._row(
-            "summary", model, rates, prompt, shared, outcome, call.output_tokens, duration_s, [*by_kind.values()]
-        )
-        row.stage, row.wait_s = state.stage, duration_s if call.blocking else 0.0
-        if not is_own_prefix:
+            marks = [(min(position, shared), ttl_s) for position, ttl_s in marks]
+        outcome = expected = self._serve(prompt, call.model, marks, min(_SUMMARY_FIRST_TOKEN_S, call.duration_s))
+        extends_conversation = call.follows_prefix and call.model == self._place.model
+        if extends_conversation or usage is not None:
+            outcome = self._as_it_happened(expected, prompt, shared, usage)
+        row = self._row("summary", call.model, prompt, outcome, call.output_tokens, call.duration_s)
+        row.set_parts(_tokens_by_kind(prompt.blocks))
+        row.stage, row.wait_s = state.stage, call.duration_s if call.blocking else 0.0
+        self._judge(row, prompt, shared, expected, marks)
+        if not call.follows_prefix:
             # It leaves the conversation's prompt alone, so it says nothing of that prompt's stability.
             row.stable_prefix_tokens = row.previous_prompt_tokens = 0
             if row.miss_cause not in (None, "minimum"):
-                row.miss_cause, row.miss_stage = "prefix", state.stage
-        if is_own_prefix and call.blocking and model == self._model:
-            self._prompt, state.history.unchanged = prompt, 0
-            self._remember(row, outcome)
-        return row
+                row.miss_cause, row.miss_stage = "prefix" if marks else "minimum", state.stage if marks else None
+        self._pricing.price(row, (recorded and recorded.service) or self._place.step.service, usage)
+        self._publish(row, prompt.blocks, shared)
+        if extends_conversation and call.blocking:
+            self._prompt, state.history.unchanged, self._reply_tokens = prompt, 0, 0
+            self._remember(row, expected, marks)
+
+    def keep_warm(self, recorded: RecordedCall | None = None) -> None:
+        """Send the previous prompt again, for one token of output."""
+        if self.previous is None:
+            return
+        prompt, model, usage = self._prompt, self.previous.model, recorded.usage if recorded else None
+        outcome = self._refresh(prompt)
+        if usage is not None and self._bills_usage():
+            outcome = _recorded_outcome(usage, outcome)
+        row = self._row("keep_warm", model, prompt, outcome, usage.output_tokens if usage else 1, 0.0)
+        row.set_parts(self.previous.parts())
+        self._pricing.price(row, self._place.step.service, usage)
+        self._publish(row, prompt.blocks, len(prompt.blocks))
+        self.last_sent_s = self._place.now_s
+
+    def side_call(self, call: RecordedCall, label: str) -> None:
+        """Bill model work whose prompt is not the conversation's, as it was recorded."""
+        usage, prompt = call.usage, Prompt()
+        prompt.advance((), [self._state.new_block(Kind.OPAQUE, "", usage.prompt_tokens, label)], 0)
+        row = self._row("side", call.model, prompt, _recorded_outcome(usage, CacheOutcome()), usage.output_tokens, 0.0)
+        row.stage, row.opaque_tokens, row.unread_write_tokens = label or None, usage.prompt_tokens, 0
+        self._pricing.price(row, call.service, None if call.estimated else usage, logged_usd=call.cost_usd)
+        self._publish(row, prompt.blocks, 0)
 
     def side_request(self, *, caches_reply: bool) -> None:
         """Refresh a cache that is still warm and unedited; anything more would be an unbilled write."""
-        state = self._state
-        if (
-            self.previous is None
-            or self._place.cache_expires_s is None
-            or self._place.now_s >= self._place.cache_expires_s
-        ):
+        state, expires_s = self._state, self._place.cache_expires_s
+        if expires_s is None or self._place.now_s >= expires_s:
             return
         prompt = self._prompt.copy()
         if caches_reply:
             shared = prompt.advance(state.prefix, state.history.blocks, state.history.unchanged)
             if shared < len(self._prompt.blocks):
                 return
-        outcome = self._cache.serve(self._request(prompt, self._model, 0.0, self._unstored_tokens, ()))
-        self._place.cache_expires_s = self._place.now_s + outcome.lifetime_s
+        self._refresh(prompt)
 
-    def record(self, row: RequestRow, usage: Usage) -> None:
-        """Put what the provider reported beside the prediction."""
-        row.recorded_prompt_tokens = usage.prompt_tokens
-        row.recorded_cache_read_tokens = usage.cache_read_tokens
-        row.recorded_cache_write_tokens = usage.cache_write_tokens
-        row.recorded_output_tokens = usage.output_tokens
-        rates = self.rates if row.model == self._model else self._environment.prices.rates(row.model)
-        if rates is not None and self._environment.settings.model is None:
-            row.recorded_cost_usd = rates.cost_usd(
-                usage.uncached_tokens,
-                usage.cache_read_tokens,
-                usage.cache_write_tokens,
-                usage.cache_write_1h_tokens,
-                row.output_tokens,
-            )
+    def _refresh(self, prompt: Prompt) -> CacheOutcome:
+        place = self._place
+        marks = [(len(prompt.blocks) if end == self._sent_blocks else end, ttl_s) for end, ttl_s in self._marks]
+        outcome = self._serve(prompt, place.last_model or place.model, marks, 0.0, self._unstored_tokens)
+        place.cache_expires_s = place.now_s + outcome.lifetime_s if outcome.stored_tokens else None
+        return outcome
 
-    def _use_model(self, model: str) -> None:
-        self._model = model
-        self._cache = self._environment.cache(model)
-        self.rates = self._environment.prices.rates(model)
+    def _place_marks(self, prompt: Prompt) -> Marks:
+        state, step = self._state, self._place.step
+        chosen = state.caching.breakpoints
+        if chosen is None and step.breakpoints is None:
+            return self._default_marks(prompt)
+        forced_s = self._environment.ttl_s or (state.caching.ttl_s if chosen is None else None)
+        marks = place_marks((step.breakpoints or ()) if chosen is None else chosen, state.prefix, state.history)
+        return [(end, forced_s or ttl_s or self.ttl_s) for end, ttl_s in marks]
 
-    def _request(
-        self, prompt: Prompt, model: str, first_token_s: float, tail_tokens: int, reply: Sequence[Block]
-    ) -> CacheRequest:
-        state = self._state
-        ttl_s = self._environment.ttl_s or self._place.step.ttl_s
-        last = len(prompt.blocks)
+    def _default_marks(self, prompt: Prompt) -> Marks:
+        ttl_s, last = self.ttl_s, len(prompt.blocks)
         prefix_end = self._place.conversation.prefix_breakpoint or len(prompt.prefix)
-        breakpoints = ((prefix_end, ttl_s), (last, ttl_s)) if 0 < prefix_end < last else ((last, ttl_s),)
-        warm_tokens = self._place.conversation.warm_tokens
+        return ((prefix_end, ttl_s), (last, ttl_s)) if 0 < prefix_end < last else ((last, ttl_s),)
+
+    def _serve(
+        self,
+        prompt: Prompt,
+        model: str,
+        marks: Marks,
+        first_token_s: float,
+        tail_tokens: int = 0,
+        reply: Sequence[Block] = (),
+    ) -> CacheOutcome:
+        state, place, environment = self._state, self._place, self._environment
+        warm_tokens = place.conversation.warm_tokens if prompt.prefix is state.prefix else 0
         # Warmth beyond the prefix is history from before the file, which only an unedited first request reads.
         if warm_tokens > state.prefix_tokens and (self.previous is not None or state.edit_stage is not None):
             warm_tokens = state.prefix_tokens
-        tail_tokens = min(tail_tokens, max(prompt.offsets[-1], 0))
-        return CacheRequest(
-            model,
-            prompt.blocks,
-            prompt.identities,
-            prompt.offsets,
-            breakpoints,
-            self._place.now_s,
-            self._place.now_s + first_token_s,
-            tail_tokens,
-            warm_tokens,
-            reply,
-            None if self._environment.settings.model else self._environment.session.started_at_s,
+        if state.is_prefix_rewritten:
+            warm_tokens = 0
+        return environment.cache(model).serve(
+            CacheRequest(
+                model,
+                prompt.blocks,
+                prompt.identities,
+                prompt.offsets,
+                marks,
+                place.now_s,
+                place.now_s + first_token_s,
+                min(tail_tokens, max(prompt.offsets[-1], 0)),
+                warm_tokens,
+                reply,
+                None if environment.settings.model else environment.session.started_at_s,
+            )
         )
 
+    def _bills_usage(self) -> bool:
+        """The recording's own requests, under the recorded lifetime, cost what the provider said."""
+        return self._carries and self._repeats_recording and self._is_recorded_ttl()
+
+    def _is_recorded_ttl(self) -> bool:
+        place = self._place
+        if not self._environment.cache(place.model).takes_ttl:
+            return True
+        return (self.ttl_s or FIVE_MINUTES_S) == (place.step.ttl_s or FIVE_MINUTES_S)
+
+    def _as_it_happened(self, expected: CacheOutcome, prompt: Prompt, shared: int, usage: Usage | None) -> CacheOutcome:
+        """A step's surprise meets the first of its requests that extends the conversation."""
+        step = self._place.step
+        if usage is not None and self._repeats_recording and self._bills_usage():
+            return _recorded_outcome(usage, expected)
+        surprise = step.surprise
+        if surprise is None or not self._carries or self._surprised_step is step:
+            return expected
+        self._surprised_step = step
+        if surprise.lived and not self._is_recorded_ttl():
+            return expected
+        writes = expected.write_tokens > 0 or model_facts(step.model).bills_cache_writes
+        return surprises.carry(surprise, expected, self._reach(prompt, shared), writes=writes)
+
+    def _reach(self, prompt: Prompt, shared: int) -> Reach:
+        state = self._state
+        if self.previous is None or state.edit_stage is not None or shared + 1 == len(prompt.blocks):
+            return Reach(state.prefix_tokens, prompt.offsets[shared])
+        # What the strategy left alone was sent, whatever the model believes that the client or provider changed.
+        return Reach(state.prefix_tokens, min(self.previous.prompt_tokens + self._reply_tokens, prompt.offsets[-1]))
+
     def _row(
-        self,
-        kind: str,
-        model: str,
-        rates: Rates | None,
-        prompt: Prompt,
-        shared: int,
-        outcome: CacheOutcome,
-        output_tokens: int,
-        duration_s: float,
-        by_kind: list[int],
+        self, kind: str, model: str, prompt: Prompt, outcome: CacheOutcome, output_tokens: int, duration_s: float
     ) -> RequestRow:
-        state, previous = self._state, self.previous
-        tokens = prompt.offsets[-1]
+        place, tokens = self._place, prompt.offsets[-1]
         read, write, write_1h = outcome.read_tokens, outcome.write_tokens, outcome.write_1h_tokens
         if read + write > tokens:  # A recorded prompt can be smaller than the cached prefix that it starts with.
             read = min(read, tokens)
             write = tokens - read
             write_1h = min(write_1h, write)
-        uncached = tokens - read - write
-        previous_tokens = previous.prompt_tokens if previous else 0
-        # A signed correction can make part of a prompt larger than the whole.
-        stable_tokens = max(0, min(prompt.offsets[shared], tokens, previous_tokens))
-        if previous is None:
-            possible_tokens = outcome.stored_tokens or tokens
-        elif shared == self._sent_blocks or (kind == "summary" and shared == len(prompt.blocks) - 1):
-            possible_tokens = stable_tokens
-        else:
-            possible_tokens = min(previous_tokens, tokens)
-        missed_tokens = possible_tokens - self._unstored_tokens - read
-        cause = None
-        if missed_tokens > 0 and outcome.lifetime_s:
-            cause = self._miss_cause(model, prompt, shared, outcome)
-        row = RequestRow(
-            self._place.agent_id,
-            state.index,
-            kind,
-            self._place.now_s,
-            duration_s,
-            model,
-            tokens,
-            read,
-            write,
-            write_1h,
-            uncached,
-            output_tokens,
-            stable_tokens,
-            previous_tokens,
-            cause,
-            missed_tokens if cause else 0,
-            False,
-            rates.cost_usd(uncached, read, write, write_1h, output_tokens) if rates else None,
-            *by_kind,  # type: ignore[arg-type]
-        )
+        request = place.agent_id, self._state.index, kind, place.now_s, duration_s, model
+        row = RequestRow(*request, tokens, read, write, write_1h, tokens - read - write, output_tokens)
         row.unread_write_tokens = write
-        if cause in ("edit", "compaction"):
-            row.miss_stage = state.edit_stage
-        self._environment.requests.append(row)
-        for probe in self._environment.probes:
-            probe.on_request(self.watched, row, prompt.blocks, shared)
         return row
 
-    def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome) -> str:
-        previous = self.previous
-        if not outcome.stored_tokens:
+    def _judge(self, row: RequestRow, prompt: Prompt, shared: int, expected: CacheOutcome, marks: Marks) -> None:
+        """How stable the prompt was, and why it read less than it could have."""
+        previous, tokens = self.previous, row.prompt_tokens
+        row.previous_prompt_tokens = previous_tokens = previous.prompt_tokens if previous else 0
+        # A signed correction can make part of a prompt larger than the whole.
+        row.stable_prefix_tokens = max(0, min(prompt.offsets[shared], tokens, previous_tokens))
+        if previous is None:
+            possible_tokens = expected.stored_tokens or tokens
+        elif shared == self._sent_blocks or (row.kind == "summary" and shared == len(prompt.blocks) - 1):
+            possible_tokens = row.stable_prefix_tokens
+        else:
+            possible_tokens = min(previous_tokens, tokens)
+        possible_tokens -= self._unstored_tokens
+        if possible_tokens <= row.cache_read_tokens or not expected.lifetime_s:
+            return
+        if expected.read_tokens < possible_tokens:
+            row.miss_cause = self._miss_cause(row.model, prompt, shared, expected, marks)
+        elif possible_tokens - row.cache_read_tokens > _UNEXPLAINED_SHARE * tokens:
+            row.miss_cause = "unexplained"
+        else:
+            return
+        row.missed_tokens = possible_tokens - row.cache_read_tokens
+        if row.miss_cause in ("edit", "compaction", "prefix"):
+            row.miss_stage = self._state.edit_stage if shared >= len(prompt.prefix) else self._state.prefix_stage
+
+    def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome, marks: Marks) -> str:
+        previous, place = self.previous, self._place
+        if not outcome.stored_tokens and marks:
             return "minimum"
         if previous is None:
             return "first"
         if model != previous.model:
             return "model"
+        if not (outcome.stored_tokens and (self._marks or place.cache_expires_s)):
+            return "breakpoints"
         if self._state.compacted and shared < self._sent_blocks:
             return "compaction"
-        if self._place.cache_expires_s is None:
+        if place.cache_expires_s is None:
             return "minimum"
-        if self._place.now_s >= self._place.cache_expires_s:
+        if place.now_s >= place.cache_expires_s:
             return "expired"
         if shared < len(prompt.prefix):
             return "prefix"
-        return "edit" if shared < self._sent_blocks else "lookback"
+        if shared < self._sent_blocks:
+            return "edit"
+        is_end_marked = _marks_end(self._marks, self._sent_blocks) and _marks_end(marks, len(prompt.blocks))
+        return "lookback" if is_end_marked else "breakpoints"
 
-    def _remember(self, row: RequestRow, outcome: CacheOutcome) -> None:
-        previous = self.previous
+    def _publish(self, row: RequestRow, prompt: Sequence[Block], shared: int) -> None:
+        self._environment.requests.append(row)
+        for probe in self._environment.probes:
+            probe.on_request(self.watched, row, prompt, shared)
+
+    def _remember(self, row: RequestRow, outcome: CacheOutcome, marks: Marks) -> None:
+        previous, place = self.previous, self._place
         if previous is not None and row.cache_read_tokens > previous.cache_read_tokens:
             written_to = previous.cache_read_tokens + previous.cache_write_tokens
             previous.unread_write_tokens = max(0, written_to - row.cache_read_tokens)
-        self.previous, place = row, self._place
+        self.previous, self._marks, self.last_sent_s = row, marks, row.start_s
+        self._sent_blocks = len(self._prompt.blocks)
+        # What lies beyond an early last breakpoint could have been stored, so its loss is a miss.
+        is_whole = row.kind == "summary" or _marks_end(marks, self._sent_blocks)
+        is_whole = is_whole or not self._environment.cache(row.model).takes_ttl
+        self._unstored_tokens = row.prompt_tokens - outcome.stored_tokens if outcome.stored_tokens and is_whole else 0
         place.last_model, place.last_prompt_tokens = row.model, row.prompt_tokens
         place.last_output_tokens = row.output_tokens
-        self._sent_blocks = len(self._prompt.blocks)
-        self._unstored_tokens = row.prompt_tokens - outcome.stored_tokens if outcome.stored_tokens else 0
         place.cache_expires_s = row.start_s + outcome.lifetime_s if outcome.stored_tokens else None
+
+
+def _marks_end(marks: Marks, blocks: int) -> bool:
+    return bool(marks) and marks[-1][0] == blocks
+
+
+def _recorded_outcome(usage: Usage, expected: CacheOutcome) -> CacheOutcome:
+    billed = usage.cache_read_tokens, usage.cache_write_tokens, usage.cache_write_1h_tokens
+    return CacheOutcome(*billed, expected.stored_tokens, expected.lifetime_s)
+
+
+def _tokens_by_kind(blocks: Sequence[Block]) -> list[int]:
+    by_kind = dict.fromkeys(Kind, 0)
+    for block in blocks:
+        by_kind[block.kind] += block.tokens
+    return [*by_kind.values()]

@@ -1,13 +1,17 @@
 """Replaying a session: each conversation is a process on the session's clock."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+from simulator import plugins
 from simulator.core.agent import Agent
 from simulator.core.state import State
 from simulator.core.strategy import Strategy
+from simulator.providers.prices import PriceBook
 from simulator.replay.billing import Billing
 from simulator.replay.clock import INPUT_ARRIVES, REQUEST_STARTS, RESPONSE_ENDS, TOOL_FINISHES, Completion, Process
 from simulator.replay.environment import Environment
@@ -15,13 +19,32 @@ from simulator.replay.host import ReplayHost
 from simulator.replay.place import Place
 from simulator.replay.retention import Retention
 from simulator.replay.scoring import Scoring
-from simulator.transcript.model import Block, Conversation, Event, Input, Kind, SideRequest, Spawn, Step
+from simulator.replay.settings import Settings
+from simulator.replay.surprises import ever_caches
+from simulator.transcript.model import (
+    Block,
+    Conversation,
+    Event,
+    Input,
+    Kind,
+    RecordedKeepWarm,
+    Resume,
+    Session,
+    SideCall,
+    SideRequest,
+    Spawn,
+    Step,
+)
 
 REFETCH_LATENCY_S = 4.0
 
 
 def replay(environment: Environment, strategy: Strategy, name: str) -> None:
     """Replay the environment's session, leaving the rows in the environment."""
+    if strategy.sees_future:
+        strategy = strategy.for_session(environment.session)
+    for probe in environment.probes:
+        probe.on_session(environment.session)
     children: defaultdict[tuple[str | None, int], list[tuple[Spawn, Conversation]]] = defaultdict(list)
     for conversation in environment.session.conversations:
         if spawn := conversation.spawn:
@@ -30,6 +53,21 @@ def replay(environment: Environment, strategy: Strategy, name: str) -> None:
         if conversation.spawn is None:
             _Replay(environment, conversation, strategy, name, children).start(conversation.start_s)
     environment.clock.run()
+
+
+def find_surprises(session: Session, tokenizer: str) -> None:
+    """Note in the session where its recorded usage differs from a blind replay of the recording."""
+    if any(map(ever_caches, session.conversations)):
+        settings = Settings(tokenizer=tokenizer, blind=True)
+        environment = Environment(session, settings, PriceBook(settings.price_date, {}))
+        environment.finds_surprises = True
+        replay(environment, recorded_type()(), "recorded")
+
+
+@cache
+def recorded_type() -> type[Strategy]:
+    """The one strategy that may state sizes and go without refetches, since the recording vouches for both."""
+    return plugins.find("strategy", "recorded")  # type: ignore[no-any-return]
 
 
 class _Replay:
@@ -49,11 +87,12 @@ class _Replay:
         self._children = children
         self._place = place = Place(environment, conversation)
         self._state = state = State(conversation.prefix)
-        self._billing = Billing(place, state)
-        self._scoring = Scoring(place, state, refetches=environment.settings.refetch and prototype.refetches)
+        self._repeats = repeats = type(prototype) is recorded_type()
+        self._billing = Billing(place, state, repeats_recording=repeats)
+        self._scoring = Scoring(place, state, refetches=environment.settings.refetch and not repeats)
         self._retention = Retention(state.history)
         state.observers.append(self._retention)
-        host, session = ReplayHost(place, state, self._billing), environment.session
+        host, session = ReplayHost(place, state, self._billing, is_repeated=repeats), environment.session
         subagent = f", subagent {place.agent_id}" if place.agent_id else ""
         title = f"Strategy '{name}', session {session.id} ({session.source}){subagent}"
         self._agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
@@ -64,16 +103,19 @@ class _Replay:
         self._environment.clock.start(self._run(), at_s, INPUT_ARRIVES)
 
     def _run(self) -> Process:
-        place, agent = self._place, self._agent
+        place, agent, caching = self._place, self._agent, self._state.caching
         agent.start()
         for index, step in enumerate(place.conversation.steps):
             place.step, place.model = step, step.model
             if step.events:
                 yield from self._events(step.events)
-            place.now_s = due_s = place.now_s + step.delay_s
+            due_s = place.now_s + step.delay_s
+            if caching.keep_warm:
+                yield from self._keep_warm(due_s)
+            place.now_s = due_s
             yield due_s, REQUEST_STARTS
             agent.prepare()
-            if step.needs and (missing := self._scoring.score(step.needs)):
+            if step.needs and not place.environment.finds_surprises and (missing := self._scoring.score(step.needs)):
                 self._refetch(missing)
             if place.now_s > due_s:
                 yield place.now_s, REQUEST_STARTS
@@ -86,19 +128,42 @@ class _Replay:
             else:
                 delays_s = step.result_delays_s
             if step.results:
-                self._finish_tools(step.results, delays_s)
-                yield place.now_s, TOOL_FINISHES
+                end_s = self._run_tools(step.results, delays_s)
+                if caching.keep_warm:
+                    yield from self._keep_warm(end_s)
+                place.now_s = end_s
+                yield end_s, TOOL_FINISHES
             agent.end_round(step.results)
         yield from self._events(place.conversation.ending)
         self._environment.clock.complete(self.completion, place.now_s)
+        if caching.keep_warm and caching.keep_warm.past_end and place.agent_id is None:
+            yield from self._keep_warm(math.inf)
+
+    def _keep_warm(self, until_s: float) -> Process:
+        """The requests that fall due in a pause, as long as there is an entry to keep."""
+        place, billing, policy = self._place, self._billing, self._state.caching.keep_warm
+        while policy and billing.previous and place.cache_expires_s is not None:
+            due_s = billing.last_sent_s + policy.every_s
+            if due_s >= min(until_s, place.cache_expires_s) or due_s > billing.previous.start_s + policy.for_s:
+                return
+            place.now_s = due_s
+            yield due_s, REQUEST_STARTS
+            billing.keep_warm()
 
     def _events(self, events: Sequence[Event]) -> Process:
         place = self._place
         for event in events:
-            place.now_s += event.delay_s
-            yield place.now_s, INPUT_ARRIVES
+            due_s = place.now_s + event.delay_s
+            if self._state.caching.keep_warm and not isinstance(event, Resume):  # A closed client sends nothing.
+                yield from self._keep_warm(due_s)
+            place.now_s = due_s
+            yield due_s, INPUT_ARRIVES
             if isinstance(event, SideRequest):
                 self._billing.side_request(caches_reply=event.caches_reply)
+            elif isinstance(event, SideCall):
+                self._billing.side_call(event.call, event.label)
+            elif isinstance(event, RecordedKeepWarm) and self._repeats:
+                self._billing.keep_warm(event.call)
             elif isinstance(event, Input) and place.agent_id is None:
                 for block in event.blocks:
                     if block.kind is Kind.USER:
@@ -114,13 +179,11 @@ class _Replay:
         self._agent.fetched([*calls, *results])
 
     def _send(self, step: Step) -> None:
-        row = self._billing.send("turn", step.output_tokens, step.latency_s, step.reply)
+        row = self._billing.send("turn", step.output_tokens, step.latency_s, step.reply, step.usage)
         self._agent.sent()
         row.instruction_retention = self._retention.share()
         row.trigger_tokens = self._state.trigger_tokens
         row.client_version, row.recorded_miss_reason = step.client_version, step.recorded_miss_reason
-        if step.usage is not None:
-            self._billing.record(row, step.usage)
 
     def _run_subagents(self, step: Step) -> Any:
         """Start this reply's subagents. Returns the results' delays, with those that wait for one as simulated."""
@@ -140,10 +203,10 @@ class _Replay:
                 delays_s[position] = completion.at_s + join_delay_s - place.now_s
         return delays_s
 
-    def _finish_tools(self, results: Sequence[Block], delays_s: Sequence[float]) -> None:
-        """A round ends when its slowest tool does."""
+    def _run_tools(self, results: Sequence[Block], delays_s: Sequence[float]) -> float:
+        """Returns the round's end: when its slowest tool finishes."""
         place = self._place
         for probe in self._environment.probes:
             for result, delay_s in zip(results, delays_s, strict=True):
                 probe.on_tool(self._billing.watched, result, place.now_s, place.now_s + delay_s)
-        place.now_s += max(delays_s)
+        return place.now_s + max(delays_s)

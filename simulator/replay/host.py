@@ -13,7 +13,8 @@ from simulator.transcript.model import Kind, RecordedCall
 class ReplayHost:
     """Also the `Recording` that a strategy with `sees_future` reads."""
 
-    def __init__(self, place: Place, state: State, billing: Billing) -> None:
+    def __init__(self, place: Place, state: State, billing: Billing, *, is_repeated: bool) -> None:
+        self.is_repeated = is_repeated
         self.conditions = place
         self.conversation = place.conversation
         self._environment = place.environment
@@ -21,11 +22,13 @@ class ReplayHost:
         self._billing = billing
 
     def rates(self) -> Rates | None:
-        return self._environment.prices.rates(self.conditions.model)
+        place = self.conditions
+        return self._environment.prices.rates(
+            place.model, None if self._environment.settings.model else place.step.service
+        )
 
     def ttl_s(self) -> float | None:
-        environment, step = self._environment, self.conditions.step
-        return (environment.ttl_s or step.ttl_s) if environment.cache(step.model).takes_ttl else None
+        return self._billing.ttl_s if self._environment.cache(self.conditions.model).takes_ttl else None
 
     def summarise(self, request: SummaryRequest) -> SummaryReply:
         return self._environment.settings.summariser.summarise(request)
@@ -53,9 +56,8 @@ class ReplayHost:
                 prefix, blocks = (), []
             asking_tokens = call.usage.prompt_tokens - sum([block.tokens for block in (*prefix, *blocks)])
         asking = state.new_block(Kind.USER if asking_tokens >= 0 else Kind.CORRECTION, "", asking_tokens)
-        row = self._billing.send_summary(
-            SummaryCall([*blocks, asking], call is None or call.cached, model, output_tokens, duration_s)
+        follows_prefix = call is None or call.cached
+        self._billing.send_summary(
+            SummaryCall([*blocks, asking], follows_prefix, model, output_tokens, duration_s), call
         )
-        if call is not None:
-            self._billing.record(row, call.usage)
         place.now_s += duration_s

@@ -1,6 +1,6 @@
 """Where a replayed conversation stands in its recording."""
 
-from simulator.core.host import Conditions
+from simulator.core.host import Conditions, SessionFacts
 from simulator.replay.environment import Environment
 from simulator.transcript.model import Conversation, Step
 
@@ -10,12 +10,14 @@ class Place(Conditions):
 
     def __init__(self, environment: Environment, conversation: Conversation) -> None:
         settings = environment.settings
+        version = next((step.client_version for step in conversation.steps if step.client_version), None)
         super().__init__(
             model=conversation.steps[0].model,
             window_tokens=environment.window_tokens,
             agent_id=conversation.agent_id,
             seed=f"{settings.seed}/{environment.session.id}/{conversation.agent_id}",
             tokenizer=settings.tokenizer,
+            session=SessionFacts(environment.session.client, version),
         )
         self.environment = environment
         self.conversation = conversation

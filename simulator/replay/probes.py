@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from simulator.core.state import State
 from simulator.providers.prices import Rates
 from simulator.replay.rows import RequestRow
-from simulator.transcript.model import Block
+from simulator.transcript.model import Block, Session
 
 
 class Watched(NamedTuple):
@@ -28,6 +28,9 @@ class Probe:
 
     def __init__(self) -> None:
         self.rows: list[Any] = []
+
+    def on_session(self, session: Session) -> None:
+        """The replay is about to start."""
 
     def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
         """A request was sent. Its first `shared_blocks` blocks are those of the previous one."""

@@ -1,6 +1,10 @@
 """What a replay produces. Each field is a column of the table of the same name."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
+
+from simulator.transcript.model import Kind
 
 
 class RequestRow(Struct, gc=False):
@@ -18,12 +22,12 @@ class RequestRow(Struct, gc=False):
     cache_write_1h_tokens: int
     uncached_tokens: int
     output_tokens: int
-    stable_prefix_tokens: int
-    previous_prompt_tokens: int
-    miss_cause: str | None
-    missed_tokens: int
-    overflow: bool
-    cost_usd: float | None
+    stable_prefix_tokens: int = 0
+    previous_prompt_tokens: int = 0
+    miss_cause: str | None = None
+    missed_tokens: int = 0
+    overflow: bool = False
+    cost_usd: float | None = None
     prefix_tokens: int = 0
     user_tokens: int = 0
     assistant_tokens: int = 0
@@ -48,6 +52,25 @@ class RequestRow(Struct, gc=False):
     recorded_cost_usd: float | None = None
     recorded_miss_reason: str | None = None
     client_version: str | None = None
+
+    def parts(self) -> list[int]:
+        """The prompt's tokens, in the order of `Kind`."""
+        return [getattr(self, f"{kind}_tokens") for kind in Kind]
+
+    def set_parts(self, tokens: Iterable[int]) -> None:
+        (
+            self.prefix_tokens,
+            self.user_tokens,
+            self.assistant_tokens,
+            self.thinking_tokens,
+            self.tool_call_tokens,
+            self.tool_result_tokens,
+            self.image_tokens,
+            self.attachment_tokens,
+            self.summary_tokens,
+            self.opaque_tokens,
+            self.correction_tokens,
+        ) = tokens
 
 
 class NeedRow(Struct, gc=False):

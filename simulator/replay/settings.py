@@ -11,6 +11,8 @@ from simulator.replay.fake_summariser import FakeSummariser
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
 TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
+RECOVERY_SCALES = {"low": 0.7, "central": 1.0, "high": 1.3}
+"""The ends of the interval of real recovery, against its mean."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,14 @@ class Settings:
     prices: dict[str, Rates] = field(default_factory=dict)
     cache_parameters: dict[str, Any] = field(default_factory=dict)
     summariser: Summariser = field(default_factory=FakeSummariser)
+    blind: bool = False
+    recovery: str = "central"
+
+    @property
+    def recovery_scale(self) -> float:
+        return RECOVERY_SCALES[self.recovery]
+
+    @property
+    def changes_provider(self) -> bool:
+        """Then what happened to the recorded provider's cache does not carry over."""
+        return bool(self.model or self.cache or self.cache_parameters)

@@ -19,7 +19,8 @@ from simulator.errors import UsageError, unknown_name
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.prices import Rates, parse_rates
 from simulator.replay.environment import cache_class
-from simulator.replay.settings import TTLS_S, Settings
+from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
+from simulator.transcript.model import Session
 from simulator.transcript.tokens import estimator
 
 StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
@@ -38,6 +39,8 @@ class Options(TypedDict, total=False):
     price_date: date | str
     prices: Mapping[str, Rates | str]
     summariser: Summariser
+    blind: bool
+    recovery: str
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Configuration:
     """What to show beside the name."""
     is_probed: bool = True
     """False for a run whose extra tables nobody will read."""
+    what_if: Callable[[Session], Session] | None = None
+    """Makes the session to replay from the recorded one, which it must leave as it is."""
 
     @property
     def label(self) -> str:
@@ -100,7 +105,7 @@ class Configuration:
                 raise unknown_name(f"parameter of {self.name}:", key, strategy.parameters())
             if shown:
                 changes[key] = value
-        return Configuration(self.name, strategy, settings, changes)
+        return dataclasses.replace(self, strategy=strategy, settings=settings, changes=changes)
 
 
 def configure(
@@ -139,11 +144,19 @@ def make_settings(options: Options, base: Settings) -> Settings:
     values: dict[str, Any] = dict(options)
     for key in values.keys() - Options.__annotations__.keys():
         raise unknown_name("option", key, Options.__annotations__)
-    for key, annotation in (("window", Positive | None), ("price_date", date), ("seed", int), ("refetch", bool)):
+    for key, annotation in (
+        ("window", Positive | None),
+        ("price_date", date),
+        ("seed", int),
+        ("refetch", bool),
+        ("blind", bool),
+    ):
         if key in values:
             values[key] = convert(values[key], annotation, key)
     if values.get("ttl") not in (None, *TTLS_S):
         raise unknown_name("cache lifetime", values["ttl"], TTLS_S)
+    if convert(values.get("recovery", "central"), str, "recovery") not in RECOVERY_SCALES:
+        raise unknown_name("recovery", values["recovery"], RECOVERY_SCALES)
     if values.get("model") == "":
         raise UsageError("model is empty; name one, or leave the option out.")
     if values.get("cache") is not None:

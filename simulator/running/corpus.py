@@ -7,13 +7,14 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from stat import S_ISREG
 
 from simulator import plugins
 from simulator.errors import InputError, SimulatorError, UsageError
+from simulator.replay.driver import find_surprises
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import Session
 from simulator.transcript.needs import index_needs
@@ -37,29 +38,71 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Which sessions to keep. Those without dates pass any limit on dates."""
+
+    since_s: float | None = None
+    until_s: float | None = None
+    client: str | None = None
+
+    def keeps(self, session: Session) -> bool:
+        if self.since_s is not None and session.ended_at_s is not None and session.ended_at_s < self.since_s:
+            return False
+        if self.until_s is not None and session.started_at_s is not None and session.started_at_s >= self.until_s:
+            return False
+        return self.client in (None, session.client or session.format)
+
+    def __str__(self) -> str:
+        """What follows "No session"; empty if every session is kept."""
+        limits = (("since", self.since_s, 0), ("until", self.until_s, 1))
+        days = [
+            f"{word} {datetime.fromtimestamp(at_s - less_s, UTC):%Y-%m-%d}" for word, at_s, less_s in limits if at_s
+        ]
+        client = f"of the client '{self.client}' " if self.client else ""
+        return f"{client}was active {' and '.join(days)}" if days else client and f"{client}was found"
+
+
+EVERY_SESSION = Selection()
+
+
+@dataclass(frozen=True)
 class Corpus:
     """Transcripts that have been found but not yet parsed. Iterating parses and sizes them."""
 
     sources: tuple[Source, ...]
     skips: tuple[Skip, ...] = field(default=(), repr=False)
     since_s: float | None = None
+    until_s: float | None = None
+    client: str | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.since_s, self.until_s, self.client)
 
     def __iter__(self) -> Iterator[Session]:
         for source in self.sources:
-            yield from read_source(source, [], since_s=self.since_s)
+            yield from read_source(source, [], selection=self.selection)
 
     def __repr__(self) -> str:
         return f"<Corpus of {sum(len(source.files) for source in self.sources)} files>"
 
 
 def load(
-    paths: Paths | None = None, *, since: date | str | None = None, sample: int | None = None, seed: int = 0
+    paths: Paths | None = None,
+    *,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    client: str | None = None,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> Corpus:
     """Find the transcripts in files and folders. With no paths, the bundled scenarios.
 
     Args:
         paths: One path or several.
         since: Keep sessions that were still active on this day (UTC), and those without dates.
+        until: Keep sessions that began on or before this day (UTC), and those without dates.
+        client: Keep the sessions of this agent, such as `claude-code`.
         sample: Keep this many transcripts, each with its subagents.
         seed: Chooses the sample.
     """
@@ -69,20 +112,20 @@ def load(
     finder = _Finder()
     for root in sorted(roots):
         finder.add_root(root)
-    sources, since_s = finder.sources(), _since_s(since)
+    sources, selection = finder.sources(), Selection(_limit_s("since", since, 0), _limit_s("until", until, 1), client)
     if not sources:
         reasons = "".join(f"\n  {skip}" for skip in finder.skips[:5])
         raise InputError(f"No transcript found in {', '.join(map(str, roots)) or 'an empty list of paths'}.{reasons}")
     if sample is not None:
-        sources = _sample(sources, sample, seed, since_s)
-    return Corpus(tuple(sources), tuple(finder.skips), since_s)
+        sources = _sample(sources, sample, seed, selection)
+    return Corpus(tuple(sources), tuple(finder.skips), selection.since_s, selection.until_s, client)
 
 
 def read_source(
     source: Source,
     skips: list[Skip],
     *,
-    since_s: float | None = None,
+    selection: Selection = EVERY_SESSION,
     tokenizer: str = DEFAULT_TOKENIZER,
     model: str | None = None,
 ) -> Iterator[Session]:
@@ -93,15 +136,16 @@ def read_source(
             size_session(session, tokenizer)
             for conversation in session.conversations:
                 index_needs(conversation)
+            find_surprises(session, tokenizer)
         if model is not None:
             rescale_session(session, model)
         return session
 
-    return _parse(source, skips, since_s, prepare)
+    return _parse(source, skips, selection, prepare)
 
 
 def _parse(
-    source: Source, skips: list[Skip], since_s: float | None, prepare: Callable[[Session], Session] = lambda one: one
+    source: Source, skips: list[Skip], selection: Selection, prepare: Callable[[Session], Session] = lambda one: one
 ) -> Iterator[Session]:
     files = [SourceFile(Path(path), label) for path, label in source.files]
     found = False
@@ -114,7 +158,7 @@ def _parse(
             session.format = session.format or source.format
             session.source = session.source or files[0].label
             session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
-            if since_s is None or session.ended_at_s is None or session.ended_at_s >= since_s:
+            if selection.keeps(session):
                 yield prepare(session)
     except UsageError:  # Such as a tokenizer that cannot be loaded, which is no file's fault.
         raise
@@ -150,25 +194,26 @@ def _readers() -> dict[str, Reader]:
     return dict(sorted(readers.items(), key=lambda item: item[1].priority))
 
 
-def _since_s(since: date | str | None) -> float | None:
-    if since is None:
+def _limit_s(option: str, given: date | str | None, days_on: int) -> float | None:
+    """A moment as it is, and a day as its start or its end."""
+    if given is None:
         return None
     try:
-        moment = datetime.fromisoformat(since) if isinstance(since, str) else since
-    except ValueError:
-        raise UsageError(f"since must be a date such as 2026-03-01, not '{since}'.") from None
-    if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, time())
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        moment = datetime.fromisoformat(str(given))
+        if not isinstance(given, datetime) and len(str(given)) <= len("2026-03-01"):
+            moment += timedelta(days_on)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        raise UsageError(f"{option} must be a date such as 2026-03-01, not '{given}'.") from None
 
 
-def _sample(sources: list[Source], size: int, seed: int, since_s: float | None) -> list[Source]:
+def _sample(sources: list[Source], size: int, seed: int, selection: Selection) -> list[Source]:
     if size < 1:
         raise UsageError(f"sample must be at least 1, not {size}.")
     chosen: set[Source] = set()
     for source in random.Random(seed).sample(sources, len(sources)):
         # Only parsing tells whether a file has a request, and a recent enough one.
-        if len(chosen) < size and any(_parse(source, [], since_s)):
+        if len(chosen) < size and any(_parse(source, [], selection)):
             chosen.add(source)
     return [source for source in sources if source in chosen]
 

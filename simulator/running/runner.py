@@ -6,7 +6,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Unpack
@@ -51,8 +51,8 @@ def run(
         scheduler: A Dask client or scheduler address, in place of local workers.
         strict: Raise on a damaged line or file.
         out: A folder to write the tables to.
-        options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices` and
-            `summariser`.
+        options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices`,
+            `summariser`, `blind` and `recovery`.
     """
     configurations = configure(strategy, params, options)
     if out is not None:
@@ -77,9 +77,11 @@ def execute(
     """Parse each session once and replay it under every configuration. They must share a tokenizer and a model."""
     if strict:
         refuse_damage(corpus.skips)
+    if any(one.settings.changes_provider for one in configurations):  # All sides carry the same events, or none.
+        configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
     parts = _PartsFolder()
     try:
-        job = Job(configurations, parts.path, corpus.since_s, strict, probes)
+        job = Job(configurations, parts.path, corpus.selection, strict, probes)
         total_bytes = sum(source.size_bytes for source in corpus.sources)
         replayed_bytes = min(max(total_bytes // _WANTED_TASKS, _MIN_REPLAYED_BYTES), _MAX_REPLAYED_BYTES)
         task_bytes = max(replayed_bytes // len(configurations), _MIN_TASK_BYTES)
@@ -87,8 +89,8 @@ def execute(
         with _progress(total_bytes) as on_done:
             reports = run_tasks(job, tasks, jobs=jobs, scheduler=scheduler, on_done=on_done)
         skips = [*corpus.skips, *(skip for report in reports for skip in report.skips)]
-        if corpus.since_s is not None and not any(report.parts for report in reports):
-            raise InputError(f"No session was active since {datetime.fromtimestamp(corpus.since_s, UTC):%Y-%m-%d}.")
+        if str(corpus.selection) and not any(report.parts for report in reports):
+            raise InputError(f"No session {corpus.selection}.")
         return Results(assemble(configurations, reports, skips), keep_alive=parts)
     except BaseException:
         parts.remove()

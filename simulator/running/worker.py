@@ -17,7 +17,7 @@ from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
-from simulator.running.corpus import Source, read_source
+from simulator.running.corpus import EVERY_SESSION, Selection, Source, read_source
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
 from simulator.transcript.files import Skip
 from simulator.transcript.model import Session
@@ -31,7 +31,7 @@ class Job:
 
     configurations: Sequence[Configuration]
     parts_dir: Path
-    since_s: float | None = None
+    selection: Selection = EVERY_SESSION
     strict: bool = False
     probes: Sequence[Callable[[], Probe]] = ()
 
@@ -57,13 +57,14 @@ def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
     with redirect_stdout(sys.stderr), _collector_paused():
         for source in sources:
             for session in read_source(
-                source, report.skips, since_s=job.since_s, tokenizer=shared.tokenizer, model=shared.model
+                source, report.skips, selection=job.selection, tokenizer=shared.tokenizer, model=shared.model
             ):
                 number += 1
                 _describe(session, number, writer)
                 for run, (configuration, book) in enumerate(zip(job.configurations, books, strict=True)):
                     probes = [make() for make in job.probes if configuration.is_probed]
-                    environment = Environment(session, configuration.settings, book, probes)
+                    replayed = configuration.what_if(session) if configuration.what_if else session
+                    environment = Environment(replayed, configuration.settings, book, probes)
                     replay(environment, configuration.strategy, configuration.name)
                     _write_rows(environment, run, number, writer)
                     used = {name: cache.parameters() for name, cache in environment.caches.items()}

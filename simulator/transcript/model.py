@@ -184,7 +184,7 @@ class ThinkingSwitch(Event):
     """Extended thinking goes on or off. Cached messages serve only the setting that they were written under."""
 
     setting: str | None = None
-    """The new effort, budget or speed. Without it, the switch toggles."""
+    """The new effort, budget or speed; the opening one is "". Without it, the switch toggles."""
 
 
 class NewPrefix(Event):
@@ -216,6 +216,8 @@ class RecordedCall(Struct, frozen=True):
     service: Service | None = None
     cost_usd: float | None = None
     """The price that the client logged, which stands in where the model is unknown."""
+    estimated: bool = False
+    """The client logs no usage, so the reader sized the call."""
 
 
 class SideCall(Event):
@@ -250,6 +252,15 @@ class RecordedClearing(Event):
     """The recorded client blanked these tool results."""
 
     call_ids: frozenset[str]
+
+
+class RecordedEdit(Event):
+    """The recorded agent changed its history. Only strategies that see the future are told."""
+
+    block_ids: frozenset[int]
+    """These leave."""
+    blocks: tuple[Block, ...] = ()
+    """Each takes the place of a leaving block of its kind and call, else of the first that leaves."""
 
 
 class Need(Struct, frozen=True):

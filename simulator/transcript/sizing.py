@@ -14,6 +14,7 @@ from simulator.transcript.model import (
     Kind,
     RecordedClearing,
     RecordedCompaction,
+    RecordedEdit,
     Rewind,
     Session,
     Step,
@@ -157,6 +158,9 @@ class _Anchoring:
                 self._unsent = [block for block in self._unsent if block.id in event.kept_ids]
                 self._client_edited = True
                 self._client_added_tokens = _total(event.blocks)
+            elif isinstance(event, RecordedEdit):
+                self._remove(event.block_ids)
+                self._client_edited, self._client_added_tokens = True, _total(event.blocks)
             elif isinstance(event, RecordedClearing):
                 self._client_edited = True
 

@@ -10,13 +10,14 @@ from simulator.transcript.model import (
     InstructionsEdit,
     NewPrefix,
     RecordedCompaction,
+    RecordedEdit,
 )
 
 
 def event_blocks(events: Iterable[Event]) -> Iterator[Block]:
     """The blocks that these events carry, including the recorded client's own."""
     for event in events:
-        if isinstance(event, Input | RecordedCompaction | NewPrefix):
+        if isinstance(event, Input | RecordedCompaction | RecordedEdit | NewPrefix):
             yield from event.blocks
         elif isinstance(event, InstructionsEdit):
             yield event.block

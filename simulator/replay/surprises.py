@@ -1,0 +1,71 @@
+"""Cache reads that nothing in the transcript explains: finding them, and carrying them into another replay."""
+
+from typing import NamedTuple
+
+from simulator.providers.cache import CacheOutcome
+from simulator.transcript.model import (
+    Conversation,
+    NewPrefix,
+    RecordedClearing,
+    RecordedCompaction,
+    RecordedEdit,
+    Step,
+    Surprise,
+    Usage,
+)
+
+_KNOWN_CAUSES = (RecordedCompaction, RecordedClearing, RecordedEdit, NewPrefix)
+
+
+class Reach(NamedTuple):
+    """The sizes against which a surprise is measured, in one replay."""
+
+    prefix_tokens: int
+    sent_tokens: int
+    """How much of this prompt went to the provider before, as it stands."""
+
+    def shares(self, read_tokens: int, of_tokens: int) -> tuple[float, float]:
+        prefix_tokens, history_tokens = self._split(of_tokens)
+        return _share(read_tokens, prefix_tokens), _share(read_tokens - prefix_tokens, history_tokens)
+
+    def tokens(self, surprise: Surprise, of_tokens: int) -> int:
+        prefix_tokens, history_tokens = self._split(of_tokens)
+        return round(surprise.prefix_share * prefix_tokens + surprise.history_share * history_tokens)
+
+    def _split(self, tokens: int) -> tuple[int, int]:
+        return min(self.prefix_tokens, tokens), max(tokens - self.prefix_tokens, 0)
+
+
+def ever_caches(conversation: Conversation) -> bool:
+    """An agent that never caches has a fault of its own, which is no event of the world."""
+    return any(s.usage and s.usage.cache_read_tokens + s.usage.cache_write_tokens for s in conversation.steps)
+
+
+def find(step: Step, usage: Usage, expected: CacheOutcome, reach: Reach) -> Surprise | None:
+    """How the recorded usage differs from what the cache model expects of the recorded prompt."""
+    if any(isinstance(event, _KNOWN_CAUSES) for event in step.events):
+        return None
+    read_tokens = usage.cache_read_tokens
+    unread_tokens = expected.stored_tokens - read_tokens
+    written_share = _share(usage.cache_write_tokens, unread_tokens) if expected.write_tokens else 1.0
+    if read_tokens == expected.read_tokens and written_share == 1:
+        return None
+    lived = read_tokens > expected.read_tokens
+    shares = reach.shares(read_tokens, reach.sent_tokens if lived else expected.read_tokens)
+    return Surprise(*shares, lived, written_share)
+
+
+def carry(surprise: Surprise, expected: CacheOutcome, reach: Reach, *, writes: bool) -> CacheOutcome:
+    """What the provider would have billed. `writes` says whether it bills what it stores."""
+    if surprise.lived:
+        read_tokens = max(expected.read_tokens, min(reach.tokens(surprise, reach.sent_tokens), expected.stored_tokens))
+    else:
+        read_tokens = reach.tokens(surprise, expected.read_tokens)
+    write_tokens = round(max(expected.stored_tokens - read_tokens, 0) * surprise.written_share) if writes else 0
+    is_1h = expected.write_1h_tokens > 0 or (not expected.write_tokens and expected.lifetime_s >= 3600)
+    return CacheOutcome(read_tokens, write_tokens, write_tokens * is_1h, expected.stored_tokens, expected.lifetime_s)
+
+
+def _share(part: int, whole: int) -> float:
+    """Of nothing, all is there unless even less was."""
+    return min(max(part / whole, 0.0), 1.0) if whole > 0 else float(part >= 0)
