@@ -7,12 +7,14 @@ replay of these events is still a prediction.
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
+from corpora.builder import DEFAULT_LATENCY_S
 from corpora.claude_code.records import CLIENT, THINKING_OFF
 from simulator import (
     Conversation,
     Event,
+    Input,
     Kind,
     PrefixChange,
     RecordedClearing,
@@ -22,11 +24,16 @@ from simulator import (
     SideRequest,
     Step,
     ThinkingSwitch,
+    Usage,
     client_facts,
+    model_facts,
 )
 
 _DEFAULT_TTL_S = 300.0
 _REMEMBERED_TURNS = 3
+_MAX_PREFIX_TOKENS = 60_000
+_TIMEOUT_S = 600.0
+_SLOW_TOKENS_PER_S = 25.0
 
 
 @dataclass(slots=True)
@@ -46,6 +53,13 @@ class Cues:
 def infer_cache_events(conversation: Conversation, cues: Sequence[Cues]) -> None:
     """Add the changes of setting and the unrecorded requests, and drop changes of prefix that proved harmless."""
     steps, habits = conversation.steps, _Habits()
+    for step in steps:
+        if step.first_token_s > _TIMEOUT_S:
+            _start_at_last_attempt(step)
+    _follow_prefix(steps)
+    if any(_lost_its_thinking(previous, step) for previous, step in pairwise(steps)):
+        for step in steps:
+            step.keeps_thinking = False
     settings = _settings(steps, cues)
     for index in range(1, len(steps)):
         previous, step = steps[index - 1], steps[index]
@@ -53,6 +67,43 @@ def infer_cache_events(conversation: Conversation, cues: Sequence[Cues]) -> None
         is_user_turn = conversation.agent_id is None and not previous.results and cues[index].is_interactive
         if step.events or setting is not None:
             habits.follow(previous, step, setting, is_user_turn=is_user_turn)
+
+
+def _start_at_last_attempt(step: Step) -> None:
+    """No attempt waits this long. The machine slept or was offline, and the one that was answered began late."""
+    writing_s = DEFAULT_LATENCY_S + (step.usage.output_tokens if step.usage else 0) / _SLOW_TOKENS_PER_S
+    waited_s = max(0.0, step.first_token_s - writing_s)
+    step.delay_s += waited_s
+    step.first_token_s -= waited_s
+    step.latency_s -= waited_s
+
+
+def _lost_its_thinking(previous: Step, step: Step) -> bool:
+    """A prompt that shrinks at a user's turn shows that the provider strips thinking after all, as behind a gateway."""
+    if not (step.events and step.usage and previous.usage) or model_facts(step.model).keeps_thinking:
+        return False
+    is_plain_turn = not previous.results and all(isinstance(event, Input) for event in step.events)
+    return is_plain_turn and step.model == previous.model and step.usage.prompt_tokens < _cached_tokens(previous.usage)
+
+
+def _follow_prefix(steps: Sequence[Step]) -> None:
+    """A request that loses its history shows how much of the prefix is cached apart from it, for the next to do so."""
+    if steps[0].usage is None:
+        return
+    most_tokens = min(_cached_tokens(steps[0].usage), _MAX_PREFIX_TOKENS)
+    warm_tokens = system_tokens = None
+    for previous, step in pairwise(steps):
+        # A user who pauses here for five minutes has rarely been busy in another session.
+        step.warm_tokens = 0 if warm_tokens is None and previous.ttl_s == _DEFAULT_TTL_S else warm_tokens
+        step.system_tokens = system_tokens
+        if step.usage is None or previous.usage is None or step.model != previous.model:
+            continue
+        read_tokens = step.usage.cache_read_tokens
+        if read_tokens < most_tokens and read_tokens < _cached_tokens(previous.usage):
+            if _pause_s(previous, step) >= (previous.ttl_s or _DEFAULT_TTL_S):
+                warm_tokens = read_tokens
+            else:
+                system_tokens = max(system_tokens or 0, read_tokens) or None
 
 
 class _Habits:
@@ -69,7 +120,7 @@ class _Habits:
         if previous.usage is None or step.usage is None or not _shows_habits(previous, step, kinds):
             return
         read_tokens = step.usage.cache_read_tokens
-        was_hit = read_tokens >= previous.usage.cache_read_tokens + previous.usage.cache_write_tokens
+        was_hit = read_tokens >= _cached_tokens(previous.usage)
         # A hit clears every suspect, but a miss convicts only a sole one.
         if Resume in kinds and (was_hit or setting is None):
             self._restart_loses_cache = not was_hit
@@ -99,13 +150,20 @@ class _Habits:
         return SideRequest() if step.client_version and facts.suggests_prompts and not is_ruled_out else None
 
 
+def _cached_tokens(usage: Usage) -> int:
+    return usage.cache_read_tokens + usage.cache_write_tokens
+
+
+def _pause_s(previous: Step, step: Step) -> float:
+    round_s = previous.latency_s + max(previous.result_delays_s, default=0.0)
+    return round_s + sum([event.delay_s for event in step.events]) + step.delay_s
+
+
 def _shows_habits(previous: Step, step: Step, kinds: set[type]) -> bool:
     """Whether nothing else could have cost this request its cache."""
-    pause_s = previous.latency_s + max(previous.result_delays_s, default=0.0) + step.delay_s
-    pause_s += sum([event.delay_s for event in step.events])
     return (
         step.model == previous.model
-        and pause_s < (previous.ttl_s or _DEFAULT_TTL_S)
+        and _pause_s(previous, step) < (previous.ttl_s or _DEFAULT_TTL_S)
         and not kinds & {RecordedCompaction, RecordedClearing, Rewind}
     )
 

@@ -110,6 +110,7 @@ class ConversationReader:
             self._model,
             client_version=record.version,
             copied=bool(len(record.forked_from)),
+            keeps_thinking=bool(record.version) and client_facts(CLIENT, version=record.version).keeps_thinking,
             ttl_s=requests[-1].step.ttl_s if requests else None,
         )
         self._replies.start(request, record, message)

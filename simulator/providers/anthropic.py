@@ -49,7 +49,10 @@ class AnthropicCache(Cache):
         hit_blocks, hit = self._longest_hit(request, entries)
         read_tokens = request.warm_tokens if request.breakpoints else 0
         if hit is not None:
-            read_tokens = max(read_tokens, offsets[hit_blocks] - hit.tail_tokens)
+            hit_tokens = offsets[hit_blocks] - hit.tail_tokens
+            if request.system_tokens and hit_blocks == request.breakpoints[0][0] < last:
+                hit_tokens = request.system_tokens
+            read_tokens = max(read_tokens, hit_tokens)
             hit.expires_s = now_s + hit.lifetime_s
             if self.refresh_beneath:
                 for identity in request.identities[:hit_blocks]:

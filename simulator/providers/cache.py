@@ -35,6 +35,8 @@ class CacheRequest(Struct, gc=False):
     """What the model will answer, for caches that store their own output."""
     recorded_at_s: float | None = None
     """When the session began, in epoch seconds, for rules that have changed since. None means today's rules."""
+    system_tokens: int | None = None
+    """What an entry at the first of several breakpoints really holds, where that is known."""
 
 
 class CacheOutcome(Struct, gc=False):

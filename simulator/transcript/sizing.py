@@ -56,8 +56,10 @@ def rescale_session(session: Session, model: str) -> None:
             step.model = model
             step.output_tokens = round(step.output_tokens * factor)
             step.tail_tokens = round(step.tail_tokens * factor)
-            if step.prompt_tokens is not None:
-                step.prompt_tokens = round(step.prompt_tokens * factor)
+            step.prompt_tokens, step.warm_tokens, step.system_tokens = (
+                tokens and round(tokens * factor)
+                for tokens in (step.prompt_tokens, step.warm_tokens, step.system_tokens)
+            )
 
 
 def _total(blocks: Sequence[Block]) -> int:
@@ -144,7 +146,7 @@ class _Anchoring:
         for event in step.events:
             if isinstance(event, Input):
                 strips_thinking = model_facts(step.model).strips_thinking(after_tool_call=after_tool_call)
-                if strips_thinking and any(b.kind is Kind.USER for b in event.blocks):
+                if strips_thinking and not step.keeps_thinking and any(b.kind is Kind.USER for b in event.blocks):
                     self._remove(self._thinking_ids)
                     self._thinking_ids = set()
                 self._unsent += event.blocks

@@ -116,3 +116,42 @@ def test_no_event_depends_on_the_read_of_its_own_request(tmp_path_factory, turns
         transcript = chat([*(outcome for outcome, _ in turns[:-1]), last], before=before)
         found.append([inferred(folder, transcript, kind) for kind in (SideRequest, PrefixChange, ThinkingSwitch)])
     assert found[0] == found[1] == found[2]
+
+
+def predicted_reads(folder, transcript):
+    requests = simulator.run(transcript.write(folder / "s.jsonl"), "recorded", jobs=1).requests
+    return requests.filter(kind="turn")["cache_read_tokens"].to_list()
+
+
+@pytest.mark.parametrize(("version", "read"), [("2.1.17", 11_000), ("2.0.10", 10_000)])
+def test_the_client_has_an_older_models_thinking_kept(tmp_path, version, read):
+    model, thought = {"model": "claude-sonnet-4-5"}, {"type": "thinking", "thinking": "Hm. " * 600}
+    transcript = Transcript(version=version).user().assistant("a", thought, (0, 0, 10_000, 900), **model)
+    transcript.assistant("a", use("c"), (0, 0, 10_000, 900), **model).result("c")
+    transcript.assistant("b", usage=(0, 10_000, 1000, 5), **model).user().assistant(
+        "c", usage=(0, 0, 11_020, 5), **model
+    )
+    assert predicted_reads(tmp_path, transcript)[2] == read
+
+
+def test_a_compaction_shows_where_the_system_prompt_ends_for_the_next_one(tmp_path):
+    transcript = Transcript().user().assistant("a", usage=(0, 8000, 12_000, 5))
+    for name in "bc":
+        transcript.add("system", subtype="compact_boundary").user(f"Summary {name}.", isCompactSummary=True)
+        transcript.assistant(name, usage=(0, 11_000, 10_000, 5))
+    assert predicted_reads(tmp_path, transcript) == [8000, 8000, 11_000]
+
+
+@pytest.mark.parametrize(("is_hourly", "expected"), [(True, [8000, 8000, 0, 8000]), (False, [8000, 0, 0, 8000])])
+def test_an_expiry_shows_what_other_sessions_keep_warm_for_the_next_one(tmp_path, is_hourly, expected):
+    transcript = Transcript()
+    for n, read in enumerate([8000, 0, 8000, 8000]):
+        write = 20_000 + 100 * n - read
+        transcript.user(after_s=4000).assistant(f"m{n}", usage=(0, read, write, 5, write * is_hourly))
+    assert predicted_reads(tmp_path, transcript) == expected
+
+
+def test_a_reply_that_comes_hours_late_was_asked_for_late(tmp_path):
+    transcript = Transcript().user().assistant("a", usage=(0, 0, 9000, 5))
+    transcript.user().assistant("b", usage=(0, 0, 9100, 5), after_s=7200).user().assistant("c", usage=(0, 0, 9200, 5))
+    assert predicted_reads(tmp_path, transcript) == [0, 0, 9100]

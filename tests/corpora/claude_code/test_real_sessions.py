@@ -65,16 +65,20 @@ def test_recorded_reproduces_every_prompt(results):
     assert recorded["prompt_tokens"].equals(recorded["recorded_prompt_tokens"])
 
 
-def test_predictions_do_not_follow_the_recorded_reads(results, real_transcripts, tmp_path):
-    """Every read after the first becomes a write, in the longest session without subagents."""
+def test_no_prediction_follows_the_recorded_read_of_its_own_request(results, real_transcripts, tmp_path):
+    """From a request on, every read becomes a write: at each of a long session's first misses, and after them."""
     with_agents = rows(results, 0).filter(~MAIN | (pl.col("kind") == "summary"))["source"]
     source = rows(results, 0).filter(~pl.col("source").is_in(with_agents.implode()))["source"].mode().min()
-    records = [json.loads(line) for line in (real_transcripts / "claude-code" / source).read_bytes().splitlines()]
-    messages = [record["message"] for record in records if record.get("type") == "assistant"]
-    for message in messages:
-        if message["id"] != messages[0]["id"] and message["usage"].get("cache_creation_input_tokens"):
-            message["usage"]["cache_creation_input_tokens"] += message["usage"].pop("cache_read_input_tokens")
-    (tmp_path / "changed.jsonl").write_text("\n".join(map(json.dumps, records)))
-    changed, original = simulator.run(tmp_path, "recorded", jobs=1).requests, rows(results, 0).filter(source=source)
-    assert changed["recorded_cache_read_tokens"].sum() < original["recorded_cache_read_tokens"].sum() / 10
-    assert changed["cache_read_tokens"].equals(original["cache_read_tokens"])
+    path = real_transcripts / "claude-code" / source
+    original = simulator.run(path, "recorded", jobs=1).requests
+    misses = original.filter(pl.col("miss_cause").is_not_null(), pl.col("recorded_cache_read_tokens") > 0)["index"]
+    for first in [*misses.filter(misses > 0)[:2], original.height // 2]:
+        records = [json.loads(line) for line in path.read_bytes().splitlines()]
+        messages = [r["message"] for r in records if r.get("type") == "assistant" and r["message"]["model"][0] != "<"]
+        later_ids = list(dict.fromkeys(message["id"] for message in messages))[first:]
+        for usage in (message["usage"] for message in messages if message["id"] in later_ids):
+            usage["cache_creation_input_tokens"] += usage.pop("cache_read_input_tokens")
+        (tmp_path / "changed.jsonl").write_text("\n".join(map(json.dumps, records)))
+        changed = simulator.run(tmp_path, "recorded", jobs=1).requests
+        assert changed["recorded_cache_read_tokens"][first] == 0 < original["recorded_cache_read_tokens"][first]
+        assert changed["cache_read_tokens"][: first + 1].equals(original["cache_read_tokens"][: first + 1])
