@@ -65,7 +65,8 @@ def _edit(context: Context, edit: RecordedEdit) -> None:
 def _was_edited(context: Context, recorded_tokens: int) -> bool:
     steps, index, last_tokens = context.recording.steps, context.index, context.last_prompt_tokens
     if index < 2 or ((usage := steps[index - 1].usage) and usage.cache_write_tokens):
-        return recorded_tokens < last_tokens
+        # What followed the last breakpoint can go without any edit of what was cached.
+        return recorded_tokens < last_tokens - (steps[index - 1].tail_tokens if index else 0)
     # Only a cache write proves a prompt's size: server-side searches and some gateways overstate the newest part.
     # Stripped thinking, which has already left the context, explains a fall too.
     return recorded_tokens < min(steps[index - 2].prompt_tokens or last_tokens, last_tokens) <= context.tokens

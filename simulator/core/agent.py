@@ -99,7 +99,8 @@ class Agent:
             if self._user_turn_index != state.index:
                 self._user_turn_index = state.index
                 state.user_turns += 1
-            if model_facts(self._conditions.model).strips_thinking(after_tool_call=self._after_tool_call):
+            facts = model_facts(self._conditions.model)
+            if not self._conditions.keeps_thinking and facts.strips_thinking(after_tool_call=self._after_tool_call):
                 state.history.remove(self._thinking_ids)
                 self._thinking_ids = []
         state.arrive(blocks)

@@ -34,6 +34,7 @@ class Conditions:
     last_prompt_tokens: int = 0
     last_output_tokens: int = 0
     cache_expires_s: float | None = None
+    keeps_thinking: bool = False
 
     @property
     def estimator(self) -> Estimator:

@@ -1,5 +1,6 @@
 """Sending a conversation's requests to the cache model, and pricing and explaining each."""
 
+import math
 from collections.abc import Sequence
 
 from simulator.core.caching import Marks, place_marks
@@ -160,7 +161,9 @@ class Billing:
 
     def _default_marks(self, prompt: Prompt) -> Marks:
         ttl_s, last = self.ttl_s, len(prompt.blocks)
-        prefix_end = self._place.conversation.prefix_breakpoint or len(prompt.prefix)
+        conversation, prefix_end = self._place.conversation, len(prompt.prefix)
+        if conversation.prefix_breakpoint and prefix_end == len(conversation.prefix):
+            prefix_end = conversation.prefix_breakpoint
         return ((prefix_end, ttl_s), (last, ttl_s)) if 0 < prefix_end < last else ((last, ttl_s),)
 
     def _serve(
@@ -173,12 +176,15 @@ class Billing:
         reply: Sequence[Block] = (),
     ) -> CacheOutcome:
         state, place, environment = self._state, self._place, self._environment
-        warm_tokens = place.conversation.warm_tokens if prompt.prefix is state.prefix else 0
+        step, warm_tokens = place.step, place.conversation.warm_tokens
+        if step.warm_tokens is not None and place.now_s >= (place.cache_expires_s or math.inf):
+            warm_tokens = step.warm_tokens
+        system_tokens = step.system_tokens and min(step.system_tokens, state.prefix_tokens)
         # Warmth beyond the prefix is history from before the file, which only an unedited first request reads.
         if warm_tokens > state.prefix_tokens and (self.previous is not None or state.edit_stage is not None):
             warm_tokens = state.prefix_tokens
-        if state.is_prefix_rewritten:
-            warm_tokens = 0
+        if state.is_prefix_rewritten or prompt.prefix is not state.prefix:
+            warm_tokens, system_tokens = 0, None
         return environment.cache(model).serve(
             CacheRequest(
                 model,
@@ -192,6 +198,7 @@ class Billing:
                 warm_tokens,
                 reply,
                 None if environment.settings.model else environment.session.started_at_s,
+                system_tokens,
             )
         )
 

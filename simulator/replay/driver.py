@@ -106,7 +106,7 @@ class _Replay:
         place, agent, caching = self._place, self._agent, self._state.caching
         agent.start()
         for index, step in enumerate(place.conversation.steps):
-            place.step, place.model = step, step.model
+            place.step, place.model, place.keeps_thinking = step, step.model, step.keeps_thinking
             if step.events:
                 yield from self._events(step.events)
             due_s = place.now_s + step.delay_s

@@ -301,6 +301,12 @@ class Step(Struct, kw_only=True):
     service: Service | None = None
     breakpoints: tuple[Breakpoint, ...] | None = None
     """The request's cache marks, where the log shows them. None means one after the prefix and one at the end."""
+    keeps_thinking: bool = False
+    """The client asks the provider to keep earlier thinking, on a model that would strip it."""
+    warm_tokens: int | None = None
+    """What other sessions keep cached once this one's entries expire, where not the conversation's `warm_tokens`."""
+    system_tokens: int | None = None
+    """How much of the prefix lies before its cache breakpoint, where an earlier request showed that."""
     # Set by sizing, by the index of needs and by the search for surprises.
     surprise: Surprise | None = None
     prompt_tokens: int | None = None

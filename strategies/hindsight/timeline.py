@@ -74,7 +74,8 @@ class Timeline:
     def moments(self, conversation: Conversation) -> Iterator[Moment]:
         model, after_tool_call = None, False
         for step in conversation.steps:
-            self._apply_events(step, model_facts(step.model).strips_thinking(after_tool_call=after_tool_call))
+            strips_thinking = model_facts(step.model).strips_thinking(after_tool_call=after_tool_call)
+            self._apply_events(step, strips_thinking and not step.keeps_thinking)
             after_tool_call = step.ends_in_call
             self._clear_if_idle()
             if step.model != model:
