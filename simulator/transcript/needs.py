@@ -1,146 +1,209 @@
 """Finding, once per session, the earlier content that each reply relies on."""
 
 import re
-import string
-from collections import defaultdict
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from simulator.transcript.model import Block, Conversation, Input, Kind, Need, Rewind, Role, Step, Tool
-from simulator.transcript.walk import all_blocks
+from simulator.transcript.model import Block, Conversation, Input, Kind, Need, NeedKind, Rewind, Role, Step, Tool
+from simulator.transcript.pieces import Texts, lines_of, names_in
+from simulator.transcript.vocabulary import BOILERPLATE
 
-if TYPE_CHECKING:
-    import polars as pl
+NAME_KINDS = frozenset({"reference", "code", "reply"})
+"""Their pieces are names."""
+BLOCK_KINDS = frozenset({"unread", "attempt", "answer"})
+"""They need a whole block, and their one piece is empty. The pieces of all other kinds are lines or pairs of lines."""
 
-MIN_QUOTED_LINE_CHARS = 20
+MIN_PASSAGE_CHARS = 20
+MIN_ANSWERED_CHARS = 80
+"""A shorter reply is a sign-off, not something that the user's next message rests on."""
 MAX_ARGUMENT_CHARS = 2000
 """A longer argument is a script or a document: only its start is searched for references."""
+ATTEMPT_REQUESTS = 10
 
-_LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
-_REFERENCE = re.compile(r"https?://[^\s\"'<>)\\]+|[\w.@/-]{6,}", re.ASCII)
-_FILE_NAME = re.compile(r"[\w@-][\w.@-]*\.[A-Za-z]\w{0,4}", re.ASCII)
-# Plain words are not references: an identifier has an underscore, a hump, or digits among letters.
-_IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Za-z]_[A-Za-z]|\d[A-Za-z]+\d", re.ASCII)
-_MIN_IDENTIFIER_CHARS = 7
-_WORD_CHARS = frozenset(string.ascii_letters + string.digits + "_")
 _PROSE_ROLES = (Role.TODO, Role.PLAN, Role.AGENT, Role.SKILL)
-_Wanted = tuple[Literal["quote", "reference", "fact"], list[str]]
+_PROSE_ARGUMENTS = frozenset({"description", "explanation", "instruction", "justification", "prompt", "questions", "thought"})
+_WRITING_ROLES = (Role.EDIT, Role.WRITE)
+_ACKNOWLEDGED_ROLES = (*_WRITING_ROLES, Role.TODO)
+_PROGRAM = re.compile(r"\s*(?:cd\s+\S+\s*(?:&&|;)\s*)?(\S*(?: [a-z]+\b)?)")
+
+
+class _Wanted(NamedTuple):
+    """What a reply may rely on. Only the pieces that came earlier make a need."""
+
+    kind: NeedKind
+    pieces: list[str]
 
 
 def index_needs(conversation: Conversation) -> None:
-    """Set each step's `needs`."""
-    wanted = [_wanted(step) for step in conversation.steps]
-    pieces = {piece for per_step in wanted for _, pieces in per_step for piece in pieces}
-    if not pieces:
-        return
-    past = _Past(conversation, pieces)
-    for step, per_step in zip(conversation.steps, wanted, strict=True):
-        for event in step.events:
-            if isinstance(event, Input):
-                past.add(event.blocks)
-            elif isinstance(event, Rewind):
-                past.abandoned_ids |= event.block_ids
-        step.needs = ()
-        for kind, sought in per_step:
-            find = past.supplier if kind == "reference" else past.newest_holder
-            if sources := {piece: block.id for piece in sought if (block := find(piece))}:
-                step.needs += (Need(kind, tuple(sources), tuple(sources.values())),)
-        past.add(step.reply)
-        past.add(step.results)
+    """Set each step's `needs`, and the conversation's `holders`."""
+    wanted = [list(_wanted(step)) for step in conversation.steps]
+    past = _Past(conversation, [one for per_step in wanted for one in per_step])
+    whole = _WholeBlocks(past.abandoned_ids)
+    for index, (step, per_step) in enumerate(zip(conversation.steps, wanted, strict=True)):
+        past.advance(index, step)
+        found = [need for one in per_step if (need := past.need(one))]
+        step.needs = (*found, *whole.needs(index, step))
+    conversation.holders = past.holders()
 
 
-def quoted_lines(text: str) -> list[str]:
-    """The lines long enough to be told apart, without numbers and indentation."""
-    lines = (line.strip() for line in _LINE_NUMBER.sub("", text).split("\n"))
-    return [line for line in lines if len(line) >= MIN_QUOTED_LINE_CHARS]
+def supplying_blocks(conversation: Conversation) -> tuple[list[Block], list[int]]:
+    """The blocks that can hold a piece, in order of arrival, and how many of them came before each request."""
+    blocks, counts = [block for block in conversation.prefix if block.text], []
+    for step in conversation.steps:
+        blocks += [block for event in step.events if isinstance(event, Input) for block in event.blocks if block.text]
+        counts.append(len(blocks))
+        # Some providers strip thinking, so it is never counted on as a source.
+        blocks += [block for block in (*step.reply, *step.results) if block.text and block.kind is not Kind.THINKING]
+    return blocks, counts
 
 
-def _wanted(step: Step) -> list[_Wanted]:
-    """What the reply may rely on. Only the pieces that came earlier make a need."""
-    wanted: list[_Wanted] = [("fact", [fact]) for fact in step.facts]
+def _wanted(step: Step) -> Iterator[_Wanted]:
+    for fact in step.facts:
+        yield _Wanted("fact", lines_of(fact))
     for block in step.reply:
-        if tool := block.tool:
-            if tool.quote:
-                wanted.append(("quote", quoted_lines(tool.quote)))
-            if references := _references(tool):
-                wanted.append(("reference", references))
-    return wanted
+        if block.kind is Kind.ASSISTANT:
+            yield _Wanted("reply", names_in(block.text))
+        elif block.tool and block.tool.role not in _PROSE_ROLES:
+            yield from _wanted_by_call(block.tool)
 
 
-def _references(tool: Tool) -> list[str]:
-    if tool.role in _PROSE_ROLES:
-        return []
-    if tool.path and tool.role in (Role.EDIT, Role.WRITE):
-        arguments = [tool.path]
+def _wanted_by_call(tool: Tool) -> Iterator[_Wanted]:
+    old_lines = lines_of(tool.quote)
+    old_pairs = [f"{first}\n{second}" for first, second in pairwise(old_lines)]
+    if old_lines:
+        # An edit may start or end in the middle of a line, where no whole pair matches.
+        passages = dict.fromkeys([*old_pairs, old_lines[0], old_lines[-1]])
+        yield _Wanted("quote", [passage for passage in passages if len(passage) >= MIN_PASSAGE_CHARS])
+    arguments = [text for text in _texts(tool.arguments) if text != tool.quote]
+    if tool.path and tool.role in _WRITING_ROLES:
+        known = names_in(tool.path)
+        yield _Wanted("reference", known)
+        known = {*known, *names_in(tool.quote)}
+        written = "\n".join([text for text in arguments if text != tool.path])
+        yield _Wanted("code", [name for name in names_in(written) if name not in known])
     else:
-        arguments = [
-            value for name, value in tool.arguments.items() if isinstance(value, str) and name != "description"
-        ]
-    candidates = [word for text in arguments for word in _REFERENCE.findall(text, 0, MAX_ARGUMENT_CHARS)]
-    return list(dict.fromkeys(filter(None, map(_reference_piece, candidates))))
+        yield _Wanted("reference", names_in("\n".join([text[:MAX_ARGUMENT_CHARS] for text in arguments])))
+    if copied := {pair: None for text in arguments if "\n" in text for pair in _telling_pairs(text)}:
+        for pair in old_pairs:
+            copied.pop(pair, None)
+        yield _Wanted("copy", list(copied))
 
 
-@lru_cache(maxsize=4096)
-def _reference_piece(candidate: str) -> str | None:
-    candidate = candidate.rstrip("./,")
-    if "://" in candidate:
-        return candidate
-    # A listing gives relative paths and a call absolute ones, so a path is known by its last part.
-    name = candidate.rpartition("/")[2]
-    is_reference = _FILE_NAME.fullmatch(name) or (len(name) >= _MIN_IDENTIFIER_CHARS and _IDENTIFIER.search(name))
-    return name if is_reference else None
+def _texts(value: Any) -> list[str]:
+    """The strings among a call's arguments, other than prose."""
+    texts, pending = [], [value]
+    for one in pending:
+        if isinstance(one, str):
+            texts.append(one)
+        elif isinstance(one, dict):
+            pending += [inner for name, inner in one.items() if name not in _PROSE_ARGUMENTS]
+        elif isinstance(one, list):
+            pending += one
+    return texts
+
+
+def _telling_pairs(text: str) -> list[str]:
+    """The pairs that are unlikely to be written alike twice by chance."""
+    if "*** Begin Patch" in text:
+        text = text.replace("\n+", "\n")
+    lines = [line if len(line) >= MIN_PASSAGE_CHARS else "" for line in lines_of(text)]
+    return [f"{first}\n{second}" for first, second in pairwise(lines) if first and second]
 
 
 class _Past:
-    """Which blocks so far hold each piece. All text is searched once for all pieces, by Aho-Corasick."""
+    """Which blocks hold each piece, as a conversation goes on."""
 
-    def __init__(self, conversation: Conversation, pieces: set[str]) -> None:
-        # Some providers strip thinking, so it is never counted on as a source.
-        blocks = [block for block in all_blocks(conversation) if block.text and block.kind is not Kind.THINKING]
-        found = _strings([block.text for block in blocks]).str.extract_many(
-            _strings(pieces).implode(), overlapping=True
-        )
-        self._pieces_in = dict(zip([block.id for block in blocks], found.to_list(), strict=True))
-        self._holders: defaultdict[str, list[Block]] = defaultdict(list)
+    def __init__(self, conversation: Conversation, wanted: list[_Wanted]) -> None:
+        self._blocks, self._counts = supplying_blocks(conversation)
+        self._count = 0
+        self._used: set[str] = set()
         self.abandoned_ids: set[int] = set()
+        names = {name for one in wanted if one.kind in NAME_KINDS for name in one.pieces}
+        passages = {passage for one in wanted if one.kind not in NAME_KINDS for passage in one.pieces}
+        pairs = {passage for passage in passages if "\n" in passage}
+        found = {}
+        if names or passages:
+            texts = Texts([block.text for block in self._blocks])
+            found = texts.with_passages(passages - pairs) | texts.with_names(names) | texts.with_pairs(pairs)
+        prefix_count = sum(bool(block.text) for block in conversation.prefix)
+        self._places = {piece: places for piece, places in found.items() if places[0] >= prefix_count}
 
-    def add(self, blocks: tuple[Block, ...]) -> None:
-        for block in blocks:
-            if pieces := self._pieces_in.get(block.id):
-                for piece in set(pieces):
-                    self._holders[piece].append(block)
+    def advance(self, index: int, step: Step) -> None:
+        self._count = self._counts[index]
+        for event in step.events:
+            if isinstance(event, Rewind):
+                self.abandoned_ids |= event.block_ids
 
-    def newest_holder(self, line: str) -> Block | None:
-        for block in reversed(self._holders[line]):
-            if block.id not in self.abandoned_ids:
-                return block
-        return None
+    def need(self, wanted: _Wanted) -> Need | None:
+        kind, all_places, count = wanted.kind, self._places, self._count
+        sources = {}
+        for piece in wanted.pieces:
+            if (places := all_places.get(piece)) and places[0] < count:
+                earlier = (self._blocks[place] for place in places[bisect_left(places, count) - 1 :: -1])
+                if self.abandoned_ids:
+                    earlier = (block for block in earlier if block.id not in self.abandoned_ids)
+                newest = next(earlier, None)
+                if newest is None or (kind == "copy" and any(map(BOILERPLATE.match, piece.split("\n")))):
+                    continue
+                if kind != "code" or _was_shown(newest) or any(map(_was_shown, earlier)):
+                    sources[piece] = newest.id
+        if kind == "quote":
+            covered = {line for pair in sources if "\n" in pair for line in pair.split("\n")}
+            sources = {piece: source for piece, source in sources.items() if piece not in covered}
+        self._used.update(sources)
+        return Need(kind, tuple(sources), tuple(sources.values())) if sources else None
 
-    def supplier(self, piece: str) -> Block | None:
-        """The newest result that holds a reference, if nothing but results do."""
-        newest = None
-        for block in reversed(self._holders[piece]):
-            is_result = block.kind is Kind.TOOL_RESULT
-            if not (is_result and newest) and block.id not in self.abandoned_ids and mentions(block.text, piece):
-                if not is_result:
-                    return None
-                newest = block
-        return newest
+    def holders(self) -> dict[str, tuple[int, ...]]:
+        ids = [block.id for block in self._blocks]
+        return {piece: tuple([ids[place] for place in self._places[piece]]) for piece in sorted(self._used)}
 
 
-def _strings(texts: Iterable[str]) -> "pl.Series":
-    import polars as pl  # `simulate --help` must not wait for it.
+def _was_shown(block: Block) -> bool:
+    """Whether the agent learnt from the block, unlike its own words or an edit's echo of them."""
+    return block.kind is Kind.ATTACHMENT or (block.kind is Kind.TOOL_RESULT and block.role not in _WRITING_ROLES)
 
-    return pl.Series([text.encode(errors="replace") for text in texts], dtype=pl.Binary).cast(pl.String)
+
+class _WholeBlocks:
+    """The needs that follow from the order of events, whatever the text."""
+
+    def __init__(self, abandoned_ids: set[int]) -> None:
+        self._abandoned_ids = abandoned_ids
+        self._previous: Step | None = None
+        self._failed: dict[tuple[str, str], tuple[int, Block]] = {}
+
+    def needs(self, index: int, step: Step) -> list[Need]:
+        sources: list[tuple[NeedKind, Block]] = []
+        if previous := self._previous:
+            sources += [("unread", result) for result in previous.results if _has_news(result)]
+            if not previous.results and _follows_user(step):
+                said = [block for block in previous.reply if block.kind is Kind.ASSISTANT]
+                sources += [("answer", block) for block in said[-1:] if len(block.text) >= MIN_ANSWERED_CHARS]
+        for block in step.reply if self._failed else ():
+            if block.tool and (failure := self._failed.pop(_target(block.tool), None)):
+                failed_index, result = failure
+                is_retry = result.tool is not None and result.tool.arguments == block.tool.arguments
+                if index - failed_index <= ATTEMPT_REQUESTS and not is_retry:
+                    sources.append(("attempt", result))
+        for result in step.results:
+            if result.is_error and result.tool and result.text:
+                self._failed[_target(result.tool)] = index, result
+        self._previous = step
+        return [Need(kind, ("",), (block.id,)) for kind, block in sources if block.id not in self._abandoned_ids]
 
 
-def mentions(text: str, piece: str) -> bool:
-    """Whether the piece stands on its own: `test_a.py` does not mention `a.py`."""
-    start = text.find(piece)
-    while start >= 0:
-        end = start + len(piece)
-        if text[start - 1 : start] not in _WORD_CHARS and text[end : end + 1] not in _WORD_CHARS:
-            return True
-        start = text.find(piece, start + 1)
-    return False
+def _has_news(result: Block) -> bool:
+    return bool(result.text or result.media_tokens) and (result.is_error or result.role not in _ACKNOWLEDGED_ROLES)
+
+
+def _follows_user(step: Step) -> bool:
+    return any(block.kind is Kind.USER for event in step.events if isinstance(event, Input) for block in event.blocks)
+
+
+def _target(tool: Tool) -> tuple[str, str]:
+    """A tool, and its file or the program that it runs."""
+    if tool.path or tool.role is not Role.SHELL:
+        return tool.name, tool.path or ""
+    program = _PROGRAM.match(next(iter(_texts(tool.arguments)), ""))
+    return tool.name, program[1] if program else ""
