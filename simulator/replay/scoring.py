@@ -1,19 +1,26 @@
 """Scoring a request's needs against the simulated context, and fetching again what is missing."""
 
-from operator import contains
+from collections.abc import Sequence
 from statistics import mode
 
 from msgspec.structs import replace
 
 from simulator.core.state import State
 from simulator.replay.place import Place
+from simulator.replay.remains import Remains
 from simulator.replay.rows import NeedRow
-from simulator.transcript.model import Block, Kind, Need, Role, Tool
-from simulator.transcript.needs import mentions
+from simulator.transcript.model import Block, Kind, Need, RecordedCompaction, Role, Tool
+from simulator.transcript.needs import BLOCK_KINDS, NAME_KINDS
 
 REFETCHED = "refetch"
 """The label of a refetched call and its result."""
+EASY_REQUESTS = 3
+"""A need that is met by what the last few requests brought is easy: it is left out of `missed_rate`."""
+_ALWAYS_RATED = ("quote", "fact")
 _FILE_ROLES = (Role.READ, Role.EDIT, Role.WRITE)
+
+Refetches = dict[int, tuple[Block, Block]]
+"""By the id of a recorded block: the call and the result that fetch it again."""
 
 
 class Scoring:
@@ -23,48 +30,70 @@ class Scoring:
         self._refetches = refetches
         self._state = state
         self._place = place
+        self._remains = Remains(state, place.conversation.holders)
+        state.observers.append(self._remains)
+
+    def recorded(self, compaction: RecordedCompaction) -> None:
+        for block in compaction.blocks:
+            if block.kind is Kind.SUMMARY:
+                self._remains.client_summarised(block.text)
 
     def score(self, needs: tuple[Need, ...]) -> list[tuple[Block, Block]]:
         """Add a row for each need. Returns the calls and results that would fetch again what is missing."""
-        state = self._state
-        live, origins = state.history.get, state.provenance.origins
-        context_text: str | None = None
-        refetched: dict[int, tuple[Block, Block]] = {}
+        state, agent_id, rows = self._state, self._place.agent_id, self._place.environment.needs
+        live, origins, index = state.history.get, state.provenance.origins, state.index
+        refetched: Refetches = {}
         for need in needs:
-            row = NeedRow(self._place.agent_id, state.index, need.kind, True)
-            self._place.environment.needs.append(row)
-            lost = [
-                (piece, origins[source_id].original)
-                for piece, source_id in zip(need.pieces, need.source_ids, strict=True)
-                if live(source_id) is not origins[source_id].original
-            ]
-            tolerated = len(need.pieces) // 2
-            if len(lost) > tolerated:
-                if context_text is None:
-                    context_text = "\n".join([block.text for block in (*state.prefix, *state.history.blocks)])
-                holds = mentions if need.kind == "reference" else contains
-                sources = [source for piece, source in lost if not holds(context_text, piece)]
-                if len(sources) > tolerated:
-                    self._miss(row, sources, refetched)
+            row = NeedRow(agent_id, index, need.kind, True, rated=need.kind in _ALWAYS_RATED)
+            rows.append(row)
+            is_whole = True
+            for source_id in need.source_ids:
+                source = origins[source_id].original
+                if live(source_id) is not source:
+                    is_whole = False
+                if source.round < index - EASY_REQUESTS:
+                    row.rated = True
+            if not is_whole and (lost := self._lost(need)):
+                self._miss(row, lost, refetched)
+        for source_id, (_, result) in refetched.items():
+            self._remains.refetched(origins[source_id].original, result)
         return list(refetched.values())
 
-    def _miss(self, row: NeedRow, sources: list[Block], refetched: dict[int, tuple[Block, Block]]) -> None:
+    def _lost(self, need: Need) -> list[list[Block]]:
+        """For each piece that is gone, the recorded blocks that held it, newest first."""
+        remains, lost = self._remains, []
+        for piece, source_id in zip(need.pieces, need.source_ids, strict=True):
+            holders = []
+            for holder in remains.holders(piece, source_id):
+                if remains.is_whole(holder):
+                    break
+                holders.append(holder)
+            else:
+                if holders and not self._is_in_written_text(need, piece, holders):
+                    lost.append(holders)
+        return lost
+
+    def _is_in_written_text(self, need: Need, piece: str, holders: Sequence[Block]) -> bool:
+        if need.kind in BLOCK_KINDS:
+            return self._remains.has_most_of(holders[0])
+        return self._remains.has_name(piece, holders) if need.kind in NAME_KINDS else self._remains.has_passage(piece)
+
+    def _miss(self, row: NeedRow, lost: list[list[Block]], refetched: Refetches) -> None:
+        sources = [_best_source(holders) for holders in lost]
         origin = self._state.provenance.origins[mode([source.id for source in sources])]
         main_source = origin.original
-        row.met = False
+        row.met, row.rated = False, True
         row.removed_by = origin.removed_by
         row.source_index = main_source.round
         row.source_tool = main_source.tool.name if main_source.tool else None
         row.recoverable = main_source.role in _FILE_ROLES or origin.persisted
-        if self._refetches:
-            for source in sources:
-                # What was only said cannot be fetched again.
-                if source.id not in refetched and (source.tool or source.kind is Kind.ATTACHMENT):
-                    refetched[source.id] = call, result = self._copy(source)
-                    row.refetch_tokens += call.tokens + result.tokens
+        for source, holders in zip(sources, lost, strict=True) if self._refetches else ():
+            if _can_be_fetched(source) and not any(holder.id in refetched for holder in holders):
+                refetched[source.id] = call, result = self._copy(source)
+                row.refetch_tokens += call.tokens + result.tokens
 
     def _copy(self, source: Block) -> tuple[Block, Block]:
-        state = self._state
+        state, scale = self._state, self._place.environment.settings.recovery_scale
         call_id, result_id = next(state.new_ids), next(state.new_ids)
         name = f"refetch{call_id}"
         if source.tool and source.kind is Kind.TOOL_RESULT and source.role not in (Role.EDIT, Role.WRITE):
@@ -72,9 +101,18 @@ class Scoring:
         else:
             tool = Tool(name, "Read", Role.READ, source.path, {"file_path": source.path or ""})
         text = "\n".join(f"{key}: {value}" for key, value in tool.arguments.items())
-        call_tokens = self._place.estimator.framed(text, is_tool=True)
+        call_tokens = round(scale * self._place.estimator.framed(text, is_tool=True))
         call = Block(call_id, hash((name, 0)), Kind.TOOL_CALL, text, call_tokens, state.round, tool, REFETCHED)
-        result = Block(
-            result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, source.tokens, state.round, tool, REFETCHED
-        )
+        tokens = round(scale * source.tokens)
+        result = Block(result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, tokens, state.round, tool, REFETCHED)
         return call, result
+
+
+def _can_be_fetched(block: Block) -> bool:
+    """What was only said cannot be fetched again. What a call wrote can, from its file."""
+    return block.kind in (Kind.TOOL_RESULT, Kind.ATTACHMENT) or block.role in (Role.EDIT, Role.WRITE)
+
+
+def _best_source(holders: Sequence[Block]) -> Block:
+    """The newest result that held a piece; failing that, the newest block that can be fetched, or the newest."""
+    return min(holders, key=lambda block: (block.kind is not Kind.TOOL_RESULT, not _can_be_fetched(block)))
