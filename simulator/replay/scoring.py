@@ -14,9 +14,8 @@ from simulator.transcript.needs import BLOCK_KINDS, NAME_KINDS
 
 REFETCHED = "refetch"
 """The label of a refetched call and its result."""
-EASY_REQUESTS = 3
-"""A need that is met by what the last few requests brought is easy: it is left out of `missed_rate`."""
 _ALWAYS_RATED = ("quote", "fact")
+"""Other needs count towards `missed_rate` only if missed, or if they reach back past the newest round."""
 _FILE_ROLES = (Role.READ, Role.EDIT, Role.WRITE)
 
 Refetches = dict[int, tuple[Block, Block]]
@@ -51,7 +50,7 @@ class Scoring:
                 source = origins[source_id].original
                 if live(source_id) is not source:
                     is_whole = False
-                if source.round < index - EASY_REQUESTS:
+                if source.round < index - 1:
                     row.rated = True
             if not is_whole and (lost := self._lost(need)):
                 self._miss(row, lost, refetched)

@@ -23,7 +23,9 @@ MAX_ARGUMENT_CHARS = 2000
 ATTEMPT_REQUESTS = 10
 
 _PROSE_ROLES = (Role.TODO, Role.PLAN, Role.AGENT, Role.SKILL)
-_PROSE_ARGUMENTS = frozenset({"description", "explanation", "instruction", "justification", "prompt", "questions", "thought"})
+_PROSE_ARGUMENTS = frozenset(
+    {"description", "explanation", "instruction", "justification", "prompt", "questions", "thought"}
+)
 _WRITING_ROLES = (Role.EDIT, Role.WRITE)
 _ACKNOWLEDGED_ROLES = (*_WRITING_ROLES, Role.TODO)
 _PROGRAM = re.compile(r"\s*(?:cd\s+\S+\s*(?:&&|;)\s*)?(\S*(?: [a-z]+\b)?)")

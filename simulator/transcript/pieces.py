@@ -35,7 +35,14 @@ def lines_of(text: str) -> list[str]:
 def names_in(text: str) -> list[str]:
     """File names, addresses and identifiers, once each, less those that anyone would know."""
     candidates = dict.fromkeys(_CANDIDATE.findall(text))
-    return list({name: None for candidate in candidates if not candidate.isalpha() or not candidate[1:].islower() for name in _names(candidate)})
+    return list(
+        {
+            name: None
+            for candidate in candidates
+            if not candidate.isalpha() or not candidate[1:].islower()
+            for name in _names(candidate)
+        }
+    )
 
 
 def is_file_name(name: str) -> bool:
@@ -57,7 +64,9 @@ def _names(candidate: str) -> tuple[str, ...]:
     if len(words) > 1 and words[0] in LIBRARIES:
         return ()
     return tuple(
-        word for word in words if len(word) >= _MIN_IDENTIFIER_CHARS and word not in COMMON_NAMES and _IDENTIFIER.search(word)
+        word
+        for word in words
+        if len(word) >= _MIN_IDENTIFIER_CHARS and word not in COMMON_NAMES and _IDENTIFIER.search(word)
     )
 
 
@@ -67,7 +76,9 @@ def mentions(text: str, name: str) -> Iterator[int]:
     start = text.find(name)
     while start >= 0:
         end = start + len(name)
-        if not ((open_start and text[start - 1 : start] in _WORD_CHARS) or (open_end and text[end : end + 1] in _WORD_CHARS)):
+        if not (
+            (open_start and text[start - 1 : start] in _WORD_CHARS) or (open_end and text[end : end + 1] in _WORD_CHARS)
+        ):
             yield start
         start = text.find(name, end)
 
