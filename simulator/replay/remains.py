@@ -93,12 +93,14 @@ class Remains(Observer):
         return self._live(block.id) is block or (copy is not None and self._live(copy.id) is copy)
 
     def has_passage(self, passage: str) -> bool:
-        """Whether written text holds the lines, in their order."""
+        """Whether written text or the prefix holds the lines, in their order."""
         self._refresh()
-        return passage in self._joined
+        return passage in self._joined or any(passage in _plain(block.text) for block in self._state.prefix)
 
     def has_name(self, name: str, holders: Sequence[Block]) -> bool:
         """Whether written text holds the name with what gave it meaning. A list of names does not."""
+        if any(block.id >= 0 and list(mentions(block.text, name)) for block in self._state.prefix):
+            return True
         texts = self._refresh()
         if name not in self._joined:
             return False

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from simulator.transcript.model import Block, Conversation, Input, Kind, Need, NeedKind, Rewind, Role, Step, Tool
-from simulator.transcript.pieces import Texts, lines_of, names_in
+from simulator.transcript.pieces import Holders, Texts, lines_of, names_in
 from simulator.transcript.vocabulary import BOILERPLATE
 
 NAME_KINDS = frozenset({"reference", "code", "reply"})
@@ -52,7 +52,8 @@ def index_needs(conversation: Conversation) -> None:
 
 def supplying_blocks(conversation: Conversation) -> tuple[list[Block], list[int]]:
     """The blocks that can hold a piece, in order of arrival, and how many of them came before each request."""
-    blocks, counts = [block for block in conversation.prefix if block.text], []
+    blocks: list[Block] = []
+    counts = []
     for step in conversation.steps:
         blocks += [block for event in step.events if isinstance(event, Input) for block in event.blocks if block.text]
         counts.append(len(blocks))
@@ -125,12 +126,10 @@ class _Past:
         names = {name for one in wanted if one.kind in NAME_KINDS for name in one.pieces}
         passages = {passage for one in wanted if one.kind not in NAME_KINDS for passage in one.pieces}
         pairs = {passage for passage in passages if "\n" in passage}
-        found = {}
+        self._places: Holders = {}
         if names or passages:
             texts = Texts([block.text for block in self._blocks])
-            found = texts.with_passages(passages - pairs) | texts.with_names(names) | texts.with_pairs(pairs)
-        prefix_count = sum(bool(block.text) for block in conversation.prefix)
-        self._places = {piece: places for piece, places in found.items() if places[0] >= prefix_count}
+            self._places = texts.with_passages(passages - pairs) | texts.with_names(names) | texts.with_pairs(pairs)
 
     def advance(self, index: int, step: Step) -> None:
         self._count = self._counts[index]

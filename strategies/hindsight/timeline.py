@@ -123,7 +123,8 @@ class Timeline:
         cut = self._stages.auto_compact.tail_start(self._rounds)
         tail = self._rounds[cut:]
         restored_tokens, restored_ids = self._restored(tail_round=cut - 1)
-        sources = (self._arrived[mode(need.source_ids)] for need in step.needs)
+        # A need of a whole block has no pieces, and is met by the summary call that reads the block.
+        sources = (self._arrived[mode(need.source_ids)] for need in step.needs if any(need.pieces))
         return Moment(
             changes=self._changes,
             is_warm=self._now_s < self._expires_s,

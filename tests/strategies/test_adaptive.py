@@ -164,7 +164,7 @@ class TestRewrite:
         played = play(after_pause(idle(script, 1)), "adaptive", {"prune.keep_requests": keep})
         assert [REMOVED not in text for text in texts(played)[:6]] == [False] * (6 - kept) + [True] * kept
 
-    def test_the_map_answers_for_a_name_but_not_for_a_quote(self):
+    def test_the_map_lists_names_but_meets_no_need(self):
         text = f"{lines('a')}\ndef load_settings(path):\n    return merge_defaults(path)"
         script = after_pause(idle(Script().user().tools(read("/repo/src/app/config.py", text=text)), 80))
         script.user().tools(
@@ -172,8 +172,7 @@ class TestRewrite:
         )
         played = play(script, "adaptive")
         assert played.prompts[-1][0].text.endswith("\nsrc/app/config.py: load_settings merge_defaults")
-        assert [need.met for need in played.needs] == [True, False]
-        assert [need.met for need in play(script, "adaptive", {"prune.map_chars": 0}).needs] == [False, False]
+        assert [need.kind for need in played.needs if not need.met] == ["reference", "quote"]
 
     def test_the_map_forgets_the_oldest_names_and_resists_a_long_listing(self):
         names, script = NameMap(), Script()

@@ -121,8 +121,8 @@ def test_it_summarises_only_if_enough_of_the_session_remains():
 def test_a_price_on_misses_keeps_what_will_be_needed():
     script = log_then_work().tools(call("ok", 20, role=Role.EDIT, quote=LINE.format(0))).reply()
     free, priced = (play(script, "hindsight", {"auto_compact.miss_usd": usd}) for usd in (0, 10))
-    assert [need.met for need in free.needs] == [False]
-    assert [need.met for need in priced.needs] == [True]
+    assert [need.kind for need in free.needs if not need.met] == ["quote"]
+    assert all(need.met for need in priced.needs)
     assert sum(row.cost_usd for row in free.requests) < sum(row.cost_usd for row in priced.requests)
 
 

@@ -109,7 +109,7 @@ def test_neither_the_name_nor_the_hash_seed_matters_and_numpy_is_not_used(tmp_pa
         "import simulator, test_generator\n"
         "print(test_generator.digest(simulator.load(sys.argv[1])))"
     )
-    path = os.pathsep.join(map(str, (ROOT, ROOT / "tests", ROOT / "tests/scenarios")))
+    path = os.pathsep.join(map(str, (ROOT, ROOT / "tests", ROOT / "tests/corpora/synthetic")))
     environment = os.environ | {"PYTHONHASHSEED": "12", "PYTHONPATH": path}
     done = subprocess.run([sys.executable, "-c", code, tmp_path], env=environment, capture_output=True, text=True)
     assert done.stdout.strip() == expected, done.stderr

@@ -22,6 +22,16 @@ class Cut(Strategy):
             context.replace(result, "\n".join(result.text.split("\n")[: self.lines]) or "[gone]", label=self.label)
 
 
+class Rewrite(Strategy):
+    """Gives the first result this text, once the model has read it."""
+
+    text: str = "[gone]"
+
+    def before_request(self, context):
+        if context.index == 2:
+            context.replace(context.tool_results()[0], self.text)
+
+
 class Forget(Strategy):
     """Drops the user's first message before request 2."""
 
@@ -35,27 +45,157 @@ def read_then_edit(*, edits=1, source=Role.READ):
     return script.tools(*[call("ok", 10, role=Role.EDIT, path="a.py", quote="\n".join(LINES))] * edits)
 
 
-@pytest.mark.parametrize(("kept_lines", "met"), [(4, True), (2, True), (1, False), (0, False)])
-def test_a_quote_is_met_while_half_of_its_lines_remain(kept_lines, met):
-    (need,) = play(read_then_edit(), Cut(lines=kept_lines)).needs
-    assert (need.kind, need.index, need.met) == ("quote", 1, met)
-    assert need.removed_by == (None if met else "Cut")
+def of_kind(played, kind):
+    return [need for need in played.needs if need.kind == kind]
+
+
+def missed(played):
+    return [need.kind for need in played.needs if not need.met]
+
+
+def read_wait_then(*calls, text=NUMBERED):
+    return Script().user().tools(call(text, role=Role.READ, path="a.py")).tools(call()).tools(*calls)
+
+
+@pytest.mark.parametrize(
+    ("kept", "met"), [((0, 1, 2, 3), True), ((0, 1, 2), False), ((0, 1, 3), False), ((1, 0, 2, 3), False)]
+)
+def test_a_quote_needs_all_its_lines_in_order(kept, met):
+    script = read_wait_then(call(role=Role.EDIT, quote="\n".join(LINES)))
+    (need,) = of_kind(play(script, Rewrite(text="\n\n".join(LINES[n] for n in kept))), "quote")
+    assert (need.index, need.met, need.removed_by) == (2, met, None if met else "Rewrite")
+
+
+def test_a_quote_may_start_and_end_inside_lines():
+    script = read_wait_then(call(role=Role.EDIT, quote=f"{LINES[0][4:]}\n{LINES[1][:-3]}"))
+    assert missed(play(script, Rewrite)) == ["quote"]
+
+
+SOURCE = "import a_long_module_name\nimport another_long_module\ndef prorate_refund(days):\n" + "\n".join(LINES)
+
+
+@pytest.mark.parametrize(
+    ("written", "kinds"),
+    [
+        ("x = prorate_refund(3)", ["code"]),
+        ("x = never_shown(3)", []),
+        ("x = strings.prorate_refund(3)", []),
+        ("compute(something, 0)\nwrite", []),
+    ],
+)
+def test_new_code_needs_the_names_that_a_result_showed(written, kinds):
+    script = read_wait_then(call(role=Role.WRITE, path="b.py", arguments={"content": written}), text=SOURCE)
+    assert missed(play(script, Rewrite)) == kinds
+
+
+@pytest.mark.parametrize("role", [Role.WRITE, Role.SHELL])
+@pytest.mark.parametrize(("lines", "needs"), [(slice(3, 5), 1), (slice(0, 2), 0)])
+def test_copied_lines_are_a_need_and_imports_are_not(role, lines, needs):
+    arguments = {"content": "\n".join(SOURCE.split("\n")[lines])}
+    played = play(read_wait_then(call(role=role, path="b.py", arguments=arguments), text=SOURCE), Rewrite)
+    assert [need.met for need in of_kind(played, "copy")] == [False] * needs
+
+
+@pytest.mark.parametrize(
+    ("left", "met"),
+    [
+        ("prorate_refund", False),
+        ("def prorate_refund(days):", False),
+        (f"def prorate_refund(days):\n{LINES[1]}", False),
+        (f"def prorate_refund(days):\n{LINES[0]}", True),
+    ],
+)
+def test_a_name_needs_its_line_beside_a_recorded_neighbour(left, met):
+    script = Script().user().tools(call(SOURCE)).tools(call()).reply("See prorate_refund.")
+    assert [need.met for need in of_kind(play(script, Rewrite(text=left)), "reply")] == [met]
+
+
+@pytest.mark.parametrize(("shown", "met"), [("def prorate_refund(days):", True), ("prorate_refund", False)])
+def test_a_summary_gives_a_name_only_if_its_call_read_the_line(shown, met):
+    class Launder(Strategy):
+        def before_request(self, context):
+            if context.index == 2:
+                context.compact(list(context.blocks), context.summarise(shown).text)
+
+    script = Script().user().tools(call(SOURCE)).tools(call()).reply("See prorate_refund.")
+    played = play(script, Launder)
+    assert "prorate_refund" in played.prompts[2][0].text
+    assert [need.met for need in of_kind(played, "reply")] == [met]
+
+
+LOG = "\n".join(f"check {n * n} of the suite went well" for n in range(200))
+
+
+@pytest.mark.parametrize(
+    ("lines", "label", "met"), [(120, None, True), (80, None, False), (30, PERSISTED, True), (2, PERSISTED, False)]
+)
+def test_a_result_is_read_if_most_of_it_or_a_real_preview_is_shown(lines, label, met):
+    (need,) = play(Script().user().tools(call(LOG)).reply(), Cut(lines=lines, label=label)).needs
+    assert (need.kind, need.met, need.rated) == ("unread", met, not met)
+
+
+@pytest.mark.parametrize(("max_tokens", "used", "met"), [(500, True, True), (500, False, False), (5, True, False)])
+def test_a_summary_stands_for_an_unread_result_only_if_it_is_there(max_tokens, used, met):
+    class Digest(Strategy):
+        def on_results(self, context, results):
+            summary = context.summarise(context.blocks, max_tokens=max_tokens)
+            context.replace(results[0], summary.text if used else "[gone]")
+
+    assert [need.met for need in play(Script().user().tools(call(LOG)).reply(), Digest).needs] == [met]
+
+
+def test_an_acknowledgement_need_not_be_read():
+    assert not play(Script().user().tools(call("updated", role=Role.EDIT)).reply(), Cut).needs
+
+
+@pytest.mark.parametrize(
+    ("again", "later", "needs"), [("make all -k", 1, 1), ("make all", 1, 0), ("ls", 1, 0), ("make all -k", 10, 0)]
+)
+def test_a_different_attempt_needs_the_failure(again, later, needs):
+    script = Script().user().tools(call(LOG, arguments={"command": "make all"}, is_error=True))
+    for _ in range(later):
+        script.tools(call(role=Role.SEARCH))
+    assert missed(play(script.tools(call(arguments={"command": again})), Rewrite)) == ["attempt"] * needs
+
+
+def test_the_users_answer_needs_the_reply_before_it():
+    class Mute(Strategy):
+        def on_turn_end(self, context):
+            context.drop(context.blocks[-1])
+
+    script = Script().user().reply("We could do this in one of two ways. " * 3).user("The second.").reply()
+    assert missed(play(script.user().reply(), Mute)) == ["answer"]
+
+
+def test_an_older_copy_serves():
+    class DropNewer(Strategy):
+        def before_request(self, context):
+            if context.index == 3:
+                context.replace(context.tool_results()[1], "[gone]")
+
+    script = Script().user().tools(call(NUMBERED)).tools(call(NUMBERED)).tools(call())
+    assert [
+        need.met for need in of_kind(play(script.tools(call(role=Role.EDIT, quote=LINES[0])), DropNewer), "quote")
+    ] == [True]
 
 
 @pytest.mark.parametrize(("quote", "needs"), [("x" * 19, 0), ("x" * 20, 1), ("never seen in any result at all", 0)])
 def test_only_long_lines_that_appeared_earlier_count(quote, needs):
     script = Script().user().tools(call("x" * 20)).tools(call(role=Role.EDIT, quote=quote))
-    assert len(play(script, "none").needs) == needs
+    assert len(of_kind(play(script, "none"), "quote")) == needs
 
 
-@pytest.mark.parametrize("name", ["src/billing/invoice.py", "https://example.org/a/b", "parse_invoice_line"])
-def test_a_reference_is_a_need_only_if_a_result_alone_supplied_it(name):
-    def needs(request):
+@pytest.mark.parametrize(
+    ("name", "needs"),
+    [("src/billing/invoice.py", 1), ("https://example.org/a/b", 1), ("parse_invoice_line", 1), ("README.md", 0)],
+)
+def test_a_reference_is_a_need_whoever_supplied_it(name, needs):
+    def met(request):
         script = Script().user(request).tools(call(f"found\n{name}")).tools(call(arguments={"command": f"see {name}"}))
-        return [(need.kind, need.met) for need in play(script, Cut(lines=1)).needs]
+        return [need.met for need in of_kind(play(script, Cut(lines=1)), "reference")]
 
-    assert needs("Look around") == [("reference", False)]
-    assert needs(f"Look at {name}") == []
+    assert met("Look around") == [False] * needs
+    assert met(f"Look at {name}") == [True] * needs
 
 
 def test_a_planted_fact_is_lost_with_its_message_and_cannot_be_fetched():
@@ -75,13 +215,13 @@ def test_misses_of_one_turn_share_one_refetch_request_and_one_copy():
     assert (refetch.kind, refetch.index, refetch.output_tokens) == ("refetch", 1, 43)
     assert turn.prompt_tokens == refetch.prompt_tokens + 43 + 1000
     assert turn.start_s == refetch.start_s + refetch.duration_s
-    assert [need.refetch_tokens for need in played.needs] == [1043, 0]
+    assert [need.refetch_tokens for need in played.needs] == [1043, 0, 0]
 
 
 def test_without_refetching_a_miss_is_scored_and_free():
     played = play(read_then_edit(), Cut(), refetch=False)
     assert [row.kind for row in played.requests] == ["turn", "turn"]
-    assert [(need.met, need.refetch_tokens) for need in played.needs] == [(False, 0)]
+    assert [(need.met, need.refetch_tokens) for need in played.needs] == [(False, 0)] * 2
 
 
 def test_a_refetched_copy_survives_the_overflow_hook():
@@ -100,14 +240,14 @@ def test_a_refetched_copy_survives_the_overflow_hook():
     [(Role.READ, None, True), (Role.SHELL, None, False), (Role.SHELL, PERSISTED, True)],
 )
 def test_files_and_persisted_output_are_recoverable(source, label, recoverable):
-    (need,) = play(read_then_edit(source=source), Cut(label=label)).needs
+    (need,) = of_kind(play(read_then_edit(source=source), Cut(label=label)), "quote")
     assert need.recoverable is recoverable
 
 
 def test_a_summary_that_holds_the_lines_meets_the_need():
     class CopyOut(Strategy):
         def on_results(self, context, results):
-            context.compact(list(context.blocks), "\n".join(LINES[:2]))
+            context.compact(list(context.blocks), "\n".join(LINES))
 
     assert play(read_then_edit(), CopyOut).needs[0].met
 
@@ -136,6 +276,6 @@ def test_real_sessions_lose_nothing_without_compaction(real_transcripts):
 
 @pytest.mark.parametrize(("survivor", "met"), [("test_billing.py", False), ("src/billing.py", True)])
 def test_a_name_is_not_met_by_a_longer_one(survivor, met):
-    script = Script().user().tools(call(f"{survivor}\nx")).tools(call("x\nbilling.py"))
-    (need,) = play(script.tools(call(role=Role.READ, path="billing.py")), Cut(lines=1)).needs
+    script = Script().user().tools(call(f"x\n{survivor}\ny")).tools(call("x\ny\nbilling.py"))
+    (need,) = of_kind(play(script.tools(call(role=Role.READ, path="billing.py")), Cut(lines=2)), "reference")
     assert need.met == met
