@@ -18,6 +18,9 @@ class Observer:
     def abandoned(self, ids: Collection[int]) -> None:
         """These blocks left for good, through no act of the strategy."""
 
+    def summarised(self, blocks: Sequence[Block], text: str) -> None:
+        """A summary call read these blocks, and returned this text."""
+
 
 class State:
     """Only the core changes it. Drivers and probes read it."""

@@ -93,7 +93,8 @@ class Summaries:
 
         max_chars = None if max_tokens is None else round(max_tokens * bytes_per_token)
         seed = f"{now.seed}/{next(self._numbers)}"
-        reply = self._host.summarise(SummaryRequest(read, instructions, max_chars, seed))
+        request = SummaryRequest(read, instructions, max_chars, seed)
+        reply = self._host.summarise(request)
         tokens = measure.text(reply.text)
         output_tokens = tokens + round(reply.scratch_chars / bytes_per_token)
         if input_tokens + output_tokens > window_tokens:
@@ -105,6 +106,8 @@ class Summaries:
         ready_s = now.now_s + reply.latency_s
         if fail or not reply.ok:
             return self._finish(Summary("", 0, blocks, state.stage, ready_s, "failed"), background)
+        for observer in state.observers:
+            observer.summarised(request.blocks, reply.text)
         return self._finish(Summary(reply.text, tokens, blocks, state.stage, ready_s), background)
 
     def wait(self, summary: Summary) -> None:

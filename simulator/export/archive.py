@@ -12,7 +12,7 @@ import msgspec
 from xopen import xopen
 
 from simulator.errors import InputError, UsageError
-from simulator.export.outlines import Outline, filler, marker
+from simulator.export.outlines import Outline, filler, find_holders, stand_ins
 from simulator.export.rewriting import Rewriter
 from simulator.export.scrubbing import scrub
 from simulator.outputs import FileKind, drafting
@@ -124,13 +124,16 @@ def _fill(line: bytes, version: int) -> Session:
     if sum([sum(outline.line_chars) for outline in entry.outlines]) > MAX_SESSION_CHARS:
         raise InputError(f"a session of over {MAX_SESSION_CHARS:,} characters")
     texts = [filler(outline, number, entry.pieces) for number, outline in enumerate(entry.outlines)]
-    rewriter = Rewriter(lambda number: texts[int(number)], lambda number: marker(int(number), entry.pieces))
+    pieces = stand_ins(entry.outlines, entry.pieces)
+    rewriter = Rewriter(lambda number: texts[int(number)], lambda number: pieces[int(number)])
     session = _session(entry.session)
     session.conversations = [rewriter.conversation(conversation) for conversation in session.conversations]
     if not _SESSION_ID.fullmatch(session.id):  # It names a file when the session is exported again.
         raise InputError(_NOT_WHOLE)
     session.digest, session.is_export = _digest(line), True
     session.notes = (OLD_NEEDS_NOTE,) if version == 1 or entry.has_old_needs else ()
+    for conversation in session.conversations:
+        find_holders(conversation)
     return session
 
 

@@ -27,6 +27,7 @@ from simulator.transcript.model import (
     Event,
     Input,
     Kind,
+    RecordedCompaction,
     RecordedKeepWarm,
     Resume,
     Session,
@@ -164,6 +165,8 @@ class _Replay:
                 self._billing.side_call(event.call, event.label)
             elif isinstance(event, RecordedKeepWarm) and self._repeats:
                 self._billing.keep_warm(event.call)
+            elif isinstance(event, RecordedCompaction):
+                self._scoring.recorded(event)
             elif isinstance(event, Input) and place.agent_id is None:
                 for block in event.blocks:
                     if block.kind is Kind.USER:

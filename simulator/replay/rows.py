@@ -85,3 +85,4 @@ class NeedRow(Struct, gc=False):
     refetch_tokens: int = 0
     source_index: int | None = None
     source_tool: str | None = None
+    rated: bool = True

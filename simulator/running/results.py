@@ -29,7 +29,7 @@ class Results:
     """Result tables as polars frames. A table is loaded when it is first used; `scan` does not load it."""
 
     def __init__(self, tables: Mapping[str, pl.LazyFrame], *, keep_alive: object = None) -> None:
-        self._scans = dict(tables)
+        self._scans = {name: _with_rated_needs(table) for name, table in tables.items()}
         self._frames: dict[str, pl.DataFrame] = {}
         self._keep_alive = keep_alive  # The temporary folder that the scans read from.
 
@@ -129,3 +129,9 @@ class Results:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _with_rated_needs(table: pl.LazyFrame) -> pl.LazyFrame:
+    """In results of release 0.1.0, every need counts towards `missed_rate`."""
+    names = table.collect_schema().names()
+    return table.with_columns(rated_needs=pl.col("needs")) if "needs" in names and "rated_needs" not in names else table

@@ -23,6 +23,7 @@ _COUNTS = (
     "breakers",
     "cache_edits",
     "needs",
+    "rated_needs",
     "missed_needs",
     "refetch_tokens",
 )
@@ -63,7 +64,10 @@ def session_totals(
         cache_edits=column("cache_edit").sum(),
     )
     from_needs = needs.group_by(keys).agg(
-        column("refetch_tokens").sum(), needs=pl.len(), missed_needs=(~column("met")).sum()
+        column("refetch_tokens").sum(),
+        needs=pl.len(),
+        rated_needs=column("rated").sum(),
+        missed_needs=(~column("met")).sum(),
     )
     totals = from_requests.collect(engine="streaming")
     for more in (from_compactions, from_needs):
@@ -90,6 +94,6 @@ def _with_rates(totals: pl.DataFrame) -> pl.DataFrame:
         cost_usd=pl.when(pl.col("unpriced_requests") == 0).then("priced_cost_usd"),
         cache_hit_rate=ratio("cache_read_tokens", "prompt_tokens"),
         prefix_stability=ratio("stable_prefix_tokens", "previous_prompt_tokens"),
-        missed_rate=ratio("missed_needs", "needs"),
+        missed_rate=ratio("missed_needs", "rated_needs"),
         instruction_retention=ratio("retention_sum", "retention_requests"),
     )

@@ -12,6 +12,7 @@ UNSIZED = -1
 """The `tokens` of a block that sizing has yet to measure."""
 
 Trigger = Literal["auto", "manual", "overflow"]
+NeedKind = Literal["quote", "reference", "fact", "code", "copy", "reply", "unread", "attempt", "answer"]
 
 
 class Kind(StrEnum):
@@ -266,8 +267,9 @@ class RecordedEdit(Event):
 class Need(Struct, frozen=True):
     """Earlier content that a request's reply relies on."""
 
-    kind: Literal["quote", "reference", "fact"]
+    kind: NeedKind
     pieces: tuple[str, ...]
+    """Names, lines, or pairs of lines. An empty piece is the whole of its source."""
     source_ids: tuple[int, ...]
     """For each piece, the newest recorded block that holds it."""
 
@@ -351,6 +353,8 @@ class Conversation(Struct, kw_only=True):
     """How much of the first prompt other sessions kept in the cache."""
     prefix_breakpoint: int | None = None
     """How many prefix blocks lie before the first cache breakpoint; None means all."""
+    holders: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Set by the index of needs: for each needed piece, the blocks that hold it, in order of arrival."""
 
 
 class Session(Struct, kw_only=True):

@@ -18,7 +18,13 @@ def unused_results(bench: Bench) -> Iterator[Finding]:
     total = used = used_later = 0
     for conversation in (conversation for session in bench.corpus for conversation in session.conversations):
         steps = list(enumerate(conversation.steps))
-        last_use = {source: index for index, step in steps for need in step.needs for source in need.source_ids}
+        last_use = {
+            source: index
+            for index, step in steps
+            for need in step.needs
+            if need.kind != "unread"
+            for source in need.source_ids
+        }
         for index, step in steps:
             if not (step.copied or step.inherited):
                 total += len(step.results)

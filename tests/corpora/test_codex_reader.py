@@ -91,7 +91,7 @@ def test_a_patch_quotes_what_was_read(tmp_path):
     patch = f"*** Begin Patch\n*** Update File: x.py\n@@\n-{line}\n+pass\n*** End Patch"
     log = Rollout().say("user", "Go").call("a", "cat x.py").output("a", line).usage(2000)
     log.item("custom_tool_call", name="apply_patch", call_id="b", input=patch).usage(2100)
-    assert recorded(log.save(tmp_path)).needs.select("index", "kind", "met").rows() == [(1, "quote", True)]
+    assert recorded(log.save(tmp_path)).needs.filter(kind="quote").select("index", "met").rows() == [(1, True)]
 
 
 @pytest.mark.parametrize(("ends_turn", "thinking_tokens"), [(True, 0), (False, 500)])

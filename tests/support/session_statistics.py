@@ -5,6 +5,22 @@ from collections import Counter, defaultdict
 from simulator import Input, Kind, Role
 
 
+def fitted_needs(conversation):
+    """For each step, the needs that the generator imitates: quotes, and references that only results supplied."""
+    result_ids = {result.id for step in conversation.steps for result in step.results}
+
+    def only_results(piece, source_id):
+        holders = conversation.holders[piece]
+        return result_ids.issuperset(holders[: holders.index(source_id) + 1])
+
+    def is_fitted(need):
+        return need.kind == "quote" or (
+            need.kind == "reference" and any(map(only_results, need.pieces, need.source_ids))
+        )
+
+    return [list(filter(is_fitted, step.needs)) for step in conversation.steps]
+
+
 class Statistics:
     def __init__(self, sessions):
         self.samples = defaultdict(list)
@@ -12,7 +28,7 @@ class Statistics:
         for session in sessions:
             for conversation in session.conversations:
                 self.counts["requests"] += len(conversation.steps)
-                self.counts.update(need.kind for step in conversation.steps for need in step.needs)
+                self.counts.update(need.kind for needs in fitted_needs(conversation) for need in needs)
                 if conversation.agent_id is None:
                     self._add(conversation)
 
@@ -42,7 +58,7 @@ class Statistics:
 
     def _add(self, conversation):
         samples, read_paths, results_before, results = self.samples, set(), {}, 0
-        for index, step in enumerate(conversation.steps):
+        for index, (step, needs) in enumerate(zip(conversation.steps, fitted_needs(conversation), strict=True)):
             inputs = [block for event in step.events if isinstance(event, Input) for block in event.blocks]
             if index:
                 samples["growth"].append(sum(block.tokens for block in (*inputs, *step.reply, *step.results)))
@@ -51,7 +67,7 @@ class Statistics:
                     samples["pause"].append(sum(event.delay_s for event in step.events) + step.delay_s)
             samples["output"].append(step.output_tokens)
             samples["latency"].append(step.latency_s)
-            for need in step.needs:
+            for need in needs:
                 source_id = Counter(need.source_ids).most_common(1)[0][0]
                 if source_id in results_before:
                     samples[f"{need.kind} distance"].append(results - results_before[source_id])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import simulate
 
 import simulator
-from simulator.export.outlines import filler, marker, outlines_of
+from simulator.export.outlines import filler, outlines_of, stand_ins
 
 QUOTE = "secret_total = sum(secret.amount for secret in lines)"
 
@@ -132,7 +132,7 @@ def test_a_marker_ends_where_its_piece_did_and_overlapping_pieces_both_stay():
     (outline,) = outlines_of(["first line\nopen the file notes.txt\nlast"], ["the file notes.txt", "notes.txt"])
     second = filler(outline, 0, 2).split("\n")[1]
     assert len(second) == len("open the file notes.txt")
-    assert second.endswith(marker(0, 2) + marker(1, 2))
+    assert second.endswith(("{}{}".format(*stand_ins([outline], 2)), "{1}{0}".format(*stand_ins([outline], 2))))
 
 
 @pytest.mark.slow
