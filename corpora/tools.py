@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import msgspec
-
 from corpora.shell import PATCH_START, Effect, combine, command_effect, patch_effect, resolve
 from simulator import Role, Tool
+from simulator.messages import parse_arguments
 
 # Names and keys are compared in lower case without separators, so `read_file` is also `ReadFile`.
 _NAMES = {
@@ -46,7 +45,7 @@ _SCRIPT_FOLDER = re.compile(r"""\bworkdir"?\s*:\s*"([^"\n]*)""")
 
 def describe_tool(call_id: str, name: str, arguments: object) -> Tool:
     """A call with its role, path and quote. `arguments` is a mapping, the JSON text of one, or free text."""
-    given = _as_mapping(arguments)
+    given = parse_arguments(arguments)
     effect = _effect(_plain(name), {_plain(key): value for key, value in given.items()})
     return Tool(call_id, name, effect.role, effect.path, given, effect.quote)
 
@@ -63,17 +62,6 @@ def todo_state(tool: Tool) -> tuple[tuple[str, str], ...]:
 @lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.removeprefix("functions.").lower())
-
-
-def _as_mapping(arguments: object) -> dict[str, Any]:
-    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
-        try:
-            return msgspec.json.decode(arguments, type=dict[str, Any])
-        except (ValueError, RecursionError):
-            pass  # Models do write broken JSON, and it stays in the prompt as text.
-    if isinstance(arguments, dict):
-        return arguments
-    return {} if arguments is None or arguments == "" else {"input": arguments}
 
 
 def _effect(name: str, arguments: dict[str, Any]) -> Effect:

@@ -1,27 +1,16 @@
-"""Values that many formats spell alike: times, images and tool arguments."""
+"""Values that many formats spell alike: times, counts and prices."""
 
-import base64
-import io
-import math
-import warnings
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from simulator import Usage
 
-MEDIA_ALLOWANCE_TOKENS = 1600
-"""For a document, or an image whose size cannot be read. It is also the most that an image costs."""
-_PIXELS_PER_TOKEN = 750
-_MAX_IMAGE_EDGE = 1568
 _LATEST_EPOCH_S = 1e11
 _PER_SECOND = (1, 1e3, 1e6, 1e9)
-_MAX_RENDERED_DEPTH = 100
 
-Tokens = Annotated[int, msgspec.Meta(ge=0, le=10**9)] | None
-"""A recorded count for one request. Anything outside these bounds is damage."""
 Time = str | float | None
 SignedTokens = Annotated[int, msgspec.Meta(ge=-(10**9), le=10**9)] | None
 """A count that the client got by subtraction."""
@@ -62,33 +51,3 @@ def _parse_date(text: str) -> datetime:
         return datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
     except ValueError:
         return parsedate_to_datetime(text)
-
-
-def image_tokens(encoded: str | None) -> int:
-    """An image's tokens by its dimensions, from base64 or a data URL."""
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            width, height = Image.open(io.BytesIO(base64.b64decode((encoded or "").rpartition(",")[2]))).size
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return MEDIA_ALLOWANCE_TOKENS
-    scale = min(1.0, _MAX_IMAGE_EDGE / max(width, height))
-    return min(math.ceil(width * height * scale * scale / _PIXELS_PER_TOKEN), MEDIA_ALLOWANCE_TOKENS)
-
-
-def render_arguments(arguments: dict[str, Any], depth: int = 0) -> str:
-    """A call's text. Strings stay unescaped, so that a later edit can be found to quote them."""
-    return "\n".join([f"{name}: {_render(value, depth + 1)}" for name, value in arguments.items()])
-
-
-def _render(value: Any, depth: int) -> str:
-    if isinstance(value, str):
-        return value
-    if depth > _MAX_RENDERED_DEPTH:
-        return "…"
-    if isinstance(value, dict):
-        return render_arguments(value, depth)
-    if isinstance(value, list):
-        return "\n".join([_render(item, depth + 1) for item in value])
-    return msgspec.json.encode(value).decode()

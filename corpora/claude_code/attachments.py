@@ -2,7 +2,7 @@
 
 from corpora.claude_code.records import Attachment
 from corpora.claude_code.tools import PLAN_MODE_ON, State
-from corpora.values import render_arguments
+from simulator.messages import render_arguments
 
 _TEXT_FIELDS = {
     "skill_listing": ("content",),

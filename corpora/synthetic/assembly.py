@@ -12,7 +12,6 @@ from corpora.synthetic.script import Attachment, Call, Scenario, Script, ScriptS
 from corpora.synthetic.stable_random import StableRandom
 from corpora.synthetic.text import log, prose
 from corpora.tools import describe_tool
-from corpora.values import render_arguments
 from simulator import (
     Block,
     Conversation,
@@ -31,6 +30,7 @@ from simulator import (
     Step,
     Tool,
 )
+from simulator.messages import render_arguments
 
 _TTLS_S = {"5m": 300.0, "1h": 3600.0}
 _FIRST_TOKEN_S = 2.0
