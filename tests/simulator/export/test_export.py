@@ -2,14 +2,18 @@ import gzip
 import json
 import lzma
 import re
+import shutil
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import simulate
+from support import ROOT, Script, simulate
 
 import simulator
+from simulator.export.archive import OLD_NEEDS_NOTE
 from simulator.export.outlines import filler, outlines_of, stand_ins
+from simulator.running.identity import name_requests
 
 QUOTE = "secret_total = sum(secret.amount for secret in lines)"
 
@@ -110,7 +114,7 @@ def test_an_export_in_its_own_folder_is_replaced_and_no_other_file_is(cli, tmp_p
         (lambda data: data.rsplit(b"\n", 2)[0], "damaged or cut short"),
         (lambda data: data.split(b"\n")[0], "damaged or cut short"),
         (lambda data: data.replace(b"20003", b"10003"), "damaged or cut short"),
-        (lambda data: data.replace(b'"version":1', b'"version":2'), "newer than this release"),
+        (lambda data: data.replace(b'"version":2', b'"version":3'), "newer than this release"),
         (lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), ""),
     ],
 )
@@ -118,6 +122,68 @@ def test_damage_is_refused_and_line_ends_are_not_damage(cli, exported, change, m
     exported.with_name("plain.jsonl").write_bytes(change(lzma.decompress(exported.read_bytes())))
     done = cli("plain.jsonl", "--jobs", 1)
     assert (done.status, message in done.err) == (2 if message else 0, True)
+
+
+@pytest.mark.parametrize("archive", ["in/all.xz", "in"])
+def test_an_export_among_the_inputs_loses_no_session(cli, tmp_path, archive):
+    cli("export", transcript(tmp_path / "old.jsonl", "old"), "--out", "in/all.xz")
+    before = (tmp_path / "in/all.xz").read_bytes()
+    done = cli("export", archive, transcript(tmp_path / "new.jsonl", "new"), "--out", "in/all.xz")
+    assert (done.status, "would lose 1 of" in done.err, (tmp_path / "in/all.xz").read_bytes()) == (2, True, before)
+
+
+def test_exporting_an_export_keeps_its_ids_and_its_label(exported, tmp_path):
+    old = ROOT / "tests/simulator/released/version1/sessions.jsonl.xz"
+    assert simulator.export([old, exported], tmp_path / "both.xz")["sessions"] == len(list(simulator.load(old))) + 1
+    notes = {session.id: session.notes for session in simulator.load(tmp_path / "both.xz")}
+    assert notes == {one.id: (OLD_NEEDS_NOTE,) for one in simulator.load(old)} | {
+        one.id: () for one in simulator.load(exported)
+    }
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_renamed_copy_and_an_export_beside_the_original_are_billed_once(tmp_path, has_ids):
+    chat = [{"role": role, "content": f"{role} {n}"} for n in range(5) for role in ("user", "assistant")]
+    if has_ids:
+        original = transcript(tmp_path / "a.jsonl")
+    else:
+        (original := tmp_path / "a.json").write_text(json.dumps(chat))
+    simulator.export(tmp_path, tmp_path / "0.xz")
+    shutil.copy(original, original.with_stem("copy"))
+    sessions = simulator.run(tmp_path, "none", jobs=1).sessions
+    assert sessions.select("requests", "is_export").rows() == [(5, False)]
+
+
+def test_sessions_of_one_file_are_no_copies_nor_are_files_whose_short_digests_collide():
+    def request_id(text, seen):
+        session = Script().user(text).reply().session()
+        name_requests(session, seen)
+        return session.conversations[0].steps[0].request_id
+
+    one_file = Counter()
+    assert request_id("Hello.", Counter()) == request_id("Hello.", one_file) != request_id("Hello.", one_file)
+    assert request_id("Hello.", Counter()) != request_id("Good morning.", Counter())
+
+
+@pytest.mark.parametrize(
+    ("model", "kept"),
+    [
+        ("claude-sonnet-4-5-20250929", "claude-sonnet-4-5-20250929"),
+        ("claude-opus-4-6[1m]", "claude-opus-4-6[1m]"),
+        ("us.anthropic.claude-sonnet-4-6-v1:0", "us.anthropic.claude-sonnet-4-6-v1:0"),
+        ("arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/k3v9x2m7q1zp", "private-0"),
+        ("projects/acme-77/locations/global/publishers/anthropic/models/claude-sonnet-4-6", "claude-sonnet-4-6"),
+        ("/home/ann/weights/secretmodel.gguf", "private-0"),
+        ("ft:gpt-4o-2024-08-06:acme:support:9AbCdEfG", "ft:gpt-4o-2024-08-06"),
+    ],
+)
+def test_only_the_public_part_of_a_models_name_leaves_and_the_cost_stays(tmp_path, model, kept):
+    original = transcript(tmp_path / "a.jsonl")
+    original.write_text(original.read_text().replace("claude-sonnet-4-6", model))
+    simulator.export(original, tmp_path / "a.xz")
+    before, after = (simulator.run(path, "none", jobs=1) for path in (original, tmp_path / "a.xz"))
+    assert {name.removeprefix("private-0/").removeprefix("private-0-") for name in after.requests["model"]} == {kept}
+    assert after.requests["cost_usd"].equals(before.requests["cost_usd"])
 
 
 @given(st.text(st.characters(codec="utf-8") | st.just("\n"), min_size=1))
