@@ -20,7 +20,7 @@ from simulator.errors import SimulatorError, UsageError, unknown_name
 
 _GROUPS = {"strategy": "strategies", "reader": "readers", "cache": "caches", "corpus": "corpora", "adapter": "adapters"}
 _OWN_FOLDER = str(Path(__file__).parent)
-_OWN_FOLDERS = tuple(f"{Path(__file__).parents[1] / name}{os.sep}" for name in ("simulator", *own_packages.PACKAGES))
+OWN_FOLDERS = tuple(f"{Path(__file__).parents[1] / name}{os.sep}" for name in ("simulator", *own_packages.PACKAGES))
 _supplied: dict[str, Any] = {}
 _named_packages: set[str] = set()
 """The packages that a `package.module:Name` has named."""
@@ -110,10 +110,15 @@ def prints_diverted() -> Iterator[None]:
 
 def is_users(module_name: str, file: str | None) -> bool:
     """Whether a module is the user's own Python source, as against ours, the standard library's or a dependency's."""
-    if module_name.partition(".")[0] in sys.stdlib_module_names or file is None or file.startswith(_OWN_FOLDERS):
+    if module_name.partition(".")[0] in sys.stdlib_module_names or file is None or file.startswith(OWN_FOLDERS):
         return False
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
     return not is_installed or module_name.partition(".")[0] in _named_packages
+
+
+def path_without_users_folders() -> list[str]:
+    """`sys.path` as it was before any reference was loaded."""
+    return [str(folder) for folder in sys.path if folder not in _added_folders]
 
 
 def user_traceback(error: BaseException) -> str:

@@ -1,17 +1,44 @@
 """`simulate gate`"""
 
+import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from cyclopts import Parameter, Token
 
-from simulator.cli.options import Flag, Repeatable, RunOptions, StrategyOptions
+from simulator.cli.options import Flag, RunOptions, StrategyOptions, pairs
+from simulator.cli.project import FILE_NAME
 from simulator.cli.terminal import print_json, print_line
-from simulator.errors import SimulatorError, UsageError
+from simulator.errors import UsageError
+from simulator.outputs import check_replaceable, user_path, write_file
+
+if TYPE_CHECKING:
+    from simulator.gate.metrics import Given
 
 EXIT_REGRESSION = 1
+
+
+class _Sourced(str):
+    """An option's value that knows where it was set."""
+
+    origin: str
+
+
+def _with_origins(_: type, tokens: Sequence[Token]) -> list[str]:
+    values = [_Sourced(token.value) for token in tokens]
+    for value, token in zip(values, tokens, strict=True):
+        value.origin = FILE_NAME if token.source == FILE_NAME else "command line"
+    return list(values)
+
+
+def _with_origin(kind: type, tokens: Sequence[Token]) -> str:
+    return _with_origins(kind, tokens)[-1]
+
+
+_Amounts = Annotated[list[str] | None, Parameter(negative=(), json_list=False, converter=_with_origins)]
 
 
 def _typed_flag(_: type, tokens: Sequence[Token]) -> bool:
@@ -26,10 +53,10 @@ def gate(
     baseline: Path | None = None,
     update: Annotated[bool, Parameter(negative=(), converter=_typed_flag)] = False,
     against: str | None = None,
-    limit: Repeatable = None,
-    min: Repeatable = None,
-    max: Repeatable = None,
-    markdown: Path | None = None,
+    limit: _Amounts = None,
+    min: _Amounts = None,
+    max: _Amounts = None,
+    markdown: Annotated[str | None, Parameter(converter=_with_origin)] = None,
     chosen: StrategyOptions | None = None,
     run: RunOptions | None = None,
     out: Path | None = None,
@@ -44,67 +71,64 @@ def gate(
         against: A strategy to replay now, in place of a baseline. --set does not apply to it.
         limit: METRIC:AMOUNT by which it may get worse, such as cache_hit_rate:0.005, cost_usd:2% or overflows:off.
             Repeatable. The others are prefix_stability, compactions, missed_needs and instruction_retention.
-        min: METRIC:VALUE, a floor for a rate. Repeatable.
+        min: METRIC:VALUE, a floor for a rate. Repeatable. Bounds alone need no baseline, and judge `recorded`.
         max: METRIC:VALUE, a ceiling for the cost or a count. Repeatable.
         markdown: Also write a summary for a pull request to this file.
         out: Also write the tables to this folder.
         json: Print only the verdict, as JSON.
     """
-    from simulator.gate.checking import Gate, user_code_contained
+    from simulator.gate.checking import Gate
+    from simulator.gate.functions import failure_summarised, run_gate
     from simulator.gate.metrics import make_limits
-    from simulator.gate.wording import as_markdown, as_text, error_as_markdown
-    from simulator.running.store import check_writable
+    from simulator.gate.wording import SUMMARY, as_markdown, as_text
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
-    if markdown and any(_is_input(markdown, path) for path in (*paths, baseline) if path):
-        raise UsageError(f"--markdown would write over {markdown}, which is an input.")
-    try:
+    kind = SUMMARY if isinstance(markdown, _Sourced) and markdown.origin == FILE_NAME else None
+    if markdown is not None:
+        if any(_is_input(markdown, path) for path in (*paths, baseline, chosen.settings, *_code(chosen, against))):
+            raise UsageError(f"--markdown would write over {markdown}, which is an input.")
+        if kind is not None:
+            check_replaceable(markdown, kind)
+    with failure_summarised(markdown, kind):
         limits = make_limits(_amounts("--limit", limit), _amounts("--min", min), _amounts("--max", max))
         if len(chosen.strategies) > 1:
             raise UsageError("The gate judges one strategy at a time; name the other with --against.")
-        if out:
-            check_writable(out)
         strategy = chosen.strategy[0] if chosen.strategy else None
-        with user_code_contained():
-            checker = Gate(run.corpus(paths), strategy, chosen.params, run.options, limits, run.execution)
-            verdict, results = checker.run(baseline, against, update=update)
-    except SimulatorError as error:
-        if markdown:  # An earlier run's "passed" must not be left to be posted.
-            _write(markdown, error_as_markdown(str(error)))
-        raise
+        load_params = partial(getattr, chosen, "params") if chosen.hook or chosen.settings else None
+        params = pairs("--set", chosen.set)
+        checker = Gate(run.corpus(paths), strategy, params, run.options, limits, run.execution, load_params)
+        verdict = run_gate(checker, baseline, against, update=update, out=out)
     if json:
         print_json(msgspec.to_builtins(verdict))
     else:
         headline, _, rest = as_text(verdict).partition("\n")
         print_line(headline, "bold green" if verdict.passed else "bold red")
         print_line(rest)
-    if markdown:
-        _write(markdown, as_markdown(verdict))
-    if out:
-        results.write(out)
+    if markdown is not None:
+        write_file(markdown, as_markdown(verdict), kind)
     return 0 if verdict.passed else EXIT_REGRESSION
 
 
-def _is_input(file: Path, given: Path) -> bool:
-    file, given = file.resolve(), given.resolve()
-    return file == given or (file.is_relative_to(given) and file.exists() and file.suffix != ".md")
+def _code(chosen: StrategyOptions, against: str | None) -> list[str]:
+    return [reference.rpartition(":")[0] for reference in (*chosen.strategies, *(chosen.hook or ()), against or "")]
 
 
-def _write(path: Path, text: str) -> None:
-    """In place, since the path may be a stream or a file that the CI runner holds."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+def _is_input(output: str, given: Path | str | None) -> bool:
+    if not given:
+        return False
+    file, given = (Path(os.path.realpath(user_path(path))) for path in (output, given))
+    return file == given or (file.is_relative_to(given) and os.path.lexists(file) and file.suffix != ".md")
 
 
-def _amounts(option: str, texts: list[str] | None) -> dict[str, str]:
-    amounts: dict[str, str] = {}
+def _amounts(option: str, texts: list[str] | None) -> dict[str, "Given"]:
+    from simulator.gate.metrics import Given
+
+    amounts: dict[str, Given] = {}
     for text in texts or ():
+        assert isinstance(text, _Sourced)
         metric, colon, amount = (part.strip() for part in text.partition(":"))
         if not colon:
             raise UsageError(f"{option} takes METRIC:AMOUNT, not '{text}'.")
-        if amounts.setdefault(metric, amount) != amount:
+        if amounts.setdefault(metric, Given(amount, text.origin)).amount != amount:
             raise UsageError(f"{option} gives {metric} two amounts.")
     return amounts

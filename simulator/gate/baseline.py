@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-import os
-from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
 import msgspec
 
 from simulator.errors import InputError, UsageError
 from simulator.gate.metrics import METRICS, SessionSums
-from simulator.gate.snapshot import Snapshot
+from simulator.gate.snapshot import VERSION, Snapshot
+from simulator.outputs import FileKind, PathLike, user_path, write_file
 from simulator.transcript.files import SourceFile
 
 FORMAT = "compaction-workbench baseline"
-VERSION = 1
+BASELINE = FileKind("a baseline", rb'"format"\s*:\s*"%s"' % FORMAT.encode())
 _REMEDY = "restore it from version control, or write it again with --update"
 
 
@@ -22,13 +22,16 @@ class DamagedBaselineError(InputError):
     """Our own file, which `--update` may therefore replace."""
 
 
-def read_baseline(path: Path) -> Snapshot:
-    if not path.exists():
-        raise InputError(f"There is no baseline at {path}; create it with --update.")
-    if not path.is_file():
-        raise InputError(f"{path} is not a regular file, so it cannot be a baseline.")
+def read_baseline(path: PathLike) -> Snapshot:
+    file = user_path(path)
     try:
-        text = SourceFile(path, path.name).text()
+        if not S_ISREG(file.stat().st_mode):
+            raise InputError("not a regular file, so it cannot be a baseline.")
+        text = SourceFile(file, file.name).text()
+    except FileNotFoundError:
+        raise InputError(f"There is no baseline at {path}; create it with --update.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if text.strip() and FORMAT not in text:
@@ -39,20 +42,20 @@ def read_baseline(path: Path) -> Snapshot:
             raise InputError(f"{path} was written by a newer release (format {version}); upgrade.")
         snapshot = msgspec.convert(document, Snapshot)
         is_intact = document.pop("checksum", None) == _checksum(document)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, UsageError) as error:
         raise DamagedBaselineError(f"The baseline {path} is damaged ({error}); {_REMEDY}.") from None
     if not is_intact:
         raise DamagedBaselineError(f"The baseline {path} was edited or merged by hand; {_REMEDY}.")
     return snapshot
 
 
-def write_baseline(snapshot: Snapshot, path: Path) -> None:
+def write_baseline(snapshot: Snapshot, path: PathLike) -> None:
     fields = msgspec.to_builtins(snapshot)
     sessions = fields.pop("sessions")
     totals = {name: metric.of(snapshot.sessions.values()) for name, metric in METRICS.items()}
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": snapshot.version,
         # For whoever reviews the diff. A check adds up the sessions.
         "totals": {name: _rounded(total) for name, total in totals.items()},
         **fields,
@@ -61,22 +64,7 @@ def write_baseline(snapshot: Snapshot, path: Path) -> None:
     }
     document["checksum"] = _checksum(document)
     entries = [f'  "{key}": {_entry(value)}' for key, value in document.items()]
-    _write_whole(path, "{\n" + ",\n".join(entries) + "\n}\n")
-
-
-def _write_whole(path: Path, text: str) -> None:
-    """Replace a file whole or not at all."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(text.encode())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    write_file(path, "{\n" + ",\n".join(entries) + "\n}\n", BASELINE)
 
 
 def _rounded(total: float | None) -> float | None:

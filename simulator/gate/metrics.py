@@ -2,14 +2,25 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from simulator import units
 from simulator.errors import UsageError, unknown_name
 
-Amounts = Mapping[str, float | str]
+DEFAULT_ORIGIN = "default"
+
+
+class Given(NamedTuple):
+    """An amount, and where it was set."""
+
+    amount: float | str
+    origin: str
+
+
+Amounts = Mapping[str, float | str | Given]
 # Below any real difference, and above the error of a division.
 _EPSILON = 1e-12
 
@@ -40,6 +51,8 @@ class Metric:
     part: str
     whole: str | None = None
     why_null: str = ""
+    since_version: int = 1
+    """The first version of the baseline that has it as it is defined today."""
 
     @property
     def is_rate(self) -> bool:
@@ -74,7 +87,7 @@ METRICS = {
         Metric("cost_usd", "2%", "cost_usd", why_null="a model is unpriced (see --price and --model)"),
         Metric("compactions", "5%", "compactions"),
         Metric("overflows", "0", "overflows"),
-        Metric("missed_needs", "5%", "missed_needs"),
+        Metric("missed_needs", "5%", "missed_needs", since_version=2),
         Metric("instruction_retention", "0.01", "retention_sum", "retention_requests", "no user said anything"),
     )
 }
@@ -88,6 +101,8 @@ class Limit:
     """None if the change is not judged."""
     is_relative: bool = False
     bound: float | None = None
+    origin: str = DEFAULT_ORIGIN
+    bound_origin: str | None = None
 
     @property
     def is_judged(self) -> bool:
@@ -99,6 +114,8 @@ class Limit:
 
 def make_limits(limits: Amounts, minimums: Amounts, maximums: Amounts) -> dict[str, Limit]:
     """The limit of every metric. One that nothing could ever breach is refused."""
+    if not all(isinstance(amounts, Mapping) for amounts in (limits, minimums, maximums)):
+        raise UsageError("Give limits and bounds by metric, as in {'cost_usd': '2%'}.")
     for name in (*limits, *minimums, *maximums):
         if name not in METRICS:
             raise unknown_name("metric", name, METRICS)
@@ -108,11 +125,18 @@ def make_limits(limits: Amounts, minimums: Amounts, maximums: Amounts) -> dict[s
             better, option = ("higher", "--min") if metric.is_rate else ("lower", "--max")
             raise UsageError(f"A {better} {name} is better, so it takes {option}.")
         bounds = minimums if metric.is_rate else maximums
-        bound = _bound(metric, bounds[name]) if name in bounds else None
-        made[name] = Limit(*_allowance(metric, limits.get(name, metric.default_limit)), bound)
+        allowed = _given(limits.get(name, Given(metric.default_limit, DEFAULT_ORIGIN)))
+        made[name] = Limit(*_allowance(metric, allowed.amount), origin=allowed.origin)
+        if name in bounds:
+            bound = _given(bounds[name])
+            made[name] = replace(made[name], bound=_bound(metric, bound.amount), bound_origin=bound.origin)
     if not any(limit.is_judged for limit in made.values()):
         raise UsageError("Every metric is off, so the gate could never fail.")
     return made
+
+
+def _given(amount: float | str | Given) -> Given:
+    return amount if isinstance(amount, Given) else Given(amount, "argument")
 
 
 def _allowance(metric: Metric, given: float | str) -> tuple[float | None, bool]:

@@ -13,6 +13,7 @@ from simulator.running.results import Results
 # The rates stand for the prices, and the cache models' own defaults belong to the tool's version.
 _NOT_COMPARED = ("price_date", "prices", "rates", "caches")
 _DECIMALS = 6
+VERSION = 2
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -22,17 +23,20 @@ class Snapshot(msgspec.Struct, frozen=True):
     settings: dict[str, Any]
     rates: dict[str, Rates]
     sessions: dict[str, SessionSums]
+    version: int = VERSION
+    """Of the baseline's format, and of the metrics' definitions."""
 
 
-def take_snapshot(results: Results, position: int = 0) -> Snapshot:
-    run = results.runs.row(position, named=True)
+def take_snapshot(results: Results) -> Snapshot:
+    """Of the first run."""
+    run = results.runs.row(0, named=True)
     settings = json.loads(run["settings"])
+    turns = results.scan("requests").filter(run_id=run["run_id"], kind="turn").group_by("session_id").len("turns")
     rows = (
         results.sessions.filter(run_id=run["run_id"])
-        .with_columns(
-            pl.col("cost_usd", "retention_sum").round(_DECIMALS),
-            turns=pl.col("requests") - pl.col("summary_requests") - pl.col("refetch_requests"),
-        )
+        .drop("turns", strict=False)
+        .join(turns.collect(), on="session_id", how="left")
+        .with_columns(pl.col("cost_usd", "retention_sum").round(_DECIMALS), pl.col("turns").fill_null(0))
         .select("session_id", *SessionSums.__struct_fields__)
         .sort("session_id")
     )

@@ -1,16 +1,19 @@
 """Judging one snapshot against another."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from simulator.errors import InputError
+from simulator.gate.cache_breaks import CacheBreak
 from simulator.gate.divergence import Divergence
 from simulator.gate.metrics import METRICS, Limit, Metric, SessionSums
 from simulator.gate.snapshot import Snapshot, differences, session_changes
 
 MAX_MOVERS = 3
 Sessions = dict[str, SessionSums]
+Mode = Literal["check", "against", "update", "bounds"]
 
 
 class Mover(Struct):
@@ -28,7 +31,7 @@ class Judgement(Struct):
     limit: Limit
     before: float | None
     after: float | None
-    status: Literal["same", "better", "worse", "breach", "off"]
+    status: Literal["same", "better", "worse", "breach", "off", "not judged"]
     over_limit: bool = False
     past_bound: bool = False
     movers: list[Mover] = field(default_factory=list)
@@ -38,7 +41,7 @@ class Verdict(Struct, kw_only=True):
     """The outcome of a check or an update. Each pair is the value before and the value now."""
 
     passed: bool
-    mode: Literal["check", "against", "update"]
+    mode: Mode
     strategy: tuple[str, str]
     tool_version: tuple[str, str]
     sessions: int
@@ -53,21 +56,34 @@ class Verdict(Struct, kw_only=True):
     damaged_lines: int = 0
     skipped_files: int = 0
     divergence: Divergence | None = None
+    redefined_metrics: list[str] = field(default_factory=list)
+    """Their definition changed since the baseline, so only their bounds were judged."""
+    cache_breaks: list[CacheBreak] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What the readers had to say about the sessions."""
 
 
-def judge(
-    before: Snapshot, after: Snapshot, limits: dict[str, Limit], mode: Literal["check", "against", "update"]
-) -> Verdict:
+def judge(before: Snapshot, after: Snapshot, limits: dict[str, Limit], mode: Mode) -> Verdict:
     """Compare the sessions of `before`. An update compares whole corpora, and accepts all but a broken bound."""
     added, removed, altered = session_changes(before, after)
-    sessions = after.sessions if mode == "update" else {key: after.sessions[key] for key in before.sessions}
-    metrics = [_judge(metric, limits[name], before.sessions, sessions) for name, metric in METRICS.items()]
+    is_comparison = mode in ("check", "against")
+    sessions = {key: after.sessions[key] for key in before.sessions} if is_comparison else after.sessions
+    redefined = [name for name, metric in METRICS.items() if metric.since_version > before.version]
+    limits = limits | {name: replace(limits[name], amount=None) for name in redefined}
+    if is_comparison and not any(limit.is_judged for limit in limits.values()):
+        raise InputError("The only metrics with a limit were redefined since the baseline; renew it with --update.")
+    metrics = [
+        _judge(metric, limits[name], {} if name in redefined else before.sessions, sessions)
+        for name, metric in METRICS.items()
+    ]
     for judgement in metrics:
-        if judgement.limit.is_judged and (judgement.after is None or (judgement.before is None and mode != "update")):
-            name, side = judgement.metric, "" if judgement.after is None else " on the other side"
-            raise InputError(
-                f"{name} is null{side}, since {METRICS[name].why_null}. To judge the rest, give --limit {name}:off."
-            )
+        name, lacks_before = judgement.metric, is_comparison and judgement.before is None
+        if name in redefined and judgement.status != "breach":
+            judgement.status = "not judged"
+        if judgement.limit.is_judged and (judgement.after is None or (lacks_before and name not in redefined)):
+            side = "" if judgement.after is None else " on the other side"
+            remedy = f"give --limit {name}:off" if judgement.limit.bound is None else "leave out its limit and bound"
+            raise InputError(f"{name} is null{side}, since {METRICS[name].why_null}. To judge the rest, {remedy}.")
     return Verdict(
         passed=not any(one.past_bound or (one.over_limit and mode != "update") for one in metrics),
         mode=mode,
@@ -75,7 +91,8 @@ def judge(
         tool_version=(before.tool_version, after.tool_version),
         sessions=len(sessions),
         metrics=metrics,
-        added_sessions=added,
+        added_sessions=[] if mode == "bounds" else added,
+        redefined_metrics=redefined,
         removed_sessions=removed,
         altered_sessions=altered,
         changed_params={

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from simulator import units
+from simulator.gate.cache_breaks import CacheBreak
 from simulator.gate.divergence import Divergence, Sent
-from simulator.gate.metrics import METRICS, Metric
+from simulator.gate.metrics import DEFAULT_ORIGIN, METRICS, Metric
 from simulator.gate.verdict import Judgement, Verdict
+from simulator.outputs import FileKind
 
-HEADINGS = ("metric", "before", "now", "change", "limit", "result")
+HEADINGS = ("metric", "before", "now", "change", "limit", "set by", "result")
+SUMMARY = FileKind("a gate's summary", rb"\A### (Gate (passed:|FAILED:|could not compare)|Baseline `)")
 _MAX_LISTED = 20
 Quote = Callable[[str], str]
 Finding = tuple[str, list[str]]
@@ -21,8 +24,9 @@ def as_text(verdict: Verdict) -> str:
     rows = [HEADINGS, *(_row(one, verdict) for one in verdict.metrics)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [_headline(verdict, printable), ""]
-    for name, *figures, result in rows:
-        lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), result]).rstrip())
+    for name, *figures, origin, result in rows:
+        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), origin.ljust(widths[-2]), result]
+        lines.append("  ".join(cells).rstrip())
     lines.append("")
     for sentence, items in _findings(verdict, printable):
         lines += [sentence, *(f"  {item}" for item in items)]
@@ -30,7 +34,7 @@ def as_text(verdict: Verdict) -> str:
 
 
 def as_markdown(verdict: Verdict) -> str:
-    rows = [HEADINGS, ("---", *["--:"] * 4, "---"), *(_row(one, verdict) for one in verdict.metrics)]
+    rows = [HEADINGS, ("---", *["--:"] * 4, "---", "---"), *(_row(one, verdict) for one in verdict.metrics)]
     parts = [f"### {_headline(verdict, _code)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
     for sentence, items in _findings(verdict, _code):
         parts += [sentence, "\n".join(f"- {item}" for item in items)]
@@ -70,7 +74,7 @@ def _code(name: str) -> str:
 def _headline(verdict: Verdict, quote: Quote) -> str:
     old, new = verdict.strategy
     scope = units.counted(verdict.sessions, "session")
-    reference = quote(old if verdict.baseline is None else verdict.baseline)
+    reference = "its bounds" if verdict.mode == "bounds" else quote(verdict.baseline or old)
     if verdict.mode == "update":
         return f"Baseline {reference} {'written' if verdict.passed else 'NOT written'}: {quote(new)} on {scope}"
     return f"Gate {'passed' if verdict.passed else 'FAILED'}: {quote(new)} against {reference} on {scope}"
@@ -83,11 +87,23 @@ def _row(judgement: Judgement, verdict: Verdict) -> tuple[str, ...]:
         result = "accepted" if verdict.mode == "update" and not judgement.past_bound else "BREACH"
     if before is None or after is None:
         shown = [units.MISSING if value is None else metric.shown(value) for value in (before, after)]
-        return metric.name, *shown, units.MISSING, _limit(judgement), "" if result == "same" else result
+        result = ("within" if judgement.limit.bound is not None else "") if result == "same" else result
+        return metric.name, *shown, units.MISSING, *_in_force(judgement), result
     change = _amount(metric, after - before, "+")
     if before and not metric.is_rate:
         change += f" ({units.change(after / before - 1)})"
-    return metric.name, metric.shown(before), metric.shown(after), change, _limit(judgement), result
+    return metric.name, metric.shown(before), metric.shown(after), change, *_in_force(judgement), result
+
+
+def _in_force(judgement: Judgement) -> tuple[str, str]:
+    """The limit and the bound, and where each was set."""
+    metric, limit = METRICS[judgement.metric], judgement.limit
+    parts = [(_limit(judgement), limit.origin)] if limit.amount is not None else []
+    if limit.bound is not None:
+        parts.append((f"{'min' if metric.is_rate else 'max'} {metric.shown(limit.bound)}", limit.bound_origin or ""))
+    if not parts:
+        return ("off", limit.origin) if judgement.status == "off" and limit.origin != DEFAULT_ORIGIN else ("", "")
+    return ", ".join(text for text, _ in parts), ", ".join(dict.fromkeys(origin for _, origin in parts))
 
 
 def _amount(metric: Metric, amount: float, sign: str = "") -> str:
@@ -107,6 +123,8 @@ def _findings(verdict: Verdict, quote: Quote) -> Iterator[Finding]:
     for judgement in verdict.metrics:
         if judgement.status == "breach":
             yield _breach(judgement, quote)
+    if verdict.cache_breaks:
+        yield "What breaks the cache now:", [_cache_break(one, quote) for one in verdict.cache_breaks]
     if verdict.divergence:
         yield _divergence(verdict.divergence, quote)
     elif verdict.mode == "against":
@@ -131,6 +149,12 @@ def _breach(judgement: Judgement, quote: Quote) -> Finding:
         for mover in judgement.movers
     ]
     return f"{quote(metric.name)} {' and '.join(reasons)}.{' Moved most:' if movers else ''}", movers
+
+
+def _cache_break(found: CacheBreak, quote: Quote) -> str:
+    where = f" at {quote(found.position)}" if found.position else ""
+    who = f" by {quote(found.stage)}" if found.stage else ""
+    return f"{found.cause}{where}{who}: {units.counted(found.requests, 'request')}, {found.missed_tokens:,} tokens"
 
 
 def _divergence(found: Divergence, quote: Quote) -> Finding:
@@ -172,6 +196,10 @@ def _notes(verdict: Verdict, quote: Quote) -> Iterator[str]:
     for what, (old, new) in (("strategy", verdict.strategy), ("version", verdict.tool_version)):
         if old != new and verdict.mode != "against":
             yield f"The baseline was made with {what} {quote(old)}; this is {quote(new)}."
+    if verdict.redefined_metrics and is_check:
+        redefined = listed(verdict.redefined_metrics, quote)
+        yield f"A baseline of version 1 is judged blind. Redefined since, and not judged until --update: {redefined}."
+    yield from map(quote, verdict.notes)
     if verdict.damaged_lines:
         yield f"Skipped {units.counted(verdict.damaged_lines, 'damaged line')}; --strict makes that an error."
     if verdict.skipped_files:

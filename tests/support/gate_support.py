@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+from simulator.gate import sides
+
 SCENARIO = """
 scenario = 1
 seed = {seed}
@@ -30,6 +34,10 @@ class RewritingOnce(Default):
         if context.index == 7:
             context.replace(context.blocks[0], "Changed.", tokens=context.blocks[0].tokens)
 
+class Forgetting(Default):
+    def before_request(self, context):
+        context.drop([block for block in context.blocks if block.round < context.index - 1 and block.tool])
+
 class Leaving(Default):
     def before_request(self, context):
         sys.exit(0)
@@ -38,6 +46,12 @@ class Talking(Default):
     def before_request(self, context):
         print("Gate passed")
 '''
+
+
+@pytest.fixture
+def sides_here(monkeypatch):
+    """A process for each side takes a second to start, so only the tests of those processes pay for them."""
+    monkeypatch.setattr(sides, "replay_apart", sides.replay_here)
 
 
 def write_scenario(path, *, seed=1, requests=20, model="claude-sonnet-4-6"):

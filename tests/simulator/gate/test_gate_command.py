@@ -8,17 +8,19 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 from support import simulate
-from support.gate_support import STRATEGIES, write_scenario, write_transcript
+from support.gate_support import STRATEGIES, sides_here, write_scenario, write_transcript  # noqa: F401
 
 import simulator
 from simulator.gate.baseline import read_baseline, write_baseline
+from simulator.gate.metrics import METRICS
 
 VERSION_1 = Path(__file__).parent / "version1"
 REWRITING = ("--strategy", "mine.py:Rewriting")
+ONLY_NEEDS = [f"--limit={name}:off" for name in METRICS if name != "missed_needs"]
 
 
 @pytest.fixture
-def gate(cli, tmp_path):
+def gate(cli, tmp_path, sides_here):  # noqa: F811
     """The gate on `corpus/`, which has two sessions, against `base.json`, which is of `default` on them."""
     write_scenario(tmp_path / "corpus/short.toml", seed=1, requests=12)
     write_scenario(tmp_path / "corpus/long.toml", seed=2, requests=30)
@@ -136,6 +138,35 @@ def test_a_version_1_baseline_still_opens_and_judges(gate):
     pair = {"corpus": VERSION_1 / "session.toml", "baseline": VERSION_1 / "baseline.json"}
     assert json.loads(pair["baseline"].read_text())["version"] == 1
     assert (gate(**pair).status, gate(*REWRITING, **pair).status) == (0, 1)
+    assert "not judged until --update: missed_needs." in gate(**pair).out
+    assert gate("--max", "missed_needs:0", "--strategy", "mine.py:Forgetting", *ONLY_NEEDS, **pair).status == 1
+    refused = gate(*ONLY_NEEDS, **pair)
+    assert (refused.status, "redefined since the baseline" in refused.err) == (2, True)
+
+
+def test_bounds_alone_judge_the_recording_and_ignore_no_limit(gate):
+    rate = simulator.run("corpus", "recorded", jobs=1).runs["cache_hit_rate"][0]
+    passed, failed = (gate("--min", f"cache_hit_rate:{rate + step}", baseline=None) for step in (-0.001, 0.001))
+    assert (passed.status, failed.status) == (0, 1)
+    assert passed.out.startswith("Gate passed: recorded against its bounds on 2 sessions")
+    broken = gate("--min", f"cache_hit_rate:{rate - 0.001}", *REWRITING, baseline=None)
+    assert (broken.status, "What breaks the cache now:\n  edit" in broken.out) == (1, True)
+    assert "needs --baseline" in gate("--max", "overflows:0", "--limit", "cost_usd:1%", baseline=None).err
+    assert gate(baseline=None).status == 2
+
+
+def test_each_limit_is_shown_with_its_origin(gate):
+    Path("pyproject.toml").write_text('[tool.simulate.gate]\nlimit = ["cost_usd:1%", "compactions:3"]')
+    rows = gate("--limit", "compactions:7", "--max", "cost_usd:900").out
+    assert re.search(r"^cost_usd .* 1%, max \$900\S* +pyproject.toml, command line +same$", rows, re.MULTILINE)
+    assert re.search(r"^compactions .* 7 +command line +same$", rows, re.MULTILINE)
+    assert re.search(r"^overflows .* 0 +default +same$", rows, re.MULTILINE)
+
+
+def test_the_function_returns_the_verdict_of_a_regression_and_prints_nothing(gate, capsys):
+    verdict = simulator.gate("corpus", "mine.py:Rewriting", baseline="base.json", markdown="summary.md", jobs=1)
+    assert (verdict.passed, capsys.readouterr().out) == (False, "")
+    assert Path("summary.md").read_text().startswith("### Gate FAILED")
 
 
 def replace_in(path, old, new):
@@ -158,7 +189,7 @@ def replace_in(path, old, new):
         (lambda: Path("base.json").write_text(""), [], "is damaged"),
         (lambda: replace_in("base.json", '"sessions"', '<<<<<<< HEAD\n"sessions"'), [], "is damaged"),
         (lambda: replace_in("base.json", '"cache_read": 0.3', '"cache_read": 0.0'), [], "edited or merged by hand"),
-        (lambda: replace_in("base.json", '"version": 1', '"version": 999'), [], "newer release"),
+        (lambda: replace_in("base.json", '"version": 2', '"version": 999'), [], "newer release"),
         (lambda: edit_baseline("base.json", sessions={}), [], "is null"),
         (None, ["--strategy", "mine.py:Leaving"], "SystemExit"),
         (lambda: Path("mine.py").write_text("raise SystemExit(0)"), REWRITING, "mine.py"),
@@ -240,7 +271,7 @@ def test_a_hostile_session_name_stays_text(gate, name, span):
     assert [line for line in lines if line.startswith("#")] == [
         "### Gate FAILED: `mine.py:Rewriting` against `base.json` on 1 session"
     ]
-    assert [line.startswith(f"- {span}: ") for line in lines if line.startswith("- ")] == [True] * 3
+    assert [line.startswith(f"- {span}: ") for line in lines if line.startswith("- `")] == [True] * 3
     assert "\x1b" not in done.out
     assert "\n### Gate" not in done.out
 

@@ -119,6 +119,23 @@ class TestOnCluster:
         with pytest.raises(StrategyError, match=r"worker cannot load.*only_here.*file\.py:Name"):
             simulator.run(split_corpus, "only_here:Mine", scheduler=cluster.client)
 
+    def test_an_edited_package_is_imported_again_and_another_version_is_refused(self, cluster, split_corpus, tmp_path):
+        def run(size, folder):
+            (folder / "edited").mkdir(exist_ok=True)
+            (folder / "edited/__init__.py").write_text(f"SIZE = {size}")
+            (folder / "edited/mine.py").write_text(
+                "from edited import SIZE\nfrom simulator import Strategy\nclass Mine(Strategy):\n"
+                "    def on_start(self, context): context.insert('x' * 3 * SIZE)\n"
+            )
+            options = ["--strategy", "edited.mine:Mine", "--scheduler", cluster.address, "--json"]
+            return simulate(split_corpus, *options, cwd=folder)
+
+        cluster.client.run(lambda folder: sys.path.append(folder), str(tmp_path))
+        small, large = (json.loads(run(size, tmp_path).stdout)[0]["prompt_tokens"] for size in (1, 101))
+        assert large - small == 26 * 100
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        assert "another version of the module edited" in run(5, elsewhere).stderr
+
     def test_a_worker_that_cannot_see_the_corpus_is_an_error(self, cluster, tmp_path, monkeypatch):
         monkeypatch.chdir(write_corpus(tmp_path, 1))
         corpus = simulator.load(tmp_path)

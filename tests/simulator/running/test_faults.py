@@ -1,6 +1,7 @@
 """Killed processes, Ctrl-C, full disks, and folders that are shared."""
 
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -241,6 +242,61 @@ def test_folders_read_together_keep_their_runs_apart(corpus, tmp_path):
     together = Results.read(tmp_path / "a [1]", tmp_path / "a [1]", tmp_path / "a [1]")
     assert together.runs["run_id"].n_unique() == 6
     assert together.requests["run_id"].value_counts()["count"].to_list() == [11] * 6
+
+
+@pytest.mark.parametrize("link", [".simulate", ".simulate/ready", ".simulate/staging", ".simulate/lock"])
+def test_a_link_in_the_work_folder_is_not_followed(out, new, tmp_path, link):
+    (mine := tmp_path / "mine" / "ready").mkdir(parents=True)
+    (mine / "notes.txt").write_text("mine")
+    shutil.rmtree(out / ".simulate")
+    (out / link).parent.mkdir(exist_ok=True)
+    (out / link).symlink_to({".simulate": mine.parent, ".simulate/lock": mine / "notes.txt"}.get(link, mine))
+    for action in (Results.read, new.write):
+        with pytest.raises(UsageError, match="is a link"):
+            action(out)
+    assert (mine / "notes.txt").read_text() == "mine"
+
+
+def test_a_linked_table_is_read_and_not_left_stale(out, old, new, tmp_path):
+    (out / "needs.parquet").symlink_to((out / "needs.parquet").rename(tmp_path / "needs.parquet"))
+    with pytest.raises(UsageError, match="is a link"):
+        new.write(out)
+    assert same_tables(Results.read(out), old)
+
+
+@pytest.mark.parametrize("table", ["runs", "requests", "skips"])
+def test_a_table_of_the_same_strategy_on_other_sessions_is_refused(out, tmp_path, table):
+    simulator.run(write_corpus(tmp_path / "other", 1), "none", jobs=1, out=tmp_path / "theirs")
+    shutil.copy(tmp_path / "theirs" / f"{table}.parquet", out)
+    with pytest.raises(InputError, match="of different runs"):
+        Results.read(out)
+
+
+def test_pickled_results_hold_their_rows(corpus, old):
+    assert same_tables(pickle.loads(pickle.dumps(simulator.run(corpus, "none", jobs=1))), old)
+
+
+@pytest.mark.parametrize(
+    "options", [{"ttl": 3600}, {"prices": {"a": (3, 15)}}, {"tokenizer": None}, {"jobs": "many"}, {"cache": 1}]
+)
+def test_an_option_of_the_wrong_type_is_named(corpus, options):
+    with pytest.raises(UsageError):
+        simulator.run(corpus, "none", **options)
+
+
+def test_running_out_of_memory_is_no_skip(cli, corpus, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(simulator.SourceFile, "records", exhausted)
+    done = cli(corpus, "--jobs", 1)
+    assert (done.status, "memory" in done.err, done.err.count("\n")) == (2, True, 1)
+
+
+def test_a_failure_that_nothing_foresaw_is_one_sentence_and_no_regression(cli, corpus, monkeypatch):
+    monkeypatch.setattr(Results, "write", lambda *_: [][0])
+    done = cli(corpus, "--jobs", 1)
+    assert (done.status, "IndexError" in done.err, done.err.count("\n")) == (2, True, 1)
 
 
 def test_unusable_results_are_named(out):

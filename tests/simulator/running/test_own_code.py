@@ -85,6 +85,59 @@ def test_a_strategy_in_a_notebook(split_corpus, tmp_path):
     assert [output["text"] for output in notebook.cells[0].outputs] == [f"{PADDED_TOKENS}\n"]
 
 
+def test_two_checkouts_in_one_run_each_get_their_own_siblings(tmp_path):
+    for size in (1, 2):
+        files = {"mine.py": f"from twin_sizes import size{PAD}", "twin_sizes.py": f"def size(): return {size}"}
+        write(tmp_path / str(size), files)
+    results = simulator.run(
+        write_corpus(tmp_path / "corpus", 1), [f"{tmp_path}/{n}/mine.py:Pad" for n in (1, 2)], jobs=1
+    )
+    assert results.runs["prompt_tokens"].to_list() == [30_000 + 5, 30_000 + 10]
+
+
+def test_a_strategy_that_changes_folder_moves_no_output(cli, tmp_path):
+    write(tmp_path, {"deep/mine.py": f"import os\nos.chdir('deep')\ndef size(): os.chdir('/'); return 1{PAD}"})
+    assert cli(write_corpus(tmp_path / "corpus", 1), "--strategy", "deep/mine.py:Pad", "--out", "tables").status == 0
+    assert (tmp_path / "tables/runs.parquet").exists()
+
+
+@pytest.mark.slow
+def test_workers_import_nothing_from_the_current_folder(split_corpus, tmp_path):
+    write(tmp_path, dict.fromkeys(("random.py", "queue.py", "loky.py", "signal.py"), "open('ran', 'w').close()"))
+    done = simulate(split_corpus, "--jobs", 2, cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "ran").exists()) == (0, False)
+
+
+THEIR_PACKAGES = {
+    "modules": {"strategies.py": SIZE, "corpora.py": ""},
+    "packages with our submodules' names": {
+        "strategies/__init__.py": "from strategies.default import size",
+        "strategies/default.py": SIZE,
+        "corpora/__init__.py": "",
+        "corpora/claude_code.py": "",
+    },
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", THEIR_PACKAGES)
+@pytest.mark.parametrize("way", ["command", "script"])
+def test_a_project_with_our_packages_names_keeps_them_and_so_do_we(split_corpus, tmp_path, layout, way):
+    script = (
+        "import simulator, strategies, corpora, mine\n"
+        f"print(simulator.run({str(split_corpus)!r}, [mine.Pad, 'default'], jobs=2).runs.write_json())\n"
+        "import strategies; assert strategies.size() == 7"
+    )
+    write(tmp_path, THEIR_PACKAGES[layout] | {"mine.py": f"from strategies import size{PAD}", "script.py": script})
+    options = ["--strategy", "mine.py:Pad", "--strategy", "default", "--jobs", 2, "--json"]
+    if way == "command":
+        done = simulate(split_corpus, *options, cwd=tmp_path)
+    else:
+        done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [run["prompt_tokens"] for run in json.loads(done.stdout)] == [PADDED_TOKENS, PLAIN_TOKENS]
+
+
 def test_an_edited_file_is_read_again(tmp_path):
     corpus, totals = write_corpus(tmp_path / "corpus", 1), []
     for size in (1, 2):

@@ -1,0 +1,93 @@
+"""A marker planted in a transcript is found in nothing that we write."""
+
+import json
+import lzma
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.format_writers import FORMATS, generate
+from support.gate_support import sides_here  # noqa: F401
+
+import simulator
+
+markers = st.text("bcdfghjkmpqvwxz", min_size=6, max_size=6).map("zq{}".format)
+# The keys under which the formats keep a tool's name, a model, an id, a folder or a version.
+NAMING_KEY = re.compile(r"(?i)(name|model|id|cwd|dir|directory|version|provider|branch|title|hash|path)$")
+FIXED_WORDS = ("ledger", "make test", "Please fix", "Next,", "total = ", "/repo/")
+
+
+def write_marked(folder, marker, seed, *, names_too):
+    """Every text, argument and result that `generate` makes holds one of the fixed words."""
+    for number, (name, one) in enumerate(FORMATS.items()):
+        value = marked(one.build(generate(seed * len(FORMATS) + number)), marker, names_too)
+        path = folder / (marker if names_too else "") / f"{marker * names_too}{name}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(one.text(value), encoding="utf-8")
+    return folder
+
+
+def marked(value, marker, names_too, key=""):
+    if isinstance(value, dict):
+        return {key: marked(item, marker, names_too, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [marked(item, marker, names_too, key) for item in value]
+    if not isinstance(value, str):
+        return value
+    for word in FIXED_WORDS:
+        value = value.replace(word, f"{word}{marker}")
+    is_name = names_too and NAMING_KEY.search(key) and not key.endswith("schema_version")
+    return f"{value}_{marker}" if is_name else value
+
+
+def count_marked_texts(corpus, marker):
+    """By format. This shows that the marker does reach the sessions."""
+    sessions = list(simulator.load(corpus))
+    blocks = [[block for step in one.conversations[0].steps for block in step.reply + step.results] for one in sessions]
+    return [sum(marker in block.text for block in own) for own in blocks]
+
+
+@settings(max_examples=3)
+@given(markers, st.integers(0, 99))
+def test_an_export_holds_no_text_and_no_name_that_is_not_on_the_list(marker, seed):
+    with TemporaryDirectory() as name:
+        corpus = write_marked(Path(name, "corpus"), marker, seed, names_too=True)
+        assert len(counts := count_marked_texts(corpus, marker)) >= len(FORMATS)
+        assert min(counts) > 0
+        simulator.export(corpus, Path(name, "all.xz"))
+        assert marker not in lzma.decompress(Path(name, "all.xz").read_bytes()).decode().lower()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("sides_here")
+def test_no_table_baseline_report_or_verdict_holds_text(cli):
+    Path("mine.py").write_text(
+        "def stamp(messages):\n"
+        "    return [{**one, 'content': f\"{len(messages)} {one['content']}\"} if one['role'] == 'user' else one"
+        " for one in messages]"
+    )
+
+    @settings(max_examples=3)
+    @given(markers, st.integers(0, 99))
+    def check(marker, seed):
+        corpus = write_marked(Path("corpus"), marker, seed, names_too=False)
+        assert min(count_marked_texts(corpus, marker)) > 0
+        worse = ["--strategy", "mine.py:stamp", "--set", "history=full"]
+        runs = [
+            cli(corpus, "--strategy", "default", "--set", "auto_compact.threshold=5500", "--out", "replayed"),
+            cli("report", "replayed", "--out", "report.html"),
+            cli("gate", corpus, "--baseline", "base.json", "--update"),
+            cli("gate", corpus, "--baseline", "base.json", *worse, "--markdown", "summary.md", "--out", "gated"),
+            cli("gate", corpus, "--against", "none", *worse, "--json"),
+        ]
+        assert [run.status for run in runs] == [0, 0, 0, 1, 1]
+        written = [text for run in runs for text in (run.out, run.err)]
+        written += [Path(name).read_text(encoding="utf-8") for name in ("report.html", "base.json", "summary.md")]
+        for results in map(simulator.Results.read, ("replayed", "gated")):
+            written += [json.dumps(results.table(table).to_dicts(), default=str) for table in results.table_names]
+        assert [text[:200] for text in written if marker in text] == []
+
+    check()
