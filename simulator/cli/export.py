@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from simulator import units
 from simulator.cli.options import Flag
 from simulator.cli.terminal import print_json, print_line
 from simulator.errors import UsageError
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
+from simulator.wording import units
 
 
 def export(

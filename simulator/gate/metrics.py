@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from simulator import units
 from simulator.errors import UsageError, unknown_name
+from simulator.wording import units
 
 DEFAULT_ORIGIN = "default"
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from simulator import units
 from simulator.gate.cache_breaks import CacheBreak
 from simulator.gate.divergence import Divergence, Sent
 from simulator.gate.metrics import DEFAULT_ORIGIN, METRICS, Metric
 from simulator.gate.verdict import Judgement, Verdict
 from simulator.outputs import FileKind
+from simulator.wording import units
 
 HEADINGS = ("metric", "before", "now", "change", "limit", "set by", "result")
 SUMMARY = FileKind("a gate's summary", rb"\A### (Gate (passed:|FAILED:|could not compare)|Baseline `)")
