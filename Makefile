@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CORPUS ?= corpus
+FUZZ_SECONDS ?= 240
 PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow lint gate baseline benchmark peers reference figures
+.PHONY: notebooks demo test test-slow fuzz lint gate baseline benchmark peers reference figures
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -13,6 +14,11 @@ test: .venv/.installed
 
 test-slow: .venv/.installed
 	$(BIN)/pytest -n auto --dist worksteal -m slow
+
+fuzz: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[fuzz]"
+	PYTHONPATH=tests $(BIN)/python -m fuzz .venv/fuzz --seconds $(FUZZ_SECONDS)
+	! ls .venv/fuzz/findings | grep .
 
 notebooks: .venv/.installed
 	$(BIN)/python notebooks/refresh.py

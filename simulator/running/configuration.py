@@ -153,6 +153,9 @@ def make_settings(options: Options, base: Settings) -> Settings:
     ):
         if key in values:
             values[key] = convert(values[key], annotation, key)
+    for key in values.keys() & {"model", "cache", "ttl", "tokenizer"}:
+        if not isinstance(values[key], str if key == "tokenizer" else str | None):
+            raise UsageError(f"{key} must be a name, not {values[key]!r}.")
     if values.get("ttl") not in (None, *TTLS_S):
         raise unknown_name("cache lifetime", values["ttl"], TTLS_S)
     if convert(values.get("recovery", "central"), str, "recovery") not in RECOVERY_SCALES:
@@ -164,8 +167,10 @@ def make_settings(options: Options, base: Settings) -> Settings:
     if "tokenizer" in values:
         estimator(values["tokenizer"], "")
     if "prices" in values:
-        prices = values["prices"].items()
-        values["prices"] = {model: parse_rates(model, r) if isinstance(r, str) else r for model, r in prices}
+        prices = values["prices"] or {}
+        if not isinstance(prices, Mapping) or not all(isinstance(one, str | Rates) for one in prices.values()):
+            raise UsageError("prices must give each model its Rates, or text such as '3,15'.")
+        values["prices"] = {model: parse_rates(model, r) if isinstance(r, str) else r for model, r in prices.items()}
     return dataclasses.replace(base, **values)
 
 

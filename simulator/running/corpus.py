@@ -5,6 +5,7 @@ import os
 import random
 import traceback
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
@@ -13,8 +14,14 @@ from pathlib import Path
 from stat import S_ISREG
 
 from simulator import plugins
+<<<<<<< HEAD
 from simulator.errors import InputError, SimulatorError, UsageError
 from simulator.replay.driver import find_surprises
+=======
+from simulator.errors import InputError, SimulatorError, UsageError, as_simulator_error
+from simulator.outputs import user_path
+from simulator.running.identity import name_requests
+>>>>>>> 89a9ead (Bill copies once in every format, name memory and wrong types as causes, and add make fuzz)
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import Session
 from simulator.transcript.needs import index_needs
@@ -108,7 +115,7 @@ def load(
     """
     if paths is None:
         paths = plugins.find("corpus", "bundled")
-    roots = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    roots = [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     finder = _Finder()
     for root in sorted(roots):
         finder.add_root(root)
@@ -148,7 +155,7 @@ def _parse(
     source: Source, skips: list[Skip], selection: Selection, prepare: Callable[[Session], Session] = lambda one: one
 ) -> Iterator[Session]:
     files = [SourceFile(Path(path), label) for path, label in source.files]
-    found = False
+    found, seen = False, Counter[str]()
     try:
         for session in _readers()[source.format].read(files):
             session.conversations = [conversation for conversation in session.conversations if conversation.steps]
@@ -158,7 +165,12 @@ def _parse(
             session.format = session.format or source.format
             session.source = session.source or files[0].label
             session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
+<<<<<<< HEAD
             if selection.keeps(session):
+=======
+            name_requests(session, seen)
+            if since_s is None or session.ended_at_s is None or session.ended_at_s >= since_s:
+>>>>>>> 89a9ead (Bill copies once in every format, name memory and wrong types as causes, and add make fuzz)
                 yield prepare(session)
     except UsageError:  # Such as a tokenizer that cannot be loaded, which is no file's fault.
         raise
@@ -174,6 +186,8 @@ def _parse(
 
 
 def _reason(error: Exception, reader_name: str) -> str:
+    if isinstance(error, MemoryError):  # No fault of the file: skipping it would leave the total too low.
+        raise as_simulator_error(error) from None
     if isinstance(error, SimulatorError):
         return str(error)
     if isinstance(error, RecursionError):

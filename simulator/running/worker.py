@@ -1,7 +1,6 @@
 """One task: parse some sources once, replay them under every configuration, and write Parquet parts."""
 
 import gc
-import hashlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -17,7 +16,12 @@ from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
+<<<<<<< HEAD
 from simulator.running.corpus import EVERY_SESSION, Selection, Source, read_source
+=======
+from simulator.running.corpus import Source, read_source
+from simulator.running.identity import request_key
+>>>>>>> 89a9ead (Bill copies once in every format, name memory and wrong types as causes, and add make fuzz)
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
 from simulator.transcript.files import Skip
 from simulator.transcript.model import Session
@@ -100,9 +104,8 @@ def _describe(session: Session, number: int, writer: PartWriter) -> None:
     claims = []
     for conversation in session.conversations:
         for index, step in enumerate(conversation.steps):
-            # A request without an id is the same request only in an identical file.
-            name = step.request_id or f"{session.id}/{session.digest}/{conversation.agent_id}/{index}"
-            claims.append(ClaimRow(conversation.agent_id, index, _fingerprint(name), step.copied, step.inherited))
+            key = request_key(session, step.request_id or "")
+            claims.append(ClaimRow(conversation.agent_id, index, key, step.copied, step.inherited))
     requests = sum(len(conversation.steps) for conversation in session.conversations)
     row = SessionRow(
         session.id,
@@ -122,10 +125,6 @@ def _describe(session: Session, number: int, writer: PartWriter) -> None:
     )
     writer.add("claims", ClaimRow, 0, number, claims)
     writer.add("sessions", SessionRow, 0, number, [row])
-
-
-def _fingerprint(name: str) -> int:
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
 def _write_rows(environment: Environment, run: int, number: int, writer: PartWriter) -> None:
