@@ -23,7 +23,9 @@ class History:
         """Calls without a result, and results without a call."""
         self.is_rearranged = False
         """Something was inserted since the last request, so the order needs checking."""
-        self._positions: dict[int, int] = {}
+        self._places: dict[int, int] = {}
+        """Each live block's position plus `_origin`, so that dropping the oldest renumbers none of the rest."""
+        self._origin = 0
         self._snapshot: Sequence[Block] | None = None
 
     def snapshot(self) -> Sequence[Block]:
@@ -33,26 +35,26 @@ class History:
         return self._snapshot
 
     def get(self, block_id: int) -> Block | None:
-        position = self._positions.get(block_id)
-        return None if position is None else self.blocks[position]
+        place = self._places.get(block_id)
+        return None if place is None else self.blocks[place - self._origin]
 
     def live_ids(self, blocks: Iterable[Block]) -> set[int]:
-        return self._positions.keys() & [block.id for block in blocks]
+        return self._places.keys() & [block.id for block in blocks]
 
     def position(self, block_id: int) -> int:
-        return self._positions[block_id]
+        return self._places[block_id] - self._origin
 
     def extend(self, blocks: Sequence[Block]) -> None:
-        positions, live = self._positions, self.blocks
+        places, live = self._places, self.blocks
         for block in blocks:
-            positions[block.id] = len(live)
+            places[block.id] = len(live) + self._origin
             live.append(block)
         self._count(blocks, 1)
         self._snapshot = None
 
     def put(self, block: Block) -> None:
         """Swap in a new version of a live block."""
-        position = self._positions[block.id]
+        position = self.position(block.id)
         old = self.blocks[position]
         self.blocks[position] = block
         self.tokens += block.tokens - old.tokens
@@ -68,14 +70,18 @@ class History:
 
     def remove(self, ids: Collection[int]) -> list[Block]:
         """Returns those that were live."""
-        positions = sorted([self._positions.pop(key) for key in ids if key in self._positions])
+        positions = sorted([self._places.pop(key) - self._origin for key in ids if key in self._places])
         if not positions:
             return []
         removed = [self.blocks[position] for position in positions]
-        first = positions[0]
-        self.blocks[first:] = [block for block in self.blocks[first:] if block.id in self._positions]
+        first, end = positions[0], positions[-1] + 1
+        self.blocks[first:end] = [block for block in self.blocks[first:end] if block.id in self._places]
         self._count(removed, -1)
-        self._renumber(first)
+        if end < len(self.blocks) - first:
+            self._origin += len(removed)
+            self._renumber(0, end - len(removed))
+        else:
+            self._renumber(first)
         self._touch(first, is_edit=any(block.kind is not Kind.THINKING for block in removed))
         return removed
 
@@ -95,8 +101,9 @@ class History:
                 else:
                     unpaired.add(call_id)
 
-    def _renumber(self, first: int) -> None:
-        self._positions.update({block.id: position for position, block in enumerate(self.blocks[first:], first)})
+    def _renumber(self, first: int, end: int | None = None) -> None:
+        numbered = enumerate(self.blocks[first:end], first + self._origin)
+        self._places.update({block.id: place for place, block in numbered})
 
     def _touch(self, position: int, *, is_edit: bool) -> None:
         self._snapshot = None
