@@ -14,14 +14,10 @@ from pathlib import Path
 from stat import S_ISREG
 
 from simulator import plugins
-<<<<<<< HEAD
-from simulator.errors import InputError, SimulatorError, UsageError
-from simulator.replay.driver import find_surprises
-=======
 from simulator.errors import InputError, SimulatorError, UsageError, as_simulator_error
 from simulator.outputs import user_path
+from simulator.replay.driver import find_surprises
 from simulator.running.identity import name_requests
->>>>>>> 89a9ead (Bill copies once in every format, name memory and wrong types as causes, and add make fuzz)
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import Session
 from simulator.transcript.needs import index_needs
@@ -165,12 +161,8 @@ def _parse(
             session.format = session.format or source.format
             session.source = session.source or files[0].label
             session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
-<<<<<<< HEAD
-            if selection.keeps(session):
-=======
             name_requests(session, seen)
-            if since_s is None or session.ended_at_s is None or session.ended_at_s >= since_s:
->>>>>>> 89a9ead (Bill copies once in every format, name memory and wrong types as causes, and add make fuzz)
+            if selection.keeps(session):
                 yield prepare(session)
     except UsageError:  # Such as a tokenizer that cannot be loaded, which is no file's fault.
         raise

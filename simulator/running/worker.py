@@ -16,12 +16,8 @@ from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
-<<<<<<< HEAD
 from simulator.running.corpus import EVERY_SESSION, Selection, Source, read_source
-=======
-from simulator.running.corpus import Source, read_source
 from simulator.running.identity import request_key
->>>>>>> 89a9ead (Bill copies once in every format, name memory and wrong types as causes, and add make fuzz)
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
 from simulator.transcript.files import Skip
 from simulator.transcript.model import Session
