@@ -17,6 +17,8 @@ class SessionFacts(NamedTuple):
 
     client: str | None = None
     client_version: str | None = None
+    started_at_s: float | None = None
+    """Seconds since the Unix epoch."""
 
 
 @dataclass(kw_only=True)

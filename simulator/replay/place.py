@@ -17,7 +17,7 @@ class Place(Conditions):
             agent_id=conversation.agent_id,
             seed=f"{settings.seed}/{environment.session.id}/{conversation.agent_id}",
             tokenizer=settings.tokenizer,
-            session=SessionFacts(environment.session.client, version),
+            session=SessionFacts(environment.session.client, version, environment.session.started_at_s),
         )
         self.environment = environment
         self.conversation = conversation

@@ -56,7 +56,7 @@ def test_langchain_without_start_on_orphans_a_result():
     def trim(messages):
         return trim_messages(messages, max_tokens=270, token_counter="approximate", include_system=True)
 
-    with pytest.raises(StrategyError, match="holds the result of tool call call-0-0"):
+    with pytest.raises(StrategyError, match="tool call call-0-0 is parted from its result"):
         play(rounds(), trim)
 
 

@@ -150,11 +150,11 @@ def test_the_engine_equals_a_naive_replay_of_arbitrary_edits(session, edits):
             verb, number = edits[context.index]
             block = context.blocks[number % len(context.blocks)]
             if verb == "r":
-                context.replace(block, f"edit {number}", tokens=number)
+                context.replace(block, f"edit {number}", tokens=50 + number)
             elif verb == "d" and block.round != context.blocks[-1].round:
                 context.drop([other for other in context.blocks if other.round == block.round])
             elif verb == "i":
-                context.insert(f"note {number}", before=context.blocks[0], tokens=number)
+                context.insert(f"note {number}", before=context.blocks[0], tokens=50 + number)
             elif verb == "u":
                 context.restore(block)
 
@@ -178,11 +178,11 @@ def test_the_engine_equals_a_naive_replay_of_arbitrary_edits(session, edits):
                 arrive(event.blocks)
         entry = history[number % len(history)]
         if verb == "r":
-            entry["form"] = entry["form"][0], (entry["original"], number), number
+            entry["form"] = entry["form"][0], (entry["original"], number), 50 + number
         elif verb == "d" and entry["round"] != history[-1]["round"]:
             history[:] = [other for other in history if other["round"] != entry["round"]]
         elif verb == "i":
-            form = Kind.ATTACHMENT, f"note {number}", number
+            form = Kind.ATTACHMENT, f"note {number}", 50 + number
             history.insert(0, {"form": form, "original": form, "round": -1})
         elif verb == "u":
             entry["form"] = entry["original"]
