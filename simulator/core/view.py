@@ -79,7 +79,7 @@ class View:
 
     @property
     def session(self) -> SessionFacts:
-        """The `client`, the `client_version` that the conversation began on, and `started_at_s`; each None if unknown."""
+        """The `client`, the conversation's first `client_version`, and `started_at_s`; each None if unknown."""
         return self._conditions.session
 
     @property
