@@ -121,3 +121,17 @@ def test_a_step_of_several_requests_or_of_none_gives_no_prompt_size(tmp_path):
     steps = user("Go"), agent("1", 2000), agent("2", 90_000, llm_call_count=30), agent("3", llm_call_count=0)
     requests = recorded(write(tmp_path / "t.json", trajectory(*steps))).requests
     assert requests["recorded_prompt_tokens"].to_list() == [2000, None]
+
+
+@pytest.mark.parametrize(("name", "prompt_tokens"), [("pi", 3000), ("opencode", 3900)])
+def test_only_opencodes_converter_leaves_writes_out_of_the_prompt(tmp_path, name, prompt_tokens):
+    step = agent("Done", 3000, metrics={"cached_tokens": 2000, "extra": {"cache_write_tokens": 900}})
+    path = write(tmp_path / "trajectory.json", trajectory(user("Go"), step, name=name))
+    assert usage_rows(recorded(path)) == [("turn", prompt_tokens, 2000, 900, 9)]
+    assert session_of(path).client == name
+
+
+def test_totals_beyond_the_steps_are_reported(tmp_path):
+    totals = {"total_prompt_tokens": 9000, "total_cost_usd": 0.5}
+    session = session_of(write(tmp_path / "t.json", trajectory(user("Go"), agent("Done", 3000), final_metrics=totals)))
+    assert (session.logged_cost_usd, len(session.notes)) == (0.5, 1)

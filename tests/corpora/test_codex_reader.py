@@ -189,3 +189,75 @@ def test_a_spawned_thread_is_a_subagent_and_a_second_copy_costs_nothing(tmp_path
     for given in (tmp_path, path):
         rows = recorded(given).requests.select("session_id", "agent_id", "prompt_tokens").sort("prompt_tokens").rows()
         assert rows == [(PARENT, None, 2000), (PARENT, CHILD, 2100), (PARENT, None, 2200)]
+
+
+def turn_id(number):
+    return f"019d0001-0000-7000-8000-{number:012}"
+
+
+def test_the_tier_and_the_provider_hold_until_they_change(tmp_path):
+    log = Rollout(model_provider="azure", cwd="C:\\code\\shop").turn("one", 2000)
+    log.event("thread_settings_applied", thread_settings={"service_tier": "priority"}).turn("two", 2100)
+    log.turn("three", 2200).event("thread_settings_applied", thread_settings={}).turn("four", 2300)
+    session = session_of(log.save(tmp_path))
+    services = [(step.service.provider, step.service.tier) for step in session.conversations[0].steps]
+    assert services == [("azure", None), ("azure", "priority"), ("azure", "priority"), ("azure", None)]
+    assert (session.client, session.project, session.window_is_guess) == ("codex", "shop", False)
+
+
+@pytest.mark.parametrize(("end_ordinal", "kept"), [(14, ["one", "Did one", "two", "Did two"]), (8, ["one", "Did one"])])
+def test_a_thread_goes_on_in_another_file_from_where_that_says(tmp_path, end_ordinal, kept):
+    first = Rollout().turn("one", 2000).turn("two", 2100)
+    second = Rollout(now_s=100, history_base={"thread_id": PARENT, "end_ordinal_exclusive": end_ordinal})
+    second.total = first.total
+    for ordinal, line in enumerate(first.lines + second.turn("three", 2200).lines):
+        line["ordinal"] = ordinal
+    first.save(tmp_path, "rollout-b.jsonl")
+    second.save(tmp_path, "rollout-a.jsonl")
+    sent = prompts(tmp_path)
+    assert (len(sent), sent[2]) == (3, [*kept, "three"])
+
+
+def test_a_branch_that_names_no_parent_pays_only_for_its_own_turns(tmp_path):
+    parent = Rollout().turn("one", 2000, turn_id(1))
+    branch = Rollout(CHILD, now_s=100, timestamp=at(100))
+    branch.lines, branch.total = branch.lines[:1] + parent.lines[1:], parent.total
+    branch.turn("other", 2100, turn_id(2)).save(tmp_path, "rollout-b.jsonl")
+    parent.turn("two", 2100, turn_id(3)).save(tmp_path)
+    billed = recorded(tmp_path).requests.select("session_id", "prompt_tokens").rows()
+    assert sorted(billed) == [(PARENT, 2000), (PARENT, 2100), (CHILD, 2100)]
+
+
+def test_a_subagents_subagent_joins_the_root(tmp_path):
+    for number, (thread_id, parent_id) in enumerate([(PARENT, None), ("b", PARENT), ("c", "b")]):
+        source = parent_id and {"subagent": {"thread_spawn": {"parent_thread_id": parent_id}}}
+        Rollout(thread_id, now_s=20 * number, source=source).turn("go", 2000).save(tmp_path, f"rollout-{number}.jsonl")
+    assert {one.agent_id for one in session_of(tmp_path).conversations} == {None, "b", "c"}
+
+
+def test_an_interrupted_round_is_billed_by_its_own_record(tmp_path):
+    log = Rollout().turn("one", 2000).say("user", "Go").call("a")
+    log.add("token_usage_record", response_id="r", usage={"input_tokens": 2100, "output_tokens": 7}).output("a")
+    path = log.event("turn_aborted").turn("two", 2200).save(tmp_path)
+    assert [row[1] for row in usage_rows(recorded(path))] == [2000, 2100, 2200]
+
+
+def test_a_total_that_rises_by_more_than_the_requests_is_noticed(tmp_path):
+    log = Rollout().turn("one", 2000)
+    log.total += 500
+    (note,) = session_of(log.turn("two", 2100).save(tmp_path)).notes
+    assert "not billed" in note
+
+
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_a_local_summary_call_is_warm_only_where_the_tools_are_in_the_history(tmp_path, has_tools):
+    log = Rollout().item("additional_tools" if has_tools else "ghost_snapshot").turn("one", 9000)
+    log.event("task_started").say("assistant", "So far").usage(9100).add("compacted", message="Before: So far")
+    events = session_of(log.turn("two", 2000).save(tmp_path)).conversations[0].steps[1].events
+    assert [(call.usage.prompt_tokens, call.cached) for call in events[0].calls] == [(9100, has_tools)]
+
+
+def test_the_headless_stream_is_refused_with_where_to_look(tmp_path):
+    events = [{"type": "thread.started", "thread_id": PARENT}, {"type": "turn.completed", "usage": {"input_tokens": 9}}]
+    with pytest.raises(simulator.InputError, match=r"codex exec --json.*rollout"):
+        recorded(write(tmp_path / "run.jsonl", events))

@@ -2,7 +2,7 @@ import pytest
 from support import play
 from support.format_support import at, prompts, recorded, session_of, usage_rows, write
 
-from simulator import Kind, Role
+from simulator import InputError, Kind, Role
 
 HEADER = {"sessionId": "s", "projectHash": "p", "startTime": at(0), "kind": "main"}
 
@@ -112,3 +112,52 @@ def test_a_migrated_chat_is_billed_once_with_its_subagents(tmp_path):
     for given in (tmp_path, path):
         rows = recorded(given).requests.select("agent_id", "prompt_tokens").sort("prompt_tokens").rows()
         assert rows == [("c", 4000), (None, 5000), (None, 5200)]
+
+
+def copies(output):
+    """The second turn, written again under new ids."""
+    asked = {"functionCall": {"id": "c", "name": "read_file", "args": {"file_path": "a.py"}}}
+    contents = [("user", [{"text": "Two"}]), ("gemini", [{"text": "Looking"}, asked]), ("user", [response(output)])]
+    return [
+        {"id": f"new{n}", "type": kind, "timestamp": at(20), "content": parts}
+        for n, (kind, parts) in enumerate(contents)
+    ]
+
+
+TURNS = [HEADER, user("One"), reply("x" * 3700, 5000), user("Two"), reply("Looking", 9000, call("text " * 99))]
+
+
+def test_a_patch_that_removes_messages_after_a_snapshot_is_a_compression_with_two_cold_calls(tmp_path):
+    snapshot = user("<state_snapshot>So far") | {"timestamp": at(20)}
+    patch = {"$patch": {"removeIds": [message["id"] for message in TURNS[1:]]}}
+    path = write(tmp_path / "s.jsonl", [*TURNS, snapshot, *copies("text " * 99), patch, reply("Done", 8900)])
+    assert prompts(path)[2] == ["<state_snapshot>So far", "Two", "Looking", "file_path: a.py", "text " * 99]
+    (compaction,) = session_of(path).conversations[0].steps[2].events
+    # The first turn is about 1,000 tokens, and the instructions 1,400.
+    assert [(call.cached, round(call.usage.prompt_tokens, -2)) for call in compaction.calls] == [
+        (False, 2400),
+        (False, 2500),
+    ]
+
+
+@pytest.mark.parametrize("output", ["text", "text " * 99], ids=["collapse", "resume"])
+def test_a_patch_of_results_is_no_compression_however_far_the_prompt_falls(tmp_path, output):
+    patch = {"$patch": {"updates": [{"id": "Looking", "toolCalls": [{"id": "c", "result": [response(output)]}]}]}}
+    path = write(tmp_path / "s.jsonl", [*TURNS, patch, reply("Done", 4000)])
+    assert recorded(path).compactions.is_empty()
+    assert ("text " * 99 in prompts(path)[2]) == (output != "text")
+
+
+def test_a_history_written_again_under_new_ids_is_in_the_prompt_once(tmp_path):
+    again = copies("<tool_output_masked>")
+    log = [HEADER, *TURNS[3:], *again, {"$set": {"messages": again}}, reply("Done", 8900)]
+    sent = prompts(write(tmp_path / "s.jsonl", log))[1]
+    assert (sent[:3], len(sent)) == (["Two", "Looking", "file_path: a.py"], 4)
+    assert "text" not in sent[3]
+
+
+def test_the_headless_stream_is_refused_with_where_to_look(tmp_path):
+    start = {"type": "init", "timestamp": at(0), "session_id": "s", "model": "gemini-3-flash-preview"}
+    events = [start, {"type": "message", "role": "user", "content": "Go"}, {"role": "assistant", "content": "Done"}]
+    with pytest.raises(InputError, match=r"stream-json.*chat file"):
+        recorded(write(tmp_path / "run.jsonl", events))

@@ -1,9 +1,13 @@
+import sqlite3
+from contextlib import closing
+from json import dumps
+
 import pytest
 from support import play
 from support.format_writers import MODEL, START_S, inputs, only_session, read, replay, steps_of, write
 
 from corpora.opencode import OpenCodeReader
-from simulator import ManualCompaction, Usage
+from simulator import ManualCompaction, SourceFile, Usage
 
 
 def ms(seconds):
@@ -121,3 +125,83 @@ def test_a_child_session_is_a_subagent(export):
     assert (subagent.agent_id, subagent.spawn.index, subagent.spawn.call_id) == ("ses_child", 0, "t")
     assert only_session(child).id == "ses_child"
     assert sorted(session.id for session in read(list(parent.parent.iterdir()))[0]) == ["ses_a", "ses_other"]
+
+
+def store(path, **sessions):
+    """Each session is its parent's id and its messages. Rows are stored in the reverse of their order."""
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript("""
+            PRAGMA journal_mode=wal;
+            CREATE TABLE session(id, parent_id, version, directory, time_created);
+            CREATE TABLE message(id, session_id, time_created, data);
+            CREATE TABLE part(id, message_id, data);
+        """)
+        for name, (parent_id, *messages) in sessions.items():
+            db.execute("INSERT INTO session VALUES (?, ?, '1.19.5', '/code/shop', ?)", (name, parent_id, ms(0)))
+            for message in reversed(messages):
+                info = dict(message["info"])
+                key = name + info.pop("id")
+                db.execute("INSERT INTO message VALUES (?, ?, ?, ?)", (key, name, info["time"]["created"], dumps(info)))
+                for number, part in reversed(list(enumerate(message["parts"]))):
+                    db.execute("INSERT INTO part VALUES (?, ?, ?)", (f"{key}-{number}", key, dumps(part)))
+    return path
+
+
+CHAT = user(0, "Hi"), assistant(1, 100, tool("x", 2, 3), providerID="zai", cost=0.5), assistant(9, 200, cost=0.25)
+
+
+def test_the_store_gives_what_an_export_does(export, tmp_path):
+    session = only_session(store(tmp_path / "any.db", ses_a=(None, *CHAT)))
+    assert session.conversations == only_session(export(*CHAT, version="1.19.5")).conversations
+    assert (session.client, session.project, session.logged_cost_usd) == ("opencode", "shop", 0.75)
+    assert session.conversations[0].steps[0].service.provider == "zai"
+
+
+def test_a_stored_session_keeps_its_digest_when_others_are_added(tmp_path):
+    alone = only_session(store(tmp_path / "a.db", ses_a=(None, *CHAT)))
+    first, second = read(store(tmp_path / "b.db", ses_a=(None, *CHAT), ses_b=(None, *CHAT[:2])))
+    assert alone.digest == first.digest != second.digest
+
+
+def test_a_damaged_row_costs_only_itself(tmp_path):
+    path = store(tmp_path / "a.db", ses_a=(None, *CHAT))
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE message SET data = '{' WHERE rowid = 1")
+    file = SourceFile(path, "a.db")
+    (session,) = OpenCodeReader().read([file])
+    assert (len(session.conversations[0].steps), [skip.line for skip in file.skips]) == (1, [1])
+
+
+def test_a_subagents_subagent_joins_the_root(export, tmp_path):
+    family = {"ses_a": None, "ses_b": "ses_a", "ses_c": "ses_b"}
+    paths = [export(*CHAT, name=name, parentID=parent_id) for name, parent_id in family.items()]
+    for path in paths[0], store(tmp_path / "a.db", **{name: (parent, *CHAT) for name, parent in family.items()}):
+        assert [one.agent_id for one in only_session(path).conversations] == [None, "ses_b", "ses_c"]
+
+
+def test_a_status_line_before_the_export_is_passed_over(export):
+    path = export(*CHAT)
+    path.write_text("Exporting session: ses_a" + path.read_text())
+    assert len(steps_of(path)) == 2
+
+
+def test_a_negative_input_had_the_cache_taken_from_it_twice(export):
+    (step,) = steps_of(export(user(0, "Hi"), assistant(1, -600, tokens={"cache": {"read": 700, "write": 0}})))
+    assert step.usage == Usage(100, 700, 0, 50)
+
+
+def test_an_unknown_part_with_usage_is_noticed(export):
+    (note,) = only_session(export(user(0, "Hi"), assistant(1, 9, {"type": "review", "tokens": {"input": 80}}))).notes
+    assert "(review)" in note
+
+
+def test_the_headless_stream_gives_the_requests_and_is_not_billed_beside_the_export(export, tmp_path):
+    events = [
+        {"type": "any", "timestamp": ms(2), "sessionID": "ses_a", "part": part | {"messageID": "m"}}
+        for part in CHAT[1]["parts"]
+    ]
+    session = only_session(write(tmp_path / "run.jsonl", events))
+    assert [step.usage for step in session.conversations[0].steps] == [Usage(100, 0, 0, 50)]
+    assert "--model" in session.notes[0]
+    export(*CHAT)
+    assert replay(tmp_path).requests["model"].to_list() == [MODEL, MODEL]

@@ -110,3 +110,57 @@ def test_an_edited_result_is_cleared_only_as_recorded(tmp_path):
     path = log.add("context_edit", targetId="e3", replacement=None).user("More").reply("Ok", 2100).save(tmp_path)
     assert "long text" in prompts(path, "none")[2]
     assert "long text" not in prompts(path)[2]
+
+
+def events_of(path, index):
+    return [type(event).__name__ for event in session_of(path).conversations[0].steps[index].events]
+
+
+def test_a_negative_input_had_the_cache_taken_from_it_twice(tmp_path):
+    path = Log().user("Go").reply("Done", 0, 7000, input=-6800).save(tmp_path)
+    assert usage_rows(recorded(path)) == [("turn", 7200, 7000, 0, 9)]
+
+
+def test_the_provider_the_answering_model_and_the_logged_cost(tmp_path):
+    log = Log().user("Go").reply("Done", 2000, cost={"total": 0.25}).user("On").reply("Yes", 9, cost={"total": 0.5})
+    log.lines[2]["message"] |= {"provider": "openrouter", "model": "openrouter/auto", "responseModel": "openai/gpt-5.4"}
+    session = session_of(log.save(tmp_path))
+    step = session.conversations[0].steps[0]
+    assert (step.model, step.service.provider) == ("openai/gpt-5.4", "openrouter")
+    assert (session.client, session.project, session.logged_cost_usd) == ("pi", "x", 0.75)
+
+
+def test_the_window_is_that_of_pis_catalogue(tmp_path):
+    log = Log().user("Go").reply("Done", 2000)
+    log.lines[2]["message"] |= {"provider": "openai-codex", "model": "gpt-5.5"}
+    assert session_of(log.save(tmp_path)).window_tokens == 272_000
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [("claude-sonnet-4-6", ["Input", "ThinkingSwitch", "PrefixChange"]), ("claude-opus-5-5", ["Input", "Input"])],
+)
+def test_some_models_keep_the_cache_over_a_new_level_or_system_message(tmp_path, model, expected):
+    log = Log().add("message", message={"role": "system", "sections": {"rules": "Be good."}})
+    log.user("Go").reply("Done", 2000).add("thinking_level_change", thinkingLevel="high")
+    log.add("message", message={"role": "system", "sections": {"rules": "Be brief."}}).user("On").reply("Yes", 9)
+    for line in log.lines[3], log.lines[-1]:
+        line["message"] |= {"model": model, "provider": "anthropic"}
+    assert events_of(log.save(tmp_path), 1) == expected
+    assert session_of(log.save(tmp_path)).conversations[0].prefix[-1].text == "Be good."
+
+
+def test_a_compaction_may_list_what_it_keeps(tmp_path):
+    log = Log().user("Go").round("ls", {}, "old", 2000).round("read", {}, "new", 100)
+    log.add("compaction", summary="So far", retainedTail=[line["message"] for line in log.lines[-2:]])
+    assert prompts(log.reply("Done", 900).save(tmp_path))[2] == ["So far", "new"]
+
+
+def test_the_headless_stream_gives_the_requests_and_is_not_billed_beside_the_file(tmp_path):
+    log = Log().user("Go").round("ls", {}, "a.py", 2000).reply("Done", 100, 2000)
+    kinds = ("message_start", "message_end", "turn_end")
+    events = [{"type": kind, "message": line["message"]} for line in log.lines[1:] for kind in kinds]
+    expected = [("turn", 2000, 0, 2000, 9), ("turn", 2100, 2000, 100, 9)]
+    assert usage_rows(recorded(write(tmp_path / "run.jsonl", [log.lines[0], *events]))) == expected
+    log.save(tmp_path)
+    assert usage_rows(recorded(tmp_path)) == expected

@@ -1,0 +1,35 @@
+"""A file that joins several sessions, as `cat` leaves them, gives what the separate files do."""
+
+import re
+
+import pytest
+from support.format_writers import FORMATS, generate, iso, read
+
+# A bare list of messages does not show where one conversation ends.
+JOINABLE = [name for name in FORMATS if FORMATS[name].reader not in ("messages", "claude-code")]
+
+
+def outline(sessions):
+    return sorted(
+        [(step.reply[0].text, step.usage and step.usage.prompt_tokens) for step in conversation.steps]
+        for session in sessions
+        for conversation in session.conversations
+    )
+
+
+@pytest.mark.parametrize("name", JOINABLE)
+def test_joined_sessions_stay_apart(name, tmp_path):
+    first = FORMATS[name].write(tmp_path / "apart" / "a.json", generate(1, 3))
+    second = FORMATS[name].write(tmp_path / "apart" / "b.json", generate(2, 4))
+    second.write_text(later(second.read_text()))
+    joined = tmp_path / "all.json"
+    joined.write_text(first.read_text().rstrip() + "\n" + second.read_text())
+    sessions = read(joined)
+    assert len({session.id for session in sessions}) == 2
+    assert outline(sessions) == outline([*read(first), *read(second)])
+
+
+def later(text):
+    """The same session under other ids, a day later."""
+    text = text.replace(iso(0)[:10], iso(86_400)[:10])
+    return re.sub(r'("(?:id|sessionId|session_id|instance_id)": ?")(?!call|tool)([^"]*)"', r'\1\2-b"', text)
