@@ -192,7 +192,12 @@ def _chats(file: SourceFile, ids: Iterator[int]) -> "list[_Chat]":
         )
     drift = Drift()
     records = drift.records(
-        file, _Record, type_of=lambda record: record.type_name, familiar=_FAMILIAR_TYPES, keys=("id", "type")
+        file,
+        _Record,
+        type_of=lambda record: record.type_name,
+        familiar=_FAMILIAR_TYPES,
+        keys=("id", "type"),
+        known=lambda record: (record.get("type") or "update") in _FAMILIAR_TYPES,
     )
     parts = split_sessions(
         (record for _, record in records),

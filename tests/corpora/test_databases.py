@@ -13,7 +13,8 @@ from simulator import InputError, SourceFile
 WRITER = """
 import sqlite3, sys
 db = sqlite3.connect(sys.argv[1], isolation_level=None)
-db.executescript("PRAGMA journal_mode=wal; CREATE TABLE t(n); INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (2)")
+db.executescript("PRAGMA journal_mode=wal; CREATE TABLE t(n); INSERT INTO t VALUES (1)")
+db.executescript("BEGIN; INSERT INTO t VALUES (2)")
 print(flush=True)
 for line in sys.stdin:
     db.execute(line)

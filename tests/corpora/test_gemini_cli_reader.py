@@ -144,7 +144,7 @@ def test_a_patch_that_removes_messages_after_a_snapshot_is_a_compression_with_tw
 def test_a_patch_of_results_is_no_compression_however_far_the_prompt_falls(tmp_path, output):
     patch = {"$patch": {"updates": [{"id": "Looking", "toolCalls": [{"id": "c", "result": [response(output)]}]}]}}
     path = write(tmp_path / "s.jsonl", [*TURNS, patch, reply("Done", 4000)])
-    assert recorded(path).compactions.is_empty()
+    assert recorded(path).runs.select("compactions", "summary_requests").row(0) == (0, 0)
     assert ("text " * 99 in prompts(path)[2]) == (output != "text")
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from support.format_writers import FORMATS, generate, iso, read
 
-# A bare list of messages does not show where one conversation ends.
-JOINABLE = [name for name in FORMATS if FORMATS[name].reader not in ("messages", "claude-code")]
+# Joined arrays are no JSON, and are refused. The other three have tests of their own.
+JOINABLE = sorted(FORMATS.keys() - {"openhands", "openai", "anthropic", "claude-code"})
 
 
 def outline(sessions):
@@ -24,12 +24,13 @@ def test_joined_sessions_stay_apart(name, tmp_path):
     second.write_text(later(second.read_text()))
     joined = tmp_path / "all.json"
     joined.write_text(first.read_text().rstrip() + "\n" + second.read_text())
-    sessions = read(joined)
+    sessions, skips = read(joined)
+    assert skips == []
     assert len({session.id for session in sessions}) == 2
-    assert outline(sessions) == outline([*read(first), *read(second)])
+    assert outline(sessions) == outline(read(first)[0] + read(second)[0])
 
 
 def later(text):
     """The same session under other ids, a day later."""
     text = text.replace(iso(0)[:10], iso(86_400)[:10])
-    return re.sub(r'("(?:id|sessionId|session_id|instance_id)": ?")(?!call|tool)([^"]*)"', r'\1\2-b"', text)
+    return re.sub(r'("(?:id|parentId|sessionId|session_id|instance_id)": ?")(?!call|tool)([^"]*)"', r'\1\2-b"', text)

@@ -159,7 +159,7 @@ def test_the_store_gives_what_an_export_does(export, tmp_path):
 
 def test_a_stored_session_keeps_its_digest_when_others_are_added(tmp_path):
     alone = only_session(store(tmp_path / "a.db", ses_a=(None, *CHAT)))
-    first, second = read(store(tmp_path / "b.db", ses_a=(None, *CHAT), ses_b=(None, *CHAT[:2])))
+    (first, second), _ = read(store(tmp_path / "b.db", ses_a=(None, *CHAT), ses_b=(None, *CHAT[:2])))
     assert alone.digest == first.digest != second.digest
 
 

@@ -9,7 +9,7 @@ from support.format_writers import FORMATS, generate, read
 def test_each_attempt_of_a_swe_agent_retry_run_is_billed_once(tmp_path, has_chosen):
     attempts = [json.loads(FORMATS["swe-agent"].write(tmp_path / "a", generate(n, n)).read_text()) for n in (4, 3)]
     path = write(tmp_path / "run.traj", {"attempts": attempts} | (attempts[1] if has_chosen else {}))
-    assert [(one.id, len(one.conversations[0].steps)) for one in read(path)] == [("run", 4), ("run#2", 3)]
+    assert [(one.id, len(one.conversations[0].steps)) for one in read(path)[0]] == [("run", 4), ("run#2", 3)]
 
 
 @pytest.mark.parametrize(("parent_id", "kept"), [("e1", ["one", "Did one"]), ("__root__", [])])
