@@ -16,8 +16,8 @@ from simulator import (
     Input,
     Kind,
     ManualCompaction,
-    RecordedClearing,
     RecordedCompaction,
+    RecordedEdit,
     RecordedKeepWarm,
     Rewind,
     Role,
@@ -113,8 +113,13 @@ class ConversationBuilder:
 
     def add_edit(self, changes: Sequence[tuple[Block, str]], time_s: float | None) -> None:
         """The client gave earlier blocks a new text. Without any, a result is blanked and another block leaves."""
-        if call_ids := frozenset(b.tool.call_id for b, _ in changes if b.tool and b.kind is Kind.TOOL_RESULT):
-            self.add_event(RecordedClearing(call_ids), time_s)
+        blocks = [
+            self.block(old.kind, text, tool=old.tool, label=old.label)
+            for old, text in changes
+            if text or old.kind is Kind.TOOL_RESULT
+        ]
+        if changes:
+            self.add_event(RecordedEdit(frozenset(old.id for old, _ in changes), tuple(blocks)), time_s)
 
     def add_rewind(self, kept_blocks: int, kept_requests: int, time_s: float | None) -> None:
         """Abandon everything after the first `kept_blocks` of `blocks`, except the rounds of requests that stay."""

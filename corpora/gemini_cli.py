@@ -418,7 +418,7 @@ class _Chat:
         output_tokens = round(len(blocks[0].text) / bytes_per_token)
         first = Usage(lost_tokens + _SNAPSHOT_PROMPT_TOKENS, output_tokens=output_tokens)
         second = Usage(output_tokens + _CHECK_PROMPT_TOKENS, first.prompt_tokens, output_tokens=output_tokens)
-        calls = tuple(RecordedCall(self._model, usage, cached=False) for usage in (first, second))
+        calls = tuple(RecordedCall(self._model, usage, cached=False, estimated=True) for usage in (first, second))
         kept_ids = frozenset(block.id for live in self._live.values() for block in live.blocks)
         self.builder.add_event(RecordedCompaction("auto", tuple(blocks), kept_ids, calls), time_s)
         self._is_replying, self._last_prompt_tokens = False, 0
@@ -429,7 +429,8 @@ class _Chat:
         for message in messages:
             for call_id, text in _results_in(message).items():
                 block, current = self._results.get(call_id, (None, ""))
-                if block and text != current and (_MASKED in text or len(text) < _SHORTENED_BELOW * len(current)):
+                # A later pass words an earlier cut anew, so the measure is the result as it first was.
+                if block and text != current and (_MASKED in text or len(text) < _SHORTENED_BELOW * len(block.text)):
                     self._results[call_id] = block, text
                     changes.append((block, text))
         if changes and self.builder.requests:

@@ -27,7 +27,7 @@ class OpenCodeReader(Reader):
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
         if database := database_of(file):
-            return is_store(database)
+            return database.name.startswith("opencode") or is_store(database)
         return _is_export(file) or is_stream(file)
 
     def group(self, file: SourceFile, head: bytes) -> str:
@@ -54,7 +54,7 @@ class OpenCodeReader(Reader):
         families: dict[str, list[Export]] = {}
         for key, (_, export) in latest.items():
             families.setdefault(root_of(key, parents), []).append(export)
-        for root_id, family in families.items():
+        for root_id, family in sorted(families.items()):
             yield _session(latest[root_id][0], sorted(family, key=lambda export: export.info.id != root_id))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corpora.databases import columns_of, has_columns, open_database
 from corpora.opencode.records import Export, Info, Message, Part, SessionInfo, Times, Totals
-from simulator import SourceFile
+from simulator import InputError, SourceFile
 
 _TOTALS = ("tokens_input", "tokens_cache_read", "tokens_cache_write")
 
@@ -18,6 +18,8 @@ def is_store(database: Path) -> bool:
 
 def read_store(database: Path, file: SourceFile) -> list[Export]:
     """Every session as its export would be. A damaged row is reported by its number."""
+    if not is_store(database):
+        raise InputError("is a database with an unknown layout; save each session with `opencode export ID > ID.json`")
     exports: dict[str, Export] = {}
     messages: dict[str, tuple[Export, Message]] = {}
     with open_database(database) as connection:

@@ -102,7 +102,7 @@ def _session(session_id: str, events: list[Event]) -> Session:
     )
     return join_session(
         session_id,
-        stream.read(events),
+        [stream.read(events)],
         client="openhands",
         folder=state.workspace.working_dir if state and isinstance(state.workspace, Workspace) else None,
         logged_cost_usd=sum([one.accumulated_cost or 0.0 for one in totals]),

@@ -1,18 +1,15 @@
 """Events of the OpenHands agent SDK, whose usage is in the state file or in running totals."""
 
-from itertools import count
 from typing import NamedTuple
 
-from corpora.builder import ConversationBuilder
 from corpora.chat import Message, Response
 from corpora.openhands.records import Agent, Event, Observation, Stats, TokenUsage
 from corpora.openhands.stream import Stream
 from corpora.tools import describe_tool
-from simulator import Kind, RecordedCall, Usage
+from simulator import Kind, RecordedCall, SideCall, Usage
 from simulator.messages import media_tokens_of, text_of
 
 _RESULT_KINDS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
-_FIRST_ASIDE_BLOCK_ID = 1 << 32
 
 
 class _Paid(NamedTuple):
@@ -37,7 +34,7 @@ class SdkStream(Stream):
         self._unclaimed: _Paid | None = None
         self._unclaimed_summary: _Paid | None = None
         self._response_id: str | None = None
-        self._aside_ids = count(_FIRST_ASIDE_BLOCK_ID)
+        self._claimed_ids: set[str | None] = set()
 
     def add(self, event: Event, time_s: float | None) -> None:
         if event.kind == "SystemPromptEvent":
@@ -51,6 +48,7 @@ class SdkStream(Stream):
             self._result(event, time_s)
         elif event.kind == "Condensation":
             paid = self._by_response.get(event.llm_response_id or "") or self._unclaimed_summary
+            self._claimed_ids.add(event.llm_response_id)
             self._unclaimed_summary, summary = None, event.summary or ""
             call = None
             if paid and paid.usage:
@@ -60,7 +58,9 @@ class SdkStream(Stream):
             self._stats(event.stats, time_s)
 
     def finish(self) -> None:
-        self._set_aside()
+        unclaimed = [paid for key, paid in self._by_response.items() if key not in self._claimed_ids]
+        for paid in (self._unclaimed, self._unclaimed_summary, *unclaimed):
+            self._set_aside(paid)
 
     def _message(self, event: Event, message: Message, time_s: float | None) -> None:
         if message.role == "assistant":
@@ -99,6 +99,7 @@ class SdkStream(Stream):
     def _start(self, response_id: str | None) -> None:
         paid = self._by_response.get(response_id or "") or self._unclaimed or _Paid(None, None)
         self._unclaimed, self._response_id = None, response_id
+        self._claimed_ids.add(response_id)
         step = self.chat.start_request(Response(model=paid.model)).step
         step.usage, step.request_id = paid.usage, response_id
 
@@ -109,13 +110,11 @@ class SdkStream(Stream):
             if usage and "condenser" in account:
                 self._unclaimed_summary = _Paid(metrics.model_name, usage)
             elif usage:
-                self._set_aside()
+                self._set_aside(self._unclaimed)
                 self._unclaimed = _Paid(metrics.model_name, usage, time_s)
 
-    def _set_aside(self) -> None:
+    def _set_aside(self, paid: _Paid | None) -> None:
         """A request that left no event, such as the one for a title, had a prompt of its own."""
-        if paid := self._unclaimed:
-            self._unclaimed = None
-            self.asides.append(aside := ConversationBuilder(self._aside_ids, f"aside-{len(self.asides) + 1}"))
-            aside.add_request(paid.model or self.chat.model, usage=paid.usage)
-            aside.add_reply(Kind.ASSISTANT, "", paid.time_s)
+        if paid and paid.usage:
+            call = RecordedCall(paid.model or self.chat.model, paid.usage, cached=False)
+            self.builder.add_event(SideCall(call), None)

@@ -18,7 +18,6 @@ class Stream:
     def __init__(self, model: str | None = None) -> None:
         self.chat = ChatConversation(model)
         self.builder = self.chat.builder
-        self.asides: list[ConversationBuilder] = []
         self.event_ids: list[EventId] = []
         self._branches = Branches(self.builder)
         self._forgotten: set[int] = set()
@@ -29,8 +28,7 @@ class Stream:
     def finish(self) -> None:
         """Called after the last event."""
 
-    def read(self, events: Iterable[Event]) -> list[ConversationBuilder]:
-        """The main conversation, then the requests made beside it."""
+    def read(self, events: Iterable[Event]) -> ConversationBuilder:
         for number, event in enumerate(events):
             key, time_s = f"#{number}" if event.id is None else str(event.id), parse_time_s(event.timestamp)
             if key in self._branches:
@@ -42,7 +40,7 @@ class Stream:
             if event.id is not None:
                 self.event_ids.append(event.id)
         self.finish()
-        return [self.builder, *self.asides]
+        return self.builder
 
     def condense(self, ids: Iterable[EventId], summary: str, call: RecordedCall | None, time_s: float | None) -> None:
         """Forgetting either half of a pair forgets both."""

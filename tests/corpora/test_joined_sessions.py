@@ -5,8 +5,8 @@ import re
 import pytest
 from support.format_writers import FORMATS, generate, iso, read
 
-# Joined arrays are no JSON, and are refused. The other three have tests of their own.
-JOINABLE = sorted(FORMATS.keys() - {"openhands", "openai", "anthropic", "claude-code"})
+# Joined arrays are no JSON, and are refused. The others have tests of their own.
+JOINABLE = sorted(FORMATS.keys() - {"openhands", "openhands-sdk", "openai", "anthropic", "claude-code"})
 
 
 def outline(sessions):
@@ -28,6 +28,14 @@ def test_joined_sessions_stay_apart(name, tmp_path):
     assert skips == []
     assert len({session.id for session in sessions}) == 2
     assert outline(sessions) == outline(read(first)[0] + read(second)[0])
+
+
+def test_a_system_prompt_opens_another_openhands_conversation(tmp_path):
+    sdk = FORMATS["openhands-sdk"]
+    opening = {"id": "s", "kind": "SystemPromptEvent", "source": "agent", "timestamp": iso(0), "system_prompt": "Work."}
+    first, second = (sdk.text([opening, *sdk.build(generate(size, size))]) for size in (3, 4))
+    (path := tmp_path / "all.jsonl").write_text(first + later(second))
+    assert [len(session.conversations[0].steps) for session in read(path)[0]] == [3, 4]
 
 
 def later(text):

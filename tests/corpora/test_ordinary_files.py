@@ -201,7 +201,7 @@ def test_unrelated_files_are_counted_and_are_no_damage(cli, tmp_path):
     assert (run["sessions"], run["skipped_files"], run["skipped_lines"]) == (1, len(UNRELATED) + 1, 0)
 
 
-def test_opencodes_database_says_how_to_export_it(cli, tmp_path):
+def test_an_opencode_database_of_an_unknown_layout_says_how_to_export_it(cli, tmp_path):
     with closing(sqlite3.connect(tmp_path / "opencode.db")) as database:
         database.execute("create table session (id text)")
     result = cli(tmp_path, "--jobs", 1)

@@ -1,7 +1,7 @@
 import pytest
 from support.format_support import START, at, prompts, recorded, session_of, usage_rows, write
 
-from simulator import Role
+from simulator import Role, run
 
 
 class Log:
@@ -164,3 +164,30 @@ def test_the_headless_stream_gives_the_requests_and_is_not_billed_beside_the_fil
     assert usage_rows(recorded(write(tmp_path / "run.jsonl", [log.lines[0], *events]))) == expected
     log.save(tmp_path)
     assert usage_rows(recorded(tmp_path)) == expected
+
+
+def test_a_refresh_during_a_slow_tool_is_billed_and_keeps_the_cache(tmp_path):
+    log = Log().user("Go").reply([{"type": "toolCall", "id": "c", "name": "bash", "arguments": {}}], 9000)
+    log.add("usage", kind="cache_warm", model="claude-sonnet-4-6", usage={"cacheRead": 9000, "output": 1})
+    log.add("message", message={"role": "toolResult", "toolCallId": "c", "content": "ok"}).reply("Done", 50, 9000)
+    for line, time_s in zip(log.lines[3:], (286, 500, 505), strict=True):
+        line["timestamp"] = at(time_s)
+    log.lines[-1]["message"]["timestamp"] = at(501)
+    requests = run(log.save(tmp_path), "recorded", jobs=1, blind=True).requests
+    assert requests.select("kind", "cache_read_tokens").rows() == [("turn", 0), ("keep_warm", 9000), ("turn", 9000)]
+    assert requests["start_s"][2] - requests["start_s"][0] == 501 - 16
+
+
+def test_a_tools_own_model_work_is_billed_at_the_logged_price_outside_the_context(tmp_path):
+    log = Log().user("Go").round("subagent", {}, "Found it", 2000)
+    log.lines[-1]["message"]["usage"] = {"input": 90_000, "output": 400, "cost": {"total": 0.33}}
+    requests = recorded(log.reply("Done", 100, 2000).save(tmp_path)).requests
+    assert requests.select("kind", "prompt_tokens").rows() == [("turn", 2000), ("side", 90_000), ("turn", 2100)]
+    assert requests["cost_usd"][1] == 0.33
+
+
+@pytest.mark.parametrize(("replacement", "left"), [(None, []), ({"content": "Short"}, ["Short"])])
+def test_a_context_edit_removes_or_replaces_any_message(tmp_path, replacement, left):
+    log = Log().user("Go").add("custom_message", content="A long note").reply("Done", 2000)
+    path = log.add("context_edit", targetId="e2", replacement=replacement).user("On").reply("Yes", 1900).save(tmp_path)
+    assert prompts(path)[1] == ["Go", *left, "Done", "On"]
