@@ -31,7 +31,10 @@ def test_one_file_for_each_event_with_cached_pages(tmp_path):
     write(tmp_path / "abc" / "event_cache" / "0-5.json", events[:5])
     session = only_session(tmp_path / "abc")
     assert session.id == "abc"
-    assert session.conversations == only_session(write(tmp_path / "export.json", events)).conversations
+    exported = only_session(write(tmp_path / "export.json", events))
+    for step in (*session.conversations[0].steps, *exported.conversations[0].steps):
+        step.request_id = None  # Where none was recorded, it comes from the files' digest.
+    assert session.conversations == exported.conversations
 
 
 def test_a_damaged_event_file_costs_only_itself(tmp_path):
@@ -109,5 +112,5 @@ def test_a_request_that_left_no_event_is_billed_beside_the_conversation(tmp_path
     title = {"model_name": MODEL, "accumulated_token_usage": {"prompt_tokens": 300, "completion_tokens": 7}}
     events.append(events[1] | {"id": "title", "value": {"usage_to_metrics": {"title": title}}})
     requests = replay(write(tmp_path / "run.json", events)).requests
-    assert requests.filter(requests["agent_id"].is_not_null())["prompt_tokens"].to_list() == [300]
+    assert requests.filter(kind="side")["prompt_tokens"].to_list() == [300]
     assert requests["prompt_tokens"].sum() == 300 + sum(one.usage.prompt_tokens for one in ROUNDS)

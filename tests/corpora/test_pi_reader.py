@@ -102,7 +102,7 @@ def test_a_thinking_level_matters_only_if_it_differs_at_the_next_prompt(tmp_path
     log = Log(thinkingLevel="off").user("one").reply("1", 2000)
     log.add("thinking_level_change", thinkingLevel="high").add("thinking_level_change", thinkingLevel="off")
     log.user("two").reply("2", 2100).add("thinking_level_change", thinkingLevel="low").user("three").reply("3", 2200)
-    assert recorded(log.save(tmp_path)).requests["cache_read_tokens"].to_list() == [0, 2000, 0]
+    assert [events_of(log.save(tmp_path), index) for index in (1, 2)] == [["Input"], ["Input", "ThinkingSwitch"]]
 
 
 def test_an_edited_result_is_cleared_only_as_recorded(tmp_path):
