@@ -15,6 +15,7 @@ MAX_LINE_CHARS = 500
 _THINKING = Kind.THINKING
 _shorten = itemgetter(slice(MAX_LINE_CHARS))
 _SHORT_LINE_CHARS = 20
+_WITHOUT_SYNTAX = str.maketrans(dict.fromkeys("()[]{}<>=;,\"'`*|", " "))
 _FOCUS, _USER, _DECISIONS, _TASKS, _FILES, _ERRORS, _NEWEST = (
     "## Focus",
     "## Requests and constraints",
@@ -39,7 +40,7 @@ _INSTRUCTION_WORDS = frozenset(
 
 
 class FakeSummariser(Configurable):
-    """Copies out whole lines, most important first, until the summary is as long as a real one."""
+    """Copies out lines, most important first and code without its syntax, until it has a real summary's length."""
 
     size_chars: Positive = 13_000
     """The length of a full summary: the median of recorded ones."""
@@ -74,7 +75,7 @@ def _write(blocks: Sequence[Block], instructions: str, budget_chars: int) -> str
         _TASKS: _open_tasks(blocks),
         _FILES: [block.tool.path for block in reversed(blocks) if block.tool and block.tool.path],
         _ERRORS: (line for block in reversed(blocks) if block.is_error for line in _lines(block.text[:1000])[:2]),
-        _NEWEST: chain.from_iterable(_lines(block.text) for block in reversed(blocks) if block.kind is not _THINKING),
+        _NEWEST: chain.from_iterable(_retold(block) for block in reversed(blocks) if block.kind is not _THINKING),
     }
     written: list[str] = []
     seen = set(_SHARES)
@@ -111,6 +112,12 @@ def _take(lines: Iterable[str], allowance_chars: int, seen: set[str], *, gapless
 
 def _lines(text: str) -> list[str]:
     return list(map(_shorten, filter(None, map(str.strip, text.split("\n")))))
+
+
+def _retold(block: Block) -> list[str]:
+    """A real summary keeps the names in code and output, but seldom a line that an edit could quote."""
+    lines = _lines(block.text)
+    return lines if block.tool is None else [line.translate(_WITHOUT_SYNTAX) for line in lines]
 
 
 def _texts_newest_first(blocks: Sequence[Block], kind: Kind) -> list[str]:

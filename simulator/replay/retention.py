@@ -8,51 +8,94 @@ from simulator.core.state import Observer
 from simulator.transcript.model import Block, Kind
 
 _NEVER_HOLDS_USER_TEXT = (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.THINKING)
+_KEY_CHARS = 6
+_FEW_LINES = 300
 
 
 class Retention(Observer):
-    """Recounts only after a change that could matter."""
+    """A line is kept while a message that has it is intact, or while text that a strategy wrote holds it.
+
+    Each block is read once, as it enters, so the work does not grow with what was said before.
+    """
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._messages: list[tuple[Block, list[str]]] = []
-        self._lines = 0
-        self._kept_lines = 0
-        self._lost: Counter[str] = Counter()
-        self._stale = False
+        self._messages: dict[int, tuple[Block, list[str]]] = {}
+        self._said: Counter[str] = Counter()
+        self._lengths: dict[str, set[int]] = {}
+        """Of the lines that were said, by how they start."""
+        self._short_lines: set[str] = set()
+        self._held: dict[int, tuple[Block, Collection[str]]] = {}
+        """The live blocks that hold lines, with those lines."""
+        self._holders: Counter[str] = Counter()
+        self._changed_ids: set[int] = set()
+        self._lines = self._kept_lines = 0
 
     def add(self, message: Block) -> None:
         lines = [stripped for line in message.text.split("\n") if (stripped := line.strip())]
-        self._messages.append((message, lines))
-        self._lines += len(lines)
-        self._kept_lines += len(lines) + sum([self._lost.pop(line, 0) for line in lines])
+        self._messages[message.id] = message, lines
+        for line in lines:
+            if len(line) < _KEY_CHARS:
+                self._short_lines.add(line)
+            else:
+                self._lengths.setdefault(line[:_KEY_CHARS], set()).add(len(line))
+            self._say(line, 1)
+        self._changed_ids.add(message.id)
 
     def abandoned(self, ids: Collection[int]) -> None:
-        self._messages = [entry for entry in self._messages if entry[0].id not in ids]
-        self._lines = sum(len(lines) for _, lines in self._messages)
-        self._stale = True
+        for key in self._messages.keys() & set(ids):
+            for line in self._messages.pop(key)[1]:
+                self._say(line, -1)
+        self._changed_ids.update(self._held)
 
     def changed(self, blocks: Sequence[Block]) -> None:
-        for block in blocks:
-            if block.kind not in _NEVER_HOLDS_USER_TEXT and (block.key != block.id or block.kind is Kind.USER):
-                self._stale = True
-                return
+        self._changed_ids.update([block.id for block in blocks if block.kind not in _NEVER_HOLDS_USER_TEXT])
 
     def share(self) -> float | None:
         """None until the user has said something."""
-        if self._stale:
-            self._lost, self._stale = self._find_lost(), False
-            self._kept_lines = self._lines - self._lost.total()
+        while self._changed_ids:
+            self._recount(self._changed_ids.pop())
         return self._kept_lines / self._lines if self._lines else None
 
-    def _find_lost(self) -> Counter[str]:
-        # A line outside its own message survives only in text that a strategy wrote, or as a line of another message.
-        written = "\n".join(
-            [b.text for b in self._history.blocks if b.key != b.id and b.kind not in _NEVER_HOLDS_USER_TEXT]
-        )
-        intact: list[str] = []
-        lost: list[str] = []
-        for message, lines in self._messages:
-            (intact if self._history.get(message.id) is message else lost).extend(lines)
-        repeated = set(intact)
-        return Counter([line for line in lost if line not in repeated and line not in written])
+    def _say(self, line: str, times: int) -> None:
+        self._said[line] += times
+        self._lines += times
+        if self._holders[line]:
+            self._kept_lines += times
+
+    def _recount(self, block_id: int) -> None:
+        live = self._history.get(block_id)
+        before, lines = self._held.get(block_id, (None, ()))
+        if live is before:
+            return
+        self._held.pop(block_id, None)
+        self._hold(lines, -1)
+        if live is not None and (lines := self._lines_in(live)):
+            self._held[block_id] = live, lines
+            self._hold(lines, 1)
+
+    def _hold(self, lines: Collection[str], step: int) -> None:
+        holders = self._holders
+        for line in lines:
+            was_kept = holders[line] > 0
+            holders[line] += step
+            self._kept_lines += ((holders[line] > 0) - was_kept) * self._said[line]
+
+    def _lines_in(self, block: Block) -> Collection[str]:
+        message, lines = self._messages.get(block.id, (None, []))
+        if block is message:
+            return set(lines)
+        return () if block.key == block.id else self._quoted_in(block.text)
+
+    def _quoted_in(self, text: str) -> set[str]:
+        """The user's lines that stand in a text, as a line of it or inside one."""
+        written = {stripped for line in text.split("\n") if (stripped := line.strip())}
+        found = {line for line in written if line in self._said}
+        rest = "\n".join(written - found)
+        # Seeking each line is quicker at first, but only looking at each place stays linear.
+        if len(self._said) <= _FEW_LINES:
+            return found | {line for line in self._said if line in rest}
+        for start in range(len(rest)):
+            if lengths := self._lengths.get(rest[start : start + _KEY_CHARS]):
+                found.update([line for length in lengths if (line := rest[start : start + length]) in self._said])
+        return found | {line for line in self._short_lines if line in rest}

@@ -81,9 +81,8 @@ def _wanted_by_call(tool: Tool) -> Iterator[_Wanted]:
         yield _Wanted("quote", [passage for passage in passages if len(passage) >= MIN_PASSAGE_CHARS])
     arguments = [text for text in _texts(tool.arguments) if text != tool.quote]
     if tool.path and tool.role in _WRITING_ROLES:
-        known = names_in(tool.path)
-        yield _Wanted("reference", known)
-        known = {*known, *names_in(tool.quote)}
+        yield _Wanted("reference", file_names := names_in(tool.path))
+        known = {*file_names, *names_in(tool.quote)}
         written = "\n".join([text for text in arguments if text != tool.path])
         yield _Wanted("code", [name for name in names_in(written) if name not in known])
     else:

@@ -78,6 +78,13 @@ def test_it_is_deterministic_within_its_budget_and_invents_nothing(parts, instru
     assert all(any(line in text for _, text in parts) for line in copied)
 
 
+def test_code_keeps_its_names_but_cannot_be_quoted():
+    line = "total = prorate_refund(invoice, period_days=30)"
+    script = Script().user().tools(call(f"{line}\n{'.' * 4000}", role=Role.READ)).reply()
+    text = summarise(play(script, "none").prompts[-1]).text
+    assert line not in text and "prorate_refund" in text and "period_days" in text
+
+
 def test_failures_follow_the_rate_and_the_seed():
     def outcomes():
         summariser = FakeSummariser(failure_rate=0.3)

@@ -266,6 +266,22 @@ def test_retention_is_the_share_of_the_users_lines_in_context():
     assert shares == [1, 1, 2 / 5, 4 / 6, 4 / 6]  # Saying "two" again brings the first one back.
 
 
+@pytest.mark.parametrize("messages", [2, 400])
+def test_a_line_is_retained_inside_written_text_however_much_was_said(messages):
+    class Quote(Strategy):
+        def before_request(self, context):
+            if context.index == 1:
+                context.compact(list(context.blocks), "They said: wish number 1, and ok.")
+
+    said = "\n".join(["ok", *(f"wish number {number}," for number in range(messages))])
+    assert play(Script().user(said).reply().reply(), Quote).turns[1].instruction_retention == 2 / (1 + messages)
+
+
+@pytest.mark.parametrize(("recovery", "tokens"), [("low", 30 + 700), ("high", 56 + 1300)])
+def test_recovery_scales_a_refetch(recovery, tokens):
+    assert play(read_then_edit(), Cut(), recovery=recovery).needs[0].refetch_tokens == tokens
+
+
 @pytest.mark.slow
 def test_real_sessions_lose_nothing_without_compaction(real_transcripts):
     results = simulator.run(real_transcripts / "claude-code", "none", jobs=1)

@@ -1,0 +1,177 @@
+"""A user's function as the summariser: each answer is kept on disk, and a run first says how many it may ask for."""
+
+import asyncio
+import copy
+import hashlib
+import inspect
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+
+from simulator import plugins, units
+from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
+from simulator.errors import SimulatorError, UsageError
+from simulator.messages import Part, encode
+from simulator.outputs import write_file
+from simulator.replay.fake_summariser import FakeSummariser
+from simulator.transcript.model import Block, Kind
+
+FORMAT_VERSION = 1
+_SPARE_CALLS = 5
+"""Real summaries differ from the rehearsal's, and so move later calls. The limit is twice its count, and these."""
+
+SummariserLike = Summariser | Callable[..., Any] | str
+
+
+class OwnSummariser:
+    """Calls `function(messages, instructions)`, which returns text or a coroutine of it."""
+
+    def __init__(self, given: Callable[..., Any] | str) -> None:
+        from platformdirs import user_cache_path
+
+        function = plugins.load_object(given) if isinstance(given, str) else given
+        self.name = getattr(function, "__name__", type(function).__name__)
+        try:
+            inspect.signature(function).bind([], "")
+        except TypeError:
+            raise UsageError(f"The summariser '{self.name}' must be a function of (messages, instructions).") from None
+        self.digest = _code_digest(function)
+        # A worker loads the file itself, since the API client beside such a function can seldom be pickled.
+        if isinstance(given, str) and plugins.names_file(given):
+            given = str(Path(given).expanduser().absolute())
+        self._given = given
+        self.folder = user_cache_path("compaction-workbench") / "summaries" / f"v{FORMAT_VERSION}"
+        self.tally: Path | None = None
+        """A folder that gets a file for each new call, in whichever process."""
+        self.most_calls: int | None = None
+        """With a tally and no limit, this is a rehearsal: the fake stands in for the function."""
+
+    def summarise(self, request: SummaryRequest) -> SummaryReply:
+        from filelock import FileLock
+
+        messages = _messages(request.blocks)
+        key = hashlib.sha256(msgspec.json.encode([self.digest, ascii(messages), ascii(request.instructions)]))
+        path = self.folder / f"{key.hexdigest()}.json"
+        if (text := _stored(path)) is None:
+            if self.tally is not None and self.most_calls is None:
+                (self.tally / path.name).touch()
+                return FakeSummariser().summarise(request)
+            try:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                raise UsageError(f"Cannot keep summaries in {self.folder}: {error.strerror}.") from None
+            with FileLock(path.with_suffix(".lock"), mode=0o600):  # Another worker may be asking the same.
+                if (text := _stored(path)) is None:
+                    self._count(path.name)
+                    text = self._ask(messages, request.instructions)
+                    path.touch(mode=0o600)
+                    write_file(path, msgspec.json.encode(text).decode(), None)
+        text = text[: request.max_chars]
+        # The wait follows the length, as the fake's does, so that rows owe nothing to the day's network.
+        return SummaryReply(text, latency_s=FakeSummariser.latency_s * len(text) / FakeSummariser.size_chars)
+
+    def _count(self, name: str) -> None:
+        if self.tally is not None and self.most_calls is not None:
+            self.tally.mkdir(parents=True, exist_ok=True)
+            (self.tally / name).touch()
+            if len(list(self.tally.iterdir())) > self.most_calls:
+                raise SimulatorError(
+                    f"the summariser has made the {self.most_calls:,} calls that were announced. Its answers are kept, "
+                    "so run again to go on."
+                )
+
+    def _ask(self, messages: list[Any], instructions: str) -> str:
+        function = plugins.load_object(self._given) if isinstance(self._given, str) else self._given
+        answer = function(messages, instructions)
+        if inspect.isawaitable(answer):
+            answer = asyncio.run_coroutine_threadsafe(_awaited(answer), _loop()).result()
+        if not isinstance(answer, str):
+            raise SimulatorError(f"the summariser '{self.name}' must return text, not {type(answer).__name__}")
+        return answer.encode(errors="replace").decode()
+
+
+def as_summariser(given: SummariserLike | None) -> Summariser:
+    """None is the fake. An object with a `summarise` method is used as it is, and keeps its own answers."""
+    if given is None:
+        return FakeSummariser()
+    if isinstance(given, str) or (callable(given) and not hasattr(given, "summarise")):
+        return OwnSummariser(given)
+    if not hasattr(given, "summarise"):
+        raise UsageError(f"summariser takes a function or 'file.py:function', not {type(given).__name__}.")
+    return given
+
+
+@contextmanager
+def calls_announced(own: Summariser, rehearse: Callable[[Summariser], object]) -> Iterator[Summariser]:
+    """Count the new calls by a free rehearsal, say how many there may be, and give a summariser held to that."""
+    if not isinstance(own, OwnSummariser):
+        yield own
+        return
+    with TemporaryDirectory(prefix="simulate-") as folder:
+        stand_in, limited = copy.copy(own), copy.copy(own)
+        stand_in.tally, limited.tally = Path(folder, "rehearsed"), Path(folder, "made")
+        stand_in.tally.mkdir()
+        rehearse(stand_in)
+        expected = len(list(stand_in.tally.iterdir()))
+        limited.most_calls = expected and 2 * expected + _SPARE_CALLS
+        logging.getLogger("simulator").warning(
+            "The summariser '%s' will make at most %s%s. Its answers are kept in %s.",
+            own.name,
+            units.counted(limited.most_calls, "call"),
+            f", probably {expected:,}" if expected else "",
+            own.folder,
+        )
+        yield limited
+
+
+def _messages(blocks: Sequence[Block]) -> list[Any]:
+    """In Anthropic's form, less what a provider would refuse since only its size was recorded."""
+    parts = []
+    for block in blocks:
+        if block.kind is not Kind.THINKING and (block.text or block.tool):
+            part = Part.of(block)
+            was_replaced = block.id >= 0 and block.key != block.id
+            parts.append(part.with_text(block.text) if was_replaced or part.media else part)
+    return encode(parts, "anthropic")
+
+
+def _stored(path: Path) -> str | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=str)
+    except (OSError, ValueError):
+        return None
+
+
+def _code_digest(function: Any) -> str:
+    """Changes with the function's file, and with whatever a closure, a partial or an object holds."""
+    import cloudpickle
+
+    try:
+        if inspect.isfunction(function) and not inspect.unwrap(function).__closure__:
+            plain = inspect.unwrap(function)
+            lines, _ = inspect.findsource(plain)
+            code = "".join([plain.__qualname__, inspect.getsource(plain), *lines]).encode(errors="replace")
+        else:
+            code = cloudpickle.dumps(function)
+    except Exception:  # With nothing to know it by, its answers serve this process alone.
+        code = f"{function!r} {threading.get_native_id()}".encode(errors="replace")
+    return hashlib.sha256(code).hexdigest()[:16]
+
+
+async def _awaited(answer: Awaitable[Any]) -> Any:
+    return await answer
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for all calls, since an async client belongs to its first; in a thread, since the caller may be in one."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
