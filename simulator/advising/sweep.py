@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from itertools import islice, product
-from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
@@ -20,6 +19,7 @@ from simulator.analysis.matrix import SessionMatrix
 from simulator.analysis.standing import MAX_MISSED, loss_limit
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
+from simulator.outputs import user_path
 from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus
@@ -74,8 +74,11 @@ def sweep(
     configurations = _grid(first, varied, axes)
     if first.name != "default" and all(one.label != "default" for one in configurations):
         configurations.append(_plain("default", first))  # Overflows and open breakers are judged against it.
+    if len({one.settings.cache for one in configurations}) > 1:
+        # What the recorded cache did unasked cannot be carried to another, and all sides must be treated alike.
+        configurations = list(map(_blind, configurations))
     if out is not None:
-        check_writable(Path(out).expanduser(), (*CORE_TABLES, "comparison", "recommendations"))
+        check_writable(out := user_path(out), (*CORE_TABLES, "comparison", "recommendations"))
     results = _replay(as_corpus(corpus), configurations, first, jobs=jobs, scheduler=scheduler, strict=strict)
     baseline_id, by_id = results.runs["run_id"][0], dict(zip(results.runs["run_id"], configurations, strict=True))
     choices = [
@@ -109,6 +112,10 @@ def _named_apart(given: list[StrategyLike], params: Mapping[str, Any] | None, op
     return named
 
 
+def _blind(configuration: Configuration) -> Configuration:
+    return replace(configuration, settings=replace(configuration.settings, blind=True))
+
+
 def _plain(name: str, like: Configuration) -> Configuration:
     return replace(configure(name, None, {})[0], settings=like.settings)
 
@@ -117,7 +124,7 @@ def _replay(corpus: Corpus, configurations: list[Configuration], baseline: Confi
     """With a `calibration` table, unless the baseline's settings depart from what the provider saw."""
     if any((baseline.settings.model, baseline.settings.cache, baseline.settings.ttl)):
         return execute(corpus, configurations, **execution)
-    everything = execute(corpus, [*configurations, _plain("recorded", baseline)], **execution)
+    everything = execute(corpus, [*configurations, _blind(_plain("recorded", baseline))], **execution)
     *run_ids, recorded_id = everything.runs["run_id"]
     return everything.only(run_ids).with_tables(calibration=calibration_table(everything.only([recorded_id])))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import polars as pl
 from matplotlib.artist import Artist
@@ -133,7 +134,12 @@ def _panels(
     panels = canvas.panels(len(replays), columns, sharey=True)
     for replayed, note, axes in zip(replays, notes, panels, strict=False):
         axes.set_title(style.shown(replayed.label, int((width - 0.9) / columns * 11.5)), size=8.5, pad=15)
-        place = {"xy": (0, 1), "xycoords": "axes fraction", "xytext": (0, 4), "textcoords": "offset points"}
+        place: dict[str, Any] = {
+            "xy": (0, 1),
+            "xycoords": "axes fraction",
+            "xytext": (0, 4),
+            "textcoords": "offset points",
+        }
         axes.annotate(note, size=7.5 if columns > 1 else 8.5, color=style.MUTED, **place)
     style.format_axis(panels[0].xaxis, "count", int(width / columns * 1.5))
     if ax is None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ _METRICS = {
 }
 _FROM_ZERO = ("missed_rate", "compactions", "wait_s")
 _HIGHER_IS_BETTER = ("cache_hit_rate", "prefix_stability", "instruction_retention")
+_CELLS: dict[str, Callable[..., str]] = {"usd": units.dollars, "share": units.percent, "seconds": units.duration}
 _MAX_LABELLED_ROWS = 14
 _MAX_BANDS = 3
 _LOG_SPAN = 30
@@ -138,7 +139,7 @@ def heatmap(
     canvas = style.Canvas(ax, width, min(0.5 * len(ys), 6) + 0.7)
     axes = canvas.axes()
     axes.imshow(differences, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", origin="lower")
-    show = {"usd": units.dollars, "share": units.percent, "seconds": units.duration, "count": "{:,.0f}".format}[unit]
+    show = _CELLS.get(unit, "{:,.0f}".format)
     if len(xs) <= width * 1.7 and len(ys) <= _MAX_LABELLED_ROWS:
         for (j, i), row in cells.items():
             lost = f"\n{units.percent(row['missed_rate'])} lost" if metric == "cost_usd" and len(xs) <= width else ""

@@ -33,7 +33,7 @@ def test_each_row_equals_the_single_run_with_the_same_settings(few):
     for run_id, changes in swept.runs.select("run_id", "changes").iter_rows():
         params = json.loads(changes)
         options = {name: params.pop(name) for name in ("window", "ttl", "cache") if name in params}
-        single = simulator.run(few, params=params, jobs=1, **options)
+        single = simulator.run(few, params=params, jobs=1, blind=True, **options)
         for name in ("runs", "sessions", "requests", "compactions", "needs"):
             ours, theirs = (one.table(name).drop("label", "changes", strict=False) for one in (swept, single))
             assert_frame_equal(ours.filter(run_id=run_id), theirs, check_exact=True)
