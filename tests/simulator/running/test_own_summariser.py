@@ -1,0 +1,79 @@
+"""A user's function as the summariser."""
+
+import re
+import stat
+
+import pytest
+
+import simulator
+
+SCENARIO = """scenario = 1
+[[step]]
+user = "Fix the uploader."
+call = [{ arguments.command = "make test", chars = "9k" }]
+[[step]]
+say = "The tests pass."
+[[step]]
+compact = "the uploader"
+user = "Go on."
+"""
+SOURCE = """
+import pathlib, threading
+client = threading.Lock()  # Cannot be pickled, like an API's client.
+{keyword}def summarise(messages, instructions):
+    with pathlib.Path(__file__).with_name("calls").open("a") as log:
+        print(messages[0]["content"], instructions, file=log)
+    return {answer}
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (tmp_path / "one.toml").write_text(SCENARIO)
+    return tmp_path
+
+
+def write(folder, answer='"x" * 3000', keyword=""):
+    (folder / "mine.py").write_text(SOURCE.format(answer=answer, keyword=keyword))
+    return f"{folder}/mine.py:summarise"
+
+
+@pytest.mark.parametrize("keyword", ["", "async "])
+def test_a_second_run_is_free_and_identical(folder, caplog, keyword):
+    first, second = (
+        simulator.run(folder / "one.toml", summariser=write(folder, keyword=keyword), jobs=1) for _ in "12"
+    )
+    assert (folder / "calls").read_text() == "Fix the uploader. the uploader\n"
+    assert first.requests.filter(kind="summary")["output_tokens"].to_list() == [1000]  # 3 bytes a token.
+    assert first.requests.equals(second.requests)
+    assert re.findall(r"at most (\d+) call", caplog.text) == ["7", "0"]
+    (kept,) = folder.glob("**/summaries/*/*.json")
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (kept, kept.parent)] == [0o600, 0o700]
+
+
+def test_an_edited_function_is_asked_again(folder):
+    for answer in ('"one"', '"two"'):
+        simulator.run(folder / "one.toml", summariser=write(folder, answer), jobs=1)
+    assert len((folder / "calls").read_text().splitlines()) == 2
+
+
+def test_closures_of_one_function_do_not_share_answers(folder):
+    def of_length(chars):
+        return lambda messages, instructions: "x" * chars
+
+    runs = [simulator.run(folder / "one.toml", summariser=of_length(chars), jobs=1) for chars in (300, 600)]
+    assert [run.requests.filter(kind="summary")["output_tokens"][0] for run in runs] == [100, 200]
+
+
+@pytest.mark.parametrize(("answer", "message"), [("None", "must return text, not NoneType"), ("1 / 0", "ZeroDivision")])
+def test_a_bad_answer_stops_the_run_and_is_not_kept(folder, cli, answer, message):
+    done = cli("one.toml", "--summariser", write(folder, answer), "--jobs", 1)
+    assert done.status != 0 and message in done.err
+    assert not list(folder.glob("**/summaries/*/*.json"))
+
+
+def test_a_function_of_other_arguments_is_refused():
+    with pytest.raises(simulator.UsageError, match=r"function of \(messages, instructions\)"):
+        simulator.run(summariser=lambda text: text)
