@@ -1,10 +1,11 @@
 """How well the cache model predicts what providers reported."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, overload
 
 import polars as pl
 
+from simulator.analysis.recovery import Recovery, calibrate_recovery
 from simulator.errors import InputError
 from simulator.running.configuration import Options
 from simulator.running.corpus import Corpus, Paths
@@ -35,8 +36,17 @@ class Calibration:
         return repr(self.table)
 
 
-def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Unpack[Options]) -> Calibration:
-    """Replay what the client did, and compare the predicted cache reads and cost with the recorded ones."""
+@overload
+def calibrate(corpus: Corpus | Paths, *, recovery: Literal[True], **options: Any) -> Recovery: ...
+@overload
+def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Unpack[Options]) -> Calibration: ...
+def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Any) -> Calibration | Recovery:
+    """Replay what the client did, and compare the predicted cache reads and cost with the recorded ones.
+
+    With `recovery=True`, compare what agents really re-read after compactions with what the replay charges.
+    """
+    if isinstance(options.get("recovery"), bool) and options.pop("recovery"):
+        return calibrate_recovery(corpus, **options)
     options["blind"] = True
     return calibration_of(run(corpus, "recorded", jobs=jobs, **options))
 

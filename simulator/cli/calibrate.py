@@ -1,18 +1,30 @@
 """`simulate calibrate`"""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simulator import units
 from simulator.cli.options import Flag, Repeatable, RunOptions, pairs
+from simulator.cli.recovery import print_recovery
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.errors import UsageError
 
 _TITLES = {"all": "", "format": "format", "model": "model", "client_version": "client"}
 
 
+@dataclass(kw_only=True)
+class CalibrateOptions(RunOptions):
+    recovery: Flag = False  # type: ignore[assignment]
+    """Instead, compare what agents really re-read after compactions with what the replay charges."""
+
+
 def calibrate(
-    *paths: Path, set: Repeatable = None, run: RunOptions | None = None, out: Path | None = None, json: Flag = False
+    *paths: Path,
+    set: Repeatable = None,
+    run: CalibrateOptions | None = None,
+    out: Path | None = None,
+    json: Flag = False,
 ) -> None:
     """Compare the cache model's predictions with recorded usage.
 
@@ -23,14 +35,20 @@ def calibrate(
         json: Print only JSON.
     """
     from simulator.analysis.calibration import calibration_of
+    from simulator.analysis.recovery import calibrate_recovery
     from simulator.running.runner import run as replay
     from simulator.wording.caveats import caveats
 
-    run = run or RunOptions()
+    run = run or CalibrateOptions()
     if not paths:
         raise UsageError("Name the transcripts to calibrate against: simulate calibrate PATH...")
-    run.blind = True
-    results = replay(run.corpus(paths), "recorded", params=pairs("--set", set), **run.execution, **run.options)
+    options = run.options | {"blind": True, "recovery": "central"}
+    if run.recovery:
+        if set or out:
+            raise UsageError("--recovery takes neither --set nor --out.")
+        print_recovery(calibrate_recovery(run.corpus(paths), **options), as_json=json)
+        return
+    results = replay(run.corpus(paths), "recorded", params=pairs("--set", set), **run.execution, **options)
     calibration = calibration_of(results)
     if out is not None:
         results.with_tables(calibration=calibration.table).write(out)

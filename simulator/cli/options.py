@@ -86,6 +86,8 @@ class RunOptions:
     """Bill the fetching again of what a strategy lost."""
     recovery: str = "central"
     """What a lost need costs: low, central or high, which is 0.7, 1 or 1.3 times its refetch."""
+    summariser: str | None = None
+    """file.py:function, of (messages, instructions), to write summaries in place of the fake. Answers are kept."""
     blind: Flag = False
     """Use the cache model alone, without the recording's unexplained cache misses."""
     seed: int = 0
@@ -112,6 +114,7 @@ class RunOptions:
             "tokenizer": self.tokenizer,
             "refetch": self.refetch,
             "recovery": self.recovery,
+            "summariser": self.summariser,
             "blind": self.blind,
             "seed": self.seed,
             "price_date": self.price_date,

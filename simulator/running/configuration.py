@@ -14,12 +14,12 @@ import msgspec
 from simulator import plugins
 from simulator.core.hooks import check_runnable
 from simulator.core.strategy import Strategy
-from simulator.core.summariser import Summariser
 from simulator.errors import UsageError, unknown_name
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.prices import Rates, parse_rates
 from simulator.replay.environment import cache_class
 from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
+from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
 from simulator.transcript.model import Session
 from simulator.transcript.tokens import estimator
 
@@ -38,7 +38,7 @@ class Options(TypedDict, total=False):
     seed: int
     price_date: date | str
     prices: Mapping[str, Rates | str]
-    summariser: Summariser
+    summariser: SummariserLike | None
     blind: bool
     recovery: str
 
@@ -70,7 +70,8 @@ class Configuration:
         values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(self.settings)}
         summariser = self.settings.summariser
         parameters = summariser.parameters() if isinstance(summariser, Configurable) else {}
-        return to_json(values | {"summariser": {"name": type(summariser).__name__, **parameters}})
+        name = summariser.name if isinstance(summariser, OwnSummariser) else type(summariser).__name__
+        return to_json(values | {"summariser": {"name": name, **parameters}})
 
     @property
     def run_id(self) -> str:
@@ -166,6 +167,8 @@ def make_settings(options: Options, base: Settings) -> Settings:
         cache_class(values["cache"])
     if "tokenizer" in values:
         estimator(values["tokenizer"], "")
+    if "summariser" in values:
+        values["summariser"] = as_summariser(values["summariser"])
     if "prices" in values:
         prices = values["prices"] or {}
         if not isinstance(prices, Mapping) or not all(isinstance(one, str | Rates) for one in prices.values()):

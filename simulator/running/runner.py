@@ -11,12 +11,14 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Unpack
 
+from simulator.core.summariser import Summariser
 from simulator.errors import InputError
 from simulator.replay.probes import Probe
 from simulator.replay.tool_times import ToolTimes
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.corpus import Corpus, Paths, as_corpus, batches
+from simulator.running.own_summariser import calls_announced
 from simulator.running.pool import Batch, run_tasks
 from simulator.running.results import Results
 from simulator.running.store import check_writable
@@ -79,6 +81,29 @@ def execute(
         refuse_damage(corpus.skips)
     if any(one.settings.changes_provider for one in configurations):  # All sides carry the same events, or none.
         configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
+    given = configurations[0].settings.summariser
+
+    def replay_with(summariser: Summariser, scheduler: Any = None) -> Results:
+        changed = [
+            replace(one, settings=replace(one.settings, summariser=summariser))
+            if one.settings.summariser is given
+            else one
+            for one in configurations
+        ]
+        return _execute(corpus, changed, jobs, scheduler, strict, probes)
+
+    with calls_announced(given, replay_with) as summariser:
+        return replay_with(summariser, scheduler)
+
+
+def _execute(
+    corpus: Corpus,
+    configurations: Sequence[Configuration],
+    jobs: int | None,
+    scheduler: Any,
+    strict: bool,
+    probes: Sequence[Callable[[], Probe]],
+) -> Results:
     parts = _PartsFolder()
     try:
         job = Job(configurations, parts.path, corpus.selection, strict, probes)
