@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter, itemgetter
 from pathlib import Path
 
 from corpora.claude_code import stream
-from corpora.claude_code.records import CONVERSATION_TYPES, Record
+from corpora.claude_code.records import CONVERSATION_TYPES, FAMILIAR_TYPES, Record
 from corpora.claude_code.session import SessionReader
+from corpora.drift import Drift
 from simulator import InputError, Reader, Session, Skip, SourceFile
 
 _MARKERS = re.compile(
@@ -51,7 +53,7 @@ class ClaudeCodeReader(Reader):
         # A subagent's own file is complete, so it is read before the progress records that repeat parts of it.
         for file in filter(_is_agent_file, files):
             try:
-                sessions.first.read_agent_file(file.stem.removeprefix("agent-"), _records(file))
+                sessions.first.read_agent_file(file.stem.removeprefix("agent-"), _records(file, sessions.first.drift))
             except InputError as error:
                 if len(files) == 1:
                     raise
@@ -73,7 +75,7 @@ class _Sessions:
         is_stream = file.has_keys("session_id") and not file.has_keys("sessionId") and not file.has_keys("parentUuid")
         session, by_id = self.all[-1], dict[str, SessionReader]()
         session.is_stream = is_stream
-        for record in (_stream_records if is_stream else _records)(file):
+        for record in (_stream_records if is_stream else _records)(file, self.first.drift):
             if record.session_id in by_id:
                 session = by_id[record.session_id]
             elif record.session_id and record.type in CONVERSATION_TYPES and not record.is_sidechain:
@@ -91,19 +93,25 @@ def _is_agent_file(file: SourceFile) -> bool:
     return file.path.name.startswith("agent-") or file.path.parts[-3:-1] == ("subagents", _CALLS_FOLDER)
 
 
-def _records(file: SourceFile) -> Iterator[Record]:
-    numbered = file.records(
+def _records(file: SourceFile, drift: Drift) -> Iterator[Record]:
+    numbered = drift.records(
+        file,
         Record,
+        type_of=attrgetter("kind"),
+        familiar=FAMILIAR_TYPES,
         keys=("type", "sessionId"),
         known=lambda value: value.get("type") in CONVERSATION_TYPES,
     )
-    return (record for _, record in numbered)
+    return map(itemgetter(1), numbered)
 
 
-def _stream_records(file: SourceFile) -> Iterator[Record]:
-    numbered = file.records(
+def _stream_records(file: SourceFile, drift: Drift) -> Iterator[Record]:
+    numbered = drift.records(
+        file,
         stream.StreamRecord,
+        type_of=attrgetter("type"),
+        familiar=stream.FAMILIAR_TYPES,
         keys=("type", "session_id"),
         known=lambda value: value.get("type") in ("user", "assistant", "result"),
     )
-    return stream.as_transcript(record for _, record in numbered)
+    return stream.as_transcript(map(itemgetter(1), numbered))

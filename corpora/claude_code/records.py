@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, field
 
+from simulator import Usage
 from simulator.messages import ApiUsage
 
 CLIENT = "claude-code"
@@ -80,6 +81,7 @@ class Attachment(Struct, rename="camel", gc=False):
     source: Any = None
     sent: Sent | None = None
     came: Came | None = None
+    usage: Raw = field(default_factory=Raw)
     added_blocks: Any = None
     added_lines: Any = None
     added_names: Any = None
@@ -105,6 +107,11 @@ class ModelUsage(Struct, rename="camel", gc=False):
     output_tokens: Total = 0
     cost_usd: Dollars | None = field(default=None, name="costUSD")
     context_window: Total | None = None
+
+    @property
+    def usage(self) -> Usage:
+        prompt = (self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens)
+        return Usage(*prompt, self.output_tokens, self.cache_creation_1h_tokens)
 
     def plus(self, later: "ModelUsage") -> "ModelUsage":
         return ModelUsage(
@@ -181,5 +188,15 @@ class Record(Struct, rename="camel", gc=False):
     compact_metadata: CompactMetadata | None = None
     microcompact_metadata: CompactMetadata | None = None
     thinking_metadata: ThinkingMetadata | None = None
+    usage: Raw = field(default_factory=Raw)
     forked_from: Raw = field(default_factory=Raw)
     parent_tool_use_id: str | None = field(default=None, name="parentToolUseID")
+
+    @property
+    def kind(self) -> str:
+        """The type, and the subtype too where a notice or attachment has usage, which no known one has."""
+        if self.type == "system" and len(self.usage):
+            return f"system.{self.subtype}"
+        if self.attachment and len(self.attachment.usage):
+            return f"attachment.{self.attachment.type}"
+        return self.type

@@ -7,6 +7,7 @@ from corpora.claude_code.cache_habits import infer_cache_events
 from corpora.claude_code.conversation import ConversationReader
 from corpora.claude_code.records import CLIENT, CONVERSATION_TYPES, Attachment, ModelUsage, Record
 from corpora.claude_code.side_calls import SUMMARY_SOURCE, LoggedCall, place_calls, settle_totals, spread_output
+from corpora.drift import Drift
 from corpora.subagents import join_session
 from corpora.values import parse_time_s
 from simulator import RecordedCall, Session
@@ -18,6 +19,7 @@ class SessionReader:
     """Takes the subagents' own files, then the main file's records."""
 
     def __init__(self) -> None:
+        self.drift = Drift()
         self.is_stream = False
         self._ids = count()
         self._main = ConversationReader(self._ids, None)
@@ -96,23 +98,27 @@ class SessionReader:
         session = join_session(
             self._session_id or fallback_id,
             [reader.builder for reader in readers],
+            client=CLIENT,
+            folder=self._folder,
             window_tokens=window_tokens,
+            window_is_guess=is_guess,
             parent_calls=self._parent_calls,
         )
-        session.client, session.window_is_guess = CLIENT, is_guess
         compactions = [timed for reader in readers for timed in reader.compactions]
         place_calls([*self._calls.values()], compactions, readers[0].builder.requests, session.conversations[0])
         for reader, conversation in zip(readers, session.conversations, strict=True):
             infer_cache_events(conversation, reader.cues)
         if self._totals and self._totalled_requests == len(main.builder.requests):
             self._use_totals(session)
+        session.notes = self.drift.notes(session)
         return session
 
     def _use_totals(self, session: Session) -> None:
         settle_totals(session, self._totals)
+        self.drift.logged_prompt_tokens = sum(total.usage.prompt_tokens for total in self._totals.values())
         costs_usd = [total.cost_usd for total in self._totals.values() if total.cost_usd is not None]
         if self._totals_are_priced and len(costs_usd) == len(self._totals):
-            session.logged_cost_usd = sum(costs_usd)
+            session.logged_cost_usd = sum(costs_usd) or None
 
     def _agent(self, agent_id: str) -> ConversationReader:
         if agent_id not in self._agents:

@@ -47,8 +47,7 @@ def settle_totals(session: Session, totals: Mapping[str, ModelUsage]) -> None:
     """Bill what the client's own totals hold beyond the recorded usage, where it is plain what that was."""
     logged: defaultdict[str, list[Usage]] = defaultdict(list)
     for model, total in totals.items():
-        prompt = (total.input_tokens, total.cache_read_input_tokens, total.cache_creation_input_tokens)
-        logged[model.removesuffix("[1m]")].append(Usage(*prompt, total.output_tokens, total.cache_creation_1h_tokens))
+        logged[model.removesuffix("[1m]")].append(total.usage)
     ledger = _Ledger(session)
     if not ledger.usages.keys() <= logged.keys():
         return  # A gateway answers under other names than it is asked by, so the two cannot be compared.

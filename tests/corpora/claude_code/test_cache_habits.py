@@ -119,7 +119,7 @@ def test_no_event_depends_on_the_read_of_its_own_request(tmp_path_factory, turns
 
 
 def predicted_reads(folder, transcript):
-    requests = simulator.run(transcript.write(folder / "s.jsonl"), "recorded", jobs=1).requests
+    requests = simulator.run(transcript.write(folder / "s.jsonl"), "recorded", blind=True, jobs=1).requests
     return requests.filter(kind="turn")["cache_read_tokens"].to_list()
 
 

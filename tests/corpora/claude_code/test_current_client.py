@@ -78,6 +78,28 @@ def test_the_clients_totals_give_the_summary_call_and_the_title(read):
     assert session.logged_cost_usd == 1.0
 
 
+def test_a_large_gap_to_the_totals_is_reported_and_not_billed(read):
+    transcript = today(cwd="/home/dev/app").user().assistant("a", usage=(0, 0, 9000, 10), model=OPUS)
+    session = read(transcript.add("cost-state", modelUsage={OPUS: total(0, 400_000, 9000, 10)}))
+    (note,) = session.notes
+    assert ("totals" in note, events(session, SideCall), session.project) == (True, [], "app")
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "fields", "expected"),
+    [
+        ("2.1.358", "bookmark", {}, None),
+        ("2.2.0", "mode", {}, None),
+        ("2.2.0", "bookmark", {}, "newer than the tested 2.1.358"),
+        ("2.1.358", "review", {"usage": {"input_tokens": 900}}, "(review)"),
+        ("2.1.358", "system", {"subtype": "review", "usage": {"input_tokens": 900}}, "(system.review)"),
+    ],
+)
+def test_drift_is_noted(read, version, kind, fields, expected):
+    notes = read(Transcript(version=version).loop(1).add(kind, **fields)).notes
+    assert [expected in note for note in notes] == ([True] if expected else [])
+
+
 def test_totals_from_before_the_last_request_are_not_the_sessions(read):
     transcript = compacted().add("cost-state", modelUsage={OPUS: total(31_000, 40_000, 71_000, 930)})
     session = read(transcript.user().assistant("d", usage=(0, 21_000, 100, 10), model=OPUS))

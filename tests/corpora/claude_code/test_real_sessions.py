@@ -70,7 +70,7 @@ def test_no_prediction_follows_the_recorded_read_of_its_own_request(results, rea
     with_agents = rows(results, 0).filter(~MAIN | (pl.col("kind") == "summary"))["source"]
     source = rows(results, 0).filter(~pl.col("source").is_in(with_agents.implode()))["source"].mode().min()
     path = real_transcripts / "claude-code" / source
-    original = simulator.run(path, "recorded", jobs=1).requests
+    original = simulator.run(path, "recorded", blind=True, jobs=1).requests
     misses = original.filter(pl.col("miss_cause").is_not_null(), pl.col("recorded_cache_read_tokens") > 0)["index"]
     for first in [*misses.filter(misses > 0)[:2], original.height // 2]:
         records = [json.loads(line) for line in path.read_bytes().splitlines()]
@@ -79,6 +79,6 @@ def test_no_prediction_follows_the_recorded_read_of_its_own_request(results, rea
         for usage in (message["usage"] for message in messages if message["id"] in later_ids):
             usage["cache_creation_input_tokens"] += usage.pop("cache_read_input_tokens")
         (tmp_path / "changed.jsonl").write_text("\n".join(map(json.dumps, records)))
-        changed = simulator.run(tmp_path, "recorded", jobs=1).requests
+        changed = simulator.run(tmp_path, "recorded", blind=True, jobs=1).requests
         assert changed["recorded_cache_read_tokens"][first] == 0 < original["recorded_cache_read_tokens"][first]
         assert changed["cache_read_tokens"][: first + 1].equals(original["cache_read_tokens"][: first + 1])

@@ -31,7 +31,7 @@ def test_an_old_clients_command_runs_without_thinking_and_the_next_message_finds
 ):
     on = {"maxThinkingTokens": 31_999}
     turns = [("Hi", on, 0), ("More", on, 0), ("<command-message>review</command-message>", None, 0), ("Go", on, 0)]
-    results = simulator.run(write_session(tmp_path / "s.jsonl", turns, version), "recorded", jobs=1)
+    results = simulator.run(write_session(tmp_path / "s.jsonl", turns, version), "recorded", blind=True, jobs=1)
     assert results.requests["cache_read_tokens"].to_list() == reads
 
 
