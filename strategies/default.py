@@ -1,4 +1,5 @@
 from simulator import Pipeline
+from strategies.presets.claude_code import ClaudeCode
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.hooks import Hooks
@@ -7,14 +8,12 @@ from strategies.stages.reactive import Reactive
 from strategies.stages.restore import Restore
 from strategies.stages.session_memory import SessionMemory
 
-# The client's override is a percentage of the window less this.
-_CLIENT_RESERVE_TOKENS = 20_000
 _CLIENT_WINDOWS_TOKENS = range(100_000, 1_000_001)
 _TTL_SETTINGS = {"1h": "ENABLE_PROMPT_CACHING_1H=1", "5m": "FORCE_PROMPT_CACHING_5M=1"}
 
 
 class Default(Pipeline):
-    """Claude Code 2.1: persist large results, clear old ones after an idle hour, summarise near the window."""
+    """Claude Code as published: persist large results, clear old ones after an idle hour, summarise near the window."""
 
     budget: Budget = Budget()
     microcompact: Microcompact = Microcompact()
@@ -32,8 +31,6 @@ class Default(Pipeline):
         if threshold_tokens != AutoCompact().threshold_tokens(window_tokens):
             if window_tokens not in _CLIENT_WINDOWS_TOKENS:
                 return None
-            # Without a window of its own, the override is ignored on some models, and means another size on others.
-            percent = max(100 * threshold_tokens / (window_tokens - _CLIENT_RESERVE_TOKENS), 1)
-            window = f"CLAUDE_CODE_AUTO_COMPACT_WINDOW={window_tokens}"
-            settings = [window, f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE={percent:.0f}", *settings]
+            values = ClaudeCode.client_controls.setting(threshold_tokens, None).values
+            settings = [*(f"{name}={value}" for name, value in values.items()), *settings]
         return " ".join(settings) or None

@@ -1,16 +1,34 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from msgspec.structs import replace
 
-from simulator import Block, Context, Count, Kind, Pipeline, Positive, Summary
+from simulator import (
+    Block,
+    Context,
+    Conversation,
+    Count,
+    InForce,
+    Input,
+    Kind,
+    Positive,
+    RecordedCompaction,
+    Session,
+    Summary,
+    client_facts,
+    model_facts,
+)
+from strategies.clients.controls import ClientPreset, Controls, user_file
+from strategies.clients.evidence import Check, checks_before_requests, events_of
 from strategies.stages.clip import Clip, cut_middle
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, steps_of
 from strategies.stages.measures import CHARS_PER_TOKEN
-from strategies.stages.summarising import Summarising, has_news, stand_in, summarise_cold
+from strategies.stages.summarising import Summarising, has_news, stand_in
 
-_WINDOW_SHARE = 0.9
+_FACTS = client_facts("codex")
+# From this model on, the tools are an item of the history, so the local call starts with the cached prefix.
+_TOOLS_IN_HISTORY_SINCE = (6, 3)
 _REMOTE_USER_TOKENS = 64_000
 _LOCAL_USER_TOKENS = 20_000
 _REMOTE_PROMPT_TOKENS = 10
@@ -21,6 +39,20 @@ _PREAMBLE = stand_in("Another model summarised the work so far", 399) + "\n"
 _OUTPUT_REMOVED = stand_in("This output did not fit the window", 61)
 
 
+class _Reasoning:
+    """Codex keeps reasoning in its history until a compaction, whether or not the provider drops it."""
+
+    def __init__(self) -> None:
+        self.earlier_tokens = self._all_tokens = 0
+
+    def add(self, blocks: Sequence[Block]) -> None:
+        for block in blocks:
+            if block.kind is Kind.THINKING:
+                self._all_tokens += block.tokens
+            elif block.kind is Kind.USER:
+                self.earlier_tokens = self._all_tokens
+
+
 class CodexCompaction(Summarising):
     """Keeps the user's newest messages, and puts a summary after them."""
 
@@ -29,15 +61,34 @@ class CodexCompaction(Summarising):
     threshold: Positive | None = None
     """`model_auto_compact_token_limit`. By default, and at most, 90% of the window."""
     remote: bool = True
-    """OpenAI's compaction call, on the cached prefix. If false, the cold call that other providers get."""
+    """OpenAI's compaction call, on the cached prefix. If false, the local call that other providers get."""
+    local_cached: bool | None = None
+    """Whether the local call keeps the tools, and so reads the cache. By default it does from GPT-6.3 on."""
+    counts_reasoning: bool = True
+    """Add the reasoning of earlier turns to the prompt's size, as Codex does unless the server counts it."""
     user_tokens: Count | None = None
     """The budget for the user's messages, at 4 bytes a token. By default 64,000 if remote and 20,000 if not."""
 
+    def on_start(self, context: Context) -> None:
+        super().on_start(context)
+        self._reasoning = _Reasoning()
+        self._counted_blocks = 0
+
+    def window_tokens(self, context: Context) -> int:
+        """Codex records only the usable share of the model's window."""
+        usable_percent = _FACTS.usable_window_percent if context.session.client == "codex" else 100
+        return context.window_tokens * 100 // usable_percent
+
     def threshold_tokens(self, window_tokens: int) -> int:
-        return min(self.threshold or window_tokens, int(window_tokens * _WINDOW_SHARE))
+        return min(self.threshold or window_tokens, window_tokens * _FACTS.trigger_percent // 100)
 
     def is_due(self, context: Context) -> bool:
-        return context.tokens >= self._threshold_tokens
+        self._reasoning.add(context.past[self._counted_blocks :])
+        self._counted_blocks = len(context.past)
+        return context.tokens + self.counts_reasoning * self._reasoning.earlier_tokens >= self._threshold_tokens
+
+    def after_compaction(self, context: Context, summary: Block) -> None:
+        self._reasoning, self._counted_blocks = _Reasoning(), len(context.past)
 
     def compact(self, context: Context, instructions: str) -> None:
         steps = steps_of(context.blocks)
@@ -85,10 +136,19 @@ class CodexCompaction(Summarising):
 
     def _call_local(self, context: Context, steps: list[Message], instructions: str) -> Summary:
         """Leaves out the oldest steps until the call fits."""
-        prompt_tokens = _LOCAL_PROMPT_TOKENS + int(context.prefix_tokens * _INSTRUCTIONS_SHARE)
+        facts, is_cached = model_facts(context.model), self.local_cached
+        if is_cached is None:
+            is_cached = facts.maker == "openai" and facts.version >= _TOOLS_IN_HISTORY_SINCE
+        prompt_tokens = _LOCAL_PROMPT_TOKENS + (0 if is_cached else int(context.prefix_tokens * _INSTRUCTIONS_SHARE))
         steps = steps[min(newest_within(steps, context.window_tokens - prompt_tokens), len(steps) - 1) :]
         while True:
-            summary = summarise_cold(context, flatten(steps), instructions, prompt_tokens)
+            summary = context.summarise(
+                flatten(steps),
+                instructions=instructions,
+                cached=is_cached,
+                write_cache=is_cached,
+                prompt_tokens=prompt_tokens,
+            )
             if summary.failure != "too long" or len(steps) == 1:
                 return summary
             steps = steps[1:]
@@ -102,12 +162,43 @@ def _guessed_from_bytes(messages: Sequence[Block]) -> int:
     return sum(-(-len(message.text.encode(errors="replace")) // CHARS_PER_TOKEN) for message in messages)
 
 
-class Codex(Pipeline):
-    """Codex CLI (compact.rs at 0100b10): at 90% of the window, keep the user's messages and summarise the rest.
+class CodexControls(Controls):
+    client, title = "codex", "Codex"
+    lifted: ClassVar = {"compact.counts_reasoning": False}
+    slack = 0.12  # It sizes reasoning by its encrypted length. Public sessions compact up to 11% early by our measure.
+
+    def checks(self, conversation: Conversation) -> Iterator[Check]:
+        reasoning, earlier_tokens = _Reasoning(), []
+        for step in conversation.steps:
+            reasoning.add([block for event in step.events if isinstance(event, Input) for block in event.blocks])
+            earlier_tokens.append(reasoning.earlier_tokens)
+            if any(isinstance(event, RecordedCompaction) for event in step.events):
+                reasoning = _Reasoning()
+            reasoning.add(step.reply)
+        for index, check in checks_before_requests(conversation):
+            yield check._replace(tokens=check.tokens + earlier_tokens[index])
+
+    def habits(self, session: Session) -> dict[str, object]:
+        calls = [call for event in events_of(session) if isinstance(event, RecordedCompaction) for call in event.calls]
+        # A local call that reads the cache costs what a remote one does.
+        return {"compact.remote": calls[-1].cached} if calls else {}
+
+    def write(
+        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        name = "model_auto_compact_token_limit"
+        line = f"{name} = {threshold_tokens}  # above the first [table]"
+        return {name: str(threshold_tokens)}, {user_file("CODEX_HOME", "~/.codex", "config.toml"): line}
+
+
+class Codex(ClientPreset):
+    """Codex CLI 0.177.3: at 90% of the window, keep the user's messages and summarise the rest.
 
     The trigger uses the prompt's true size, where Codex guesses the newest items. The remote summary is opaque, so
     ours stands in for it. After an overflow Codex fails the turn and compacts on the next; here that happens at once.
     """
+
+    client_controls: ClassVar[Controls] = CodexControls()
 
     clip: Clip = Clip(limit=40_000, unit="bytes", head_share=0.5)
     compact: CodexCompaction = CodexCompaction()

@@ -1,9 +1,28 @@
+import json
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import ClassVar
 
 from msgspec.structs import replace
 
-from simulator import PERSISTED, Block, Context, Count, Fraction, Kind, Pipeline, Role, Stage
+from simulator import (
+    PERSISTED,
+    Block,
+    Context,
+    Conversation,
+    Count,
+    Fraction,
+    InForce,
+    Input,
+    Kind,
+    Positive,
+    RecordedCompaction,
+    Role,
+    Stage,
+)
+from strategies.clients.controls import ClientPreset, Controls, user_file
+from strategies.clients.evidence import Check, checks_before_requests
 from strategies.stages.clearing import beyond_protection
 from strategies.stages.clip import Clip
 from strategies.stages.cuts import flatten
@@ -11,9 +30,11 @@ from strategies.stages.grouping import Message, messages_of, unanswered_from
 from strategies.stages.measures import Tally, chars_of, guessed_tokens, reported_tokens
 from strategies.stages.summarising import Summarising, acknowledge, has_news, stand_in, summarise_cold, summary_block
 
+_WINDOW_TOKENS = 1_048_576
 _PROMPT_TOKENS = 900
 _ACKNOWLEDGEMENT = stand_in("Understood", 42)
 _MASK_TAG = "<tool_output_masked>"
+_COLLAPSE_NOTE_CHARS = 88
 _PREVIEW_CHARS = 250
 _PREVIEW_LINES = 10
 _ASKING_TOOLS = ("ask_user", "AskUserQuestion")
@@ -36,6 +57,8 @@ def split_point(entries: Sequence[Message], keep_share: float) -> int:
 class Compression(Summarising):
     """Summarises the older part of the history, and has a second call check the summary."""
 
+    threshold: Positive | None = None
+    """Compress at this size, if that is below `window_share`."""
     window_share: Fraction = 0.5
     """Compress when the previous prompt reached this share of the window."""
     keep_share: Fraction = 0.3
@@ -44,6 +67,8 @@ class Compression(Summarising):
     """Results older than this many tokens of them are clipped, whatever their tool."""
     verify: bool = True
     """Make the second call."""
+    repeats: bool = True
+    """As the CLI does, summarise the last summary again on every request, while one turn stays over the threshold."""
 
     def on_start(self, context: Context) -> None:
         super().on_start(context)
@@ -52,7 +77,7 @@ class Compression(Summarising):
         self._clip = context.find_stage(Clip) or Clip()
 
     def threshold_tokens(self, window_tokens: int) -> int:
-        return int(window_tokens * self.window_share)
+        return min(self.threshold or window_tokens, int(window_tokens * self.window_share))
 
     def is_due(self, context: Context) -> bool:
         is_full = reported_tokens(context, with_output=False) >= self._threshold_tokens
@@ -71,7 +96,7 @@ class Compression(Summarising):
         entries = messages_of(clipped.get(block.id, block) for block in history)
         cut = split_point(entries, self.keep_share)
         clipped_head = flatten(entries[:cut])
-        if not has_news(clipped_head):
+        if not (clipped_head if self.repeats else has_news(clipped_head)):
             if all(message.speaker != "user" for message in messages_of(context.blocks)[cut + 1 :]):
                 self._uncut_turn = context.user_turns  # While this tool loop lasts, no cut can appear.
             return
@@ -147,13 +172,96 @@ def _masked(result: Block) -> str:
     return f"{_MASK_TAG}\n{preview}\nThe whole output is in tool-outputs/{result.id}.txt\n</tool_output_masked>"
 
 
-class GeminiCli(Pipeline):
-    """Gemini CLI 0.61.0: mask old results in batches; at half the window, summarise the older 70% in two cold calls.
+class Collapse(Stage):
+    """Cuts old results to their start on every request, while the history is large."""
+
+    history_bytes: Count = 256 * 1024
+    """The size of the messages and results from which it acts."""
+    keep_rounds: Count = 3
+    """The newest rounds of results that stay, besides the one that is arriving."""
+    result_bytes: Count = 2048
+    """How much of an older result stays."""
+    spared_bytes: Count = 64 * 1024
+    """Older rounds with a file read or a search stay too, newest first, up to this size."""
+
+    def on_start(self, context: Context) -> None:
+        self._bytes = Tally(_history_bytes)
+
+    def before_request(self, context: Context) -> None:
+        end = unanswered_from(context.blocks)
+        if self._bytes.sums(context)[end] < self.history_bytes:
+            return
+        self._bytes.reset()  # Another stage may have shortened a result since it was measured.
+        if self._bytes.sums(context)[end] < self.history_bytes:
+            return
+        results = [block for block in context.blocks[:end] if block.kind is Kind.TOOL_RESULT]
+        rounds = [list(group) for _, group in groupby(results, lambda result: result.round)]
+        spared_bytes = self.spared_bytes
+        for old in reversed(rounds[: max(0, len(rounds) - self.keep_rounds)]):
+            if any(map(_is_retrieval, old)):
+                spared_bytes -= sum(map(_history_bytes, old))
+            for result in old:
+                if spared_bytes < 0 or not _is_retrieval(result):
+                    self._collapse(context, result)
+        self._bytes.reset()
+
+    def _collapse(self, context: Context, result: Block) -> None:
+        """The note counts the bytes that went, and is itself cut by the next pass. So it settles on the third."""
+        data = result.text.encode(errors="replace")
+        if len(data) > self.result_bytes:
+            head = data[: self.result_bytes].decode(errors="ignore")
+            note = stand_in(f"{len(data) - self.result_bytes} bytes were left out", _COLLAPSE_NOTE_CHARS)
+            context.replace(result, f"{head}\n{note}")
+
+
+def _is_retrieval(result: Block) -> bool:
+    return result.role in (Role.READ, Role.SEARCH)
+
+
+def _history_bytes(block: Block) -> int:
+    """Results are measured as JSON, and calls not at all."""
+    if block.kind is Kind.TOOL_RESULT:
+        return len(json.dumps({"output": block.text}, ensure_ascii=False).encode(errors="replace"))
+    return 0 if block.kind in (Kind.TOOL_CALL, Kind.THINKING) else len(block.text.encode(errors="replace"))
+
+
+class GeminiControls(Controls):
+    client, title = "gemini-cli", "Gemini CLI"
+    lifted: ClassVar = {"compact.window_share": 1.0}
+
+    def checks(self, conversation: Conversation) -> Iterator[Check]:
+        """It judges the last prompt alone, and can act only with a second message from the user to cut at."""
+        turns, can_cut = 0, []
+        for step in conversation.steps:
+            can_cut.append(turns > 1)
+            if any(isinstance(event, RecordedCompaction) for event in step.events):
+                turns = 0
+            inputs = (event for event in step.events if isinstance(event, Input))
+            turns += any(block.kind is Kind.USER for event in inputs for block in event.blocks)
+        for index, check in checks_before_requests(conversation):
+            if check.compacted or can_cut[index]:
+                yield check._replace(tokens=check.sure_tokens)
+
+    def write(
+        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        share = round((threshold_tokens or 0) / _WINDOW_TOKENS, 6)
+        lines = json.dumps({"model": {"compressionThreshold": share}})
+        return {"model.compressionThreshold": str(share)}, {
+            user_file("GEMINI_CLI_HOME", "~", ".gemini/settings.json"): lines
+        }
+
+
+class GeminiCli(ClientPreset):
+    """Gemini CLI 0.72.0: mask and collapse old results; at half the window, summarise the older 70% in two calls.
 
     The window is the session's, not Gemini's million tokens. A cut needs a message from the user, so one long tool
-    loop can overflow, as in the CLI. Unlike the CLI, it never summarises a head that holds only the last summary.
+    loop can overflow, as in the CLI.
     """
+
+    client_controls: ClassVar[Controls] = GeminiControls()
 
     clip: Clip = Clip(limit=40_000, head_share=0.2, shell_only=True, saved=True)
     compact: Compression = Compression()
     masking: OutputMasking = OutputMasking()
+    collapse: Collapse = Collapse()

@@ -1,11 +1,27 @@
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from simulator import Block, Context, Count, Kind, Pipeline, Role, Stage
+from simulator import (
+    Block,
+    Context,
+    Conversation,
+    Count,
+    InForce,
+    Kind,
+    Positive,
+    Role,
+    Stage,
+    client_facts,
+    model_facts,
+)
+from strategies.clients.controls import ClientPreset, Controls, models_of, provider_of, user_file
+from strategies.clients.evidence import Check, checks_before_requests
 from strategies.stages.clearing import MASKED, beyond_protection, unmasked_results
 from strategies.stages.clip import Clip
-from strategies.stages.cuts import flatten, newest_within
+from strategies.stages.cuts import flatten, newest_within, tokens_of
 from strategies.stages.grouping import last_spoken_by, steps_of
+from strategies.stages.lifetime import Lifetime
 from strategies.stages.measures import guessed_tokens, reported_tokens
 from strategies.stages.microcompact import CLEARED
 from strategies.stages.summarising import (
@@ -18,6 +34,8 @@ from strategies.stages.summarising import (
     summarise_cold,
 )
 
+_RESERVE_TOKENS = client_facts("opencode").reserve_tokens
+_INPUT_RESERVE_TOKENS = 20_000
 _PROMPT_TOKENS = 700
 _RESULT_CHARS = 2000
 _MIN_TAIL_TOKENS, _MAX_TAIL_TOKENS = 2000, 15_000
@@ -58,17 +76,23 @@ class OpenCodeCompaction(Summarising):
 
     recovers: ClassVar[bool] = True
 
-    reserve: Count = 32_000
-    """Room left for the model's output."""
+    threshold: Positive | None = None
+    """Compact at this size, as a lower `limit` for the model makes it. By default, and at most, below `reserve`."""
+    reserve: Count | None = None
+    """Room left for the model's output. By default 32,000, or 20,000 on a model with an input limit of its own."""
     tail_tokens: Count | None = None
     """The tail's budget. By default a quarter of the threshold, within 2,000 to 15,000."""
 
+    _usual_reserve_tokens = _RESERVE_TOKENS
+
     def on_start(self, context: Context) -> None:
+        self._usual_reserve_tokens = client_facts("opencode", context.model).reserve_tokens
         super().on_start(context)
         self._has_stopped = False
 
     def threshold_tokens(self, window_tokens: int) -> int:
-        return below_window(window_tokens, self.reserve)
+        reserve_tokens = self._usual_reserve_tokens if self.reserve is None else self.reserve
+        return min(self.threshold or window_tokens, below_window(window_tokens, reserve_tokens))
 
     def before_request(self, context: Context) -> None:
         """The check comes after a step."""
@@ -111,13 +135,52 @@ class OpenCodeCompaction(Summarising):
         return min(max(self.threshold_tokens(context.window_tokens) // 4, _MIN_TAIL_TOKENS), _MAX_TAIL_TOKENS)
 
 
-class OpenCode(Pipeline):
+class OpenCodeControls(Controls):
+    client, title = "opencode", "OpenCode"
+    lifetimes = ("5m", "1h")
+    lifted: ClassVar = {"compact.reserve": 0}
+
+    def checks(self, conversation: Conversation) -> Iterator[Check]:
+        """It judges the last usage alone."""
+        for index, check in checks_before_requests(conversation):
+            tokens = check.sure_tokens + tokens_of(conversation.steps[index - 1].reply)
+            yield Check(tokens, tokens, check.compacted)
+
+    def write(
+        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        values: dict[str, str] = {}
+        providers: dict[str, dict[str, dict[str, object]]] = {}
+        for provider, model, window_tokens in models_of(seen):
+            provider = provider or provider_of(model)
+            own: dict[str, object] = {}
+            if threshold_tokens is not None and threshold_tokens < (self.factory_tokens(model, window_tokens) or 0):
+                # An input limit in OpenCode's catalogue would outrank `context`, so both are set.
+                own["limit"] = {
+                    "context": threshold_tokens + _RESERVE_TOKENS,
+                    "input": threshold_tokens + _INPUT_RESERVE_TOKENS,
+                    "output": 64_000,
+                }
+            if ttl is not None and model_facts(model).is_claude:
+                own["options"] = {"cacheControl": {"type": "ephemeral", "ttl": ttl}}
+            if own:
+                providers.setdefault(provider, {"models": {}})["models"][model] = own
+                values |= {f"provider.{provider}.models.{model}.{key}": json.dumps(part) for key, part in own.items()}
+        return values, {
+            user_file("XDG_CONFIG_HOME", "~/.config", "opencode/opencode.json"): json.dumps({"provider": providers})
+        } if values else {}
+
+
+class OpenCode(ClientPreset):
     """OpenCode 1.19.5: 32k tokens below the window, summarise all but a 15k tail in a cold call.
 
     The tail is measured on its text, where OpenCode measures JSON. The summary call leaves out thinking, and pays for
     a cache write that nothing reads, as OpenCode's does.
     """
 
+    client_controls: ClassVar[Controls] = OpenCodeControls()
+
     clip: Clip = Clip(limit=51_200, unit="bytes", max_lines=2000, saved=True)
     compact: OpenCodeCompaction = OpenCodeCompaction()
     prune: Prune = Prune()
+    cache: Lifetime = Lifetime()

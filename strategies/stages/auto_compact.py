@@ -123,6 +123,12 @@ class AutoCompact(Stage):
             return len(rounds)
         return min(newest_within(rounds, self.tail_tokens), len(rounds) - 1)
 
+    def call(self, context: Context, rounds: Rounds, instructions: str, *, fail: bool) -> Summary:
+        """The summary call itself."""
+        return context.summarise(
+            flatten(rounds), instructions=instructions, max_tokens=self.summary_reserve or None, fail=fail
+        )
+
     def _compact_automatically(self, context: Context) -> None:
         if context.prefix_tokens >= self._threshold_tokens:
             self._breaker.open(context, "the threshold is unreachable")
@@ -137,8 +143,6 @@ class AutoCompact(Stage):
     def _summarise(self, context: Context, rounds: Sequence[Sequence[Block]], instructions: str) -> Summary:
         fail = self.failure_rate > 0 and context.random.random() < self.failure_rate
         fail |= self.failures_persist and self._has_failed and context.trigger == "auto"
-        summary = context.summarise(
-            flatten(rounds), instructions=instructions, max_tokens=self.summary_reserve or None, fail=fail
-        )
+        summary = self.call(context, rounds, instructions, fail=fail)
         self._has_failed |= summary.failure == "failed"
         return summary

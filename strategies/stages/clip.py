@@ -41,6 +41,13 @@ class Clip(Stage):
                 text = "\n".join([*lines, _marker(len(rest))])
         return cut_middle(text, self.limit, self.head_share, in_bytes=self.unit == "bytes")
 
+    def clipped_to_end(self, text: str) -> str:
+        """As `clipped`, but only the end stays."""
+        if self.max_lines and text.count("\n", 0, -1) >= self.max_lines:
+            rest, *lines = text.removesuffix("\n").rsplit("\n", self.max_lines)
+            text = "\n".join([_marker(len(rest)), *lines])
+        return cut_middle(text, self.limit, 0.0, in_bytes=self.unit == "bytes")
+
 
 def cut_middle(text: str, limit: int, head_share: float = 0.5, *, in_bytes: bool = True) -> str:
     """Keep both ends, within `limit` together, around a marker. No character is split."""

@@ -55,7 +55,7 @@ class Restore(Stage):
 
     def restore_files(self, context: Context) -> None:
         left_tokens = self.files_total_tokens
-        for _, read in zip(range(self.files), _newest_reads(context), strict=False):
+        for _, read in zip(range(self.files), newest_reads(context), strict=False):
             if not context.is_intact(read):
                 left_tokens -= self._add(context, "file", read.text, self.file_tokens, left_tokens, read.tokens)
 
@@ -73,7 +73,7 @@ class Restore(Stage):
         return tokens
 
 
-def _newest_reads(context: Context) -> Iterator[Block]:
+def newest_reads(context: Context) -> Iterator[Block]:
     """The last successful read of each file, newest first."""
     seen = set()
     for block in reversed(context.past):

@@ -24,6 +24,10 @@ class Summarising(Stage):
     def threshold_tokens(self, window_tokens: int) -> int | None:
         raise NotImplementedError
 
+    def window_tokens(self, context: Context) -> int:
+        """The window that the agent works its threshold out from."""
+        return context.window_tokens
+
     def compact(self, context: Context, instructions: str) -> None:
         raise NotImplementedError
 
@@ -34,7 +38,7 @@ class Summarising(Stage):
         self.on_resume(context)
 
     def on_resume(self, context: Context) -> None:
-        threshold_tokens = self.threshold_tokens(context.window_tokens)
+        threshold_tokens = self.threshold_tokens(self.window_tokens(context))
         self._threshold_tokens = float("inf") if threshold_tokens is None else threshold_tokens
         if threshold_tokens is not None:
             context.mark_threshold(threshold_tokens)

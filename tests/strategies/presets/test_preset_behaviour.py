@@ -81,7 +81,8 @@ def test_the_summariser_sees_and_is_billed_for_previews(preset, chars):
     played = play(loop(20).reply(), preset, summariser=spy)
     shown = spy.requests[0].blocks
     assert {len(block.text) for block in shown if block.kind is Kind.TOOL_RESULT} == {chars}
-    assert summary_rows(played)[0].prompt_tokens == pytest.approx(sum(len(b.text) for b in shown) / 3, abs=1000)
+    framed_tokens = sum(len(block.text) / 3 + 38 * bool(block.tool) for block in shown)
+    assert summary_rows(played)[0].prompt_tokens == pytest.approx(framed_tokens, abs=1000)
 
 
 @pytest.mark.parametrize("preset", ["codex", "gemini-cli", "opencode", "pi", "openhands"])
@@ -195,7 +196,8 @@ def test_codex_compacts_a_full_window_that_has_no_output_to_blank():
 
 
 def test_gemini_cannot_cut_one_long_tool_loop_until_the_user_speaks():
-    played = play(loop(12).reply(text("T1", 40)).user(text("U2", 40)).reply(), "gemini-cli", {"masking.enabled": False})
+    script = loop(12).reply(text("T1", 40)).user(text("U2", 40)).reply()
+    played = play(script, "gemini-cli", {"masking.enabled": False, "collapse.enabled": False})
     assert (compacted_at(played), names(played.prompts[-1])) == ([13], "S U2")
 
 

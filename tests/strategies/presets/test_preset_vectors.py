@@ -116,7 +116,8 @@ def test_gemini_split(letters, split):
 
 
 def test_gemini_masking():
-    played = play(history("U" + "AR" * 16, result_chars=40_000, chars_per_token=4, window=1_048_576), "gemini-cli")
+    script = history("U" + "AR" * 16, result_chars=40_000, chars_per_token=4, window=1_048_576)
+    played = play(script, "gemini-cli", {"collapse.enabled": False})
     assert breaks(played) == [9, 12, 15]
     assert [changed_results(played.prompts[step]) for step in (9, 12, 15)] == [[*range(1, n)] for n in (4, 7, 10)]
 

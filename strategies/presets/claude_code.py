@@ -1,0 +1,178 @@
+import json
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import ClassVar, Literal
+
+from msgspec.structs import replace
+
+from simulator import ClientFacts, Context, Count, InForce, Positive, Stage, Summary, model_facts
+from strategies.clients.controls import ClientPreset, Controls, facts_on, models_of, user_file
+from strategies.stages.auto_compact import AutoCompact
+from strategies.stages.budget import Budget
+from strategies.stages.cuts import Rounds, flatten
+from strategies.stages.grouping import unanswered_from
+from strategies.stages.hooks import Hooks
+from strategies.stages.lifetime import LIFETIMES_S, Lifetime
+from strategies.stages.microcompact import Microcompact
+from strategies.stages.reactive import Reactive
+from strategies.stages.restore import RESTORED, Restore, newest_reads
+from strategies.stages.summarising import stand_in
+
+# No recording shows a compaction between 2.1.50 and 2.1.358. This is where the table of facts puts today's triggers.
+_KEEPS_ROUND_SINCE = (2, 1, 222)
+_INSTRUCTIONS_BYTES = 5500
+_FILE_NOTE_CHARS = 200
+_RESERVE_TOKENS = 33_000
+_LOWEST_WINDOW_TOKENS = 100_000
+_TOKENS_PER_PERCENT = 800
+"""The percentage applies to the window less 20,000."""
+
+
+class Release(Stage):
+    """Which release the other stages follow."""
+
+    version: str | None = None
+    """Such as 2.1.50. By default the one that recorded the session, or today's for a session of another client."""
+
+
+def _facts(context: Context) -> ClientFacts:
+    release, session = context.find_stage(Release), context.session
+    version = (release and release.version) or (session.client_version if session.client == "claude-code" else None)
+    return facts_on("claude-code", context.model, version, context.window_tokens)
+
+
+def _is_recent(context: Context) -> bool:
+    version = _facts(context).version
+    return not version or version >= _KEEPS_ROUND_SINCE
+
+
+class ClaudeCompact(AutoCompact):
+    """Today's client keeps the newest round. Earlier ones summarised everything."""
+
+    threshold: Positive | None = None
+    """Compact at this size, at most 33,000 below the window. By default where this release does on this model."""
+    usual_trigger: bool = True
+    """If false, and without a `threshold`, it compacts only when asked or refused."""
+    newest_round_tokens: Count = 1_000_000
+    """The round that the model has not yet seen stays whole if it is within this, and leaves room to go on."""
+    tail_tokens: Count = 0
+    """Earlier rounds stay while the tail is within this."""
+
+    def on_resume(self, context: Context) -> None:
+        self._model = context.model
+        self._is_recent = _is_recent(context)
+        window_tokens = context.window_tokens
+        usual_tokens = _facts(context).trigger_tokens(window_tokens) if self.usual_trigger else None
+        self._has_trigger = self.threshold is not None or usual_tokens is not None
+        self._threshold_tokens = self.threshold_tokens(window_tokens)
+        if self.threshold is None and usual_tokens is not None:
+            self._threshold_tokens = min(self._threshold_tokens, max(usual_tokens, window_tokens // 3))
+        self._room_tokens = self._threshold_tokens - context.prefix_tokens
+        if self._has_trigger:
+            context.mark_threshold(self._threshold_tokens)
+
+    def is_due(self, context: Context) -> bool:
+        if context.model != self._model:
+            self.on_resume(context)
+        return self._has_trigger and super().is_due(context)
+
+    def tail_start(self, rounds: Rounds) -> int:
+        if not self._is_recent or (rounds and sum(block.tokens for block in rounds[-1]) >= self._room_tokens):
+            return len(rounds)
+        return super().tail_start(rounds)
+
+    def call(self, context: Context, rounds: Rounds, instructions: str, *, fail: bool) -> Summary:
+        if not self._is_recent:
+            return super().call(context, rounds, instructions, fail=fail)
+        # The breakpoint is on the last reply. What follows it is not read from the cache, as if it were other text.
+        sent = flatten(rounds)
+        end = unanswered_from(sent)
+        sent[end:] = [replace(block, key=hash((block.key, "after the breakpoint"))) for block in sent[end:]]
+        return context.summarise(
+            sent,
+            instructions=instructions,
+            write_cache=False,
+            max_tokens=self.summary_reserve or None,
+            prompt_tokens=round(_INSTRUCTIONS_BYTES / model_facts(context.model).bytes_per_token),
+            fail=fail,
+        )
+
+
+class ClaudeRestore(Restore):
+    """Today's client names the files that were read. Earlier ones brought their content back."""
+
+    contents: bool | None = None
+    """Whether files return with their content. By default as the release does."""
+
+    def restore_files(self, context: Context) -> None:
+        if not _is_recent(context) if self.contents is None else self.contents:
+            super().restore_files(context)
+            return
+        for read in islice(newest_reads(context), self.files):
+            if not context.is_intact(read):
+                note = f"{read.path} {stand_in('was read before the summary', _FILE_NOTE_CHARS)}"
+                self._restored.append(context.insert(note, label=RESTORED + "file_note"))
+
+
+class ClaudeLifetime(Lifetime):
+    """Subagents have a setting of their own."""
+
+    ttl: Literal["5m", "1h"] | None = None
+    """`promptCacheTtl`: the main conversation's lifetime. By default the recorded one."""
+    subagent_ttl: Literal["5m", "1h"] | None = None
+    """`subagentPromptCacheTtl`. By default the recorded one."""
+
+    def on_start(self, context: Context) -> None:
+        if ttl := self.ttl if context.agent_id is None else self.subagent_ttl:
+            context.choose_ttl(LIFETIMES_S[ttl])
+
+
+class ClaudeControls(Controls):
+    client, title = "claude-code", "Claude Code"
+    threshold_parameter = "auto_compact.threshold"
+    lifetimes = ("5m", "1h")
+    lifted: ClassVar[Mapping[str, object]] = {"auto_compact.usual_trigger": False}
+
+    def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:
+        return max((window_tokens for *_, window_tokens in models_of(seen)), default=200_000) - _RESERVE_TOKENS
+
+    def expressible(self, threshold_tokens: int) -> int:
+        if threshold_tokens + _RESERVE_TOKENS >= _LOWEST_WINDOW_TOKENS:
+            return threshold_tokens
+        return max(threshold_tokens // _TOKENS_PER_PERCENT, 1) * _TOKENS_PER_PERCENT
+
+    def write(
+        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """A window means one size on every model. A percentage alone does not, so it never stands alone."""
+        values = {}
+        if threshold_tokens is not None:
+            window_tokens = threshold_tokens + _RESERVE_TOKENS
+            values["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(max(window_tokens, _LOWEST_WINDOW_TOKENS))
+            if window_tokens < _LOWEST_WINDOW_TOKENS:
+                values["CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"] = str(threshold_tokens // _TOKENS_PER_PERCENT)
+            elif any(one.evidence == "changed" for one in seen):
+                # The user may have set a percentage, which would apply to the new window too.
+                values["CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"] = "100"
+        if ttl is not None:
+            values["CLAUDE_CODE_PROMPT_CACHE_TTL"] = ttl
+        return values, {user_file("CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"): json.dumps({"env": values})}
+
+
+class ClaudeCode(ClientPreset):
+    """Claude Code as each session's release and model behave: today, summarise at 367k or 167k and keep one round.
+
+    The trigger uses the prompt's true size, where the client estimates the newest results. Old results are never
+    cleared: today's client does not, and earlier ones did so in only a few of the recordings.
+    """
+
+    client_controls: ClassVar[Controls] = ClaudeControls()
+
+    release: Release = Release()
+    budget: Budget = Budget()
+    microcompact: Microcompact = Microcompact(enabled=False)
+    auto_compact: ClaudeCompact = ClaudeCompact()
+    restore: ClaudeRestore = ClaudeRestore()
+    reactive: Reactive = Reactive()
+    hooks: Hooks = Hooks()
+    cache: ClaudeLifetime = ClaudeLifetime()
