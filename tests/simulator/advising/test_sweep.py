@@ -120,18 +120,18 @@ def test_a_wrong_grid_is_refused_with_its_cause(cli, few, arguments, words):
         ({}, 200_000, None, None),
         ({}, 200_000, "1h", "ENABLE_PROMPT_CACHING_1H=1"),
         ({THRESHOLD: "250k"}, 200_000, "5m", "FORCE_PROMPT_CACHING_5M=1"),
-        # 90 of 180, and 490 of 980.
+        # The client compacts 33,000 below the window that it is given.
         (
             {THRESHOLD: "90k"},
             200_000,
             None,
-            "CLAUDE_CODE_AUTO_COMPACT_WINDOW=200000 CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=50",
+            "CLAUDE_CODE_AUTO_COMPACT_WINDOW=123000",
         ),
         (
             {THRESHOLD: "490k"},
             10**6,
             None,
-            "CLAUDE_CODE_AUTO_COMPACT_WINDOW=1000000 CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=50",
+            "CLAUDE_CODE_AUTO_COMPACT_WINDOW=523000",
         ),
         ({THRESHOLD: "20k"}, 64_000, None, None),
         ({THRESHOLD: "90k", "restore.files": 9}, 200_000, "1h", None),
@@ -149,7 +149,7 @@ def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
     assert done.status == 0
     assert f"Use default ttl=5m {THRESHOLD}=144000: it costs" in " ".join(done.out.split())
     assert "It affects 12 of 12 sessions." in " ".join(done.out.split())
-    assert "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE=80 FORCE_PROMPT_CACHING_5M=1" in done.out
+    assert "CLAUDE_CODE_AUTO_COMPACT_WINDOW=177000 FORCE_PROMPT_CACHING_5M=1" in done.out
     assert max(map(len, done.out.splitlines()[:8])) <= 80
     assert "other windows" not in done.out
 
