@@ -223,8 +223,14 @@ def _parts(file: SourceFile) -> list[_Part]:
         familiar=_FAMILIAR_TYPES,
         keys=("type", "payload"),
         known=_is_used,
+        lacks_usage=_lacks_usage,
     )
     return [_Part(file, lines, drift) for lines in split_sessions((line for _, line in records), _begins_another)]
+
+
+def _lacks_usage(line: _Line) -> bool:
+    tokens = line.payload.info.last_token_usage if line.payload.info else None
+    return line.payload.type == "token_count" and (tokens is None or tokens.input_tokens is None)
 
 
 def _begins_another(lines: list[_Line], line: _Line) -> bool:

@@ -17,7 +17,7 @@ from simulator import (
 
 # Quotes inside a JSON string are escaped, so text that merely shows such keys does not match.
 _USAGE = re.compile(
-    rb'"(?:\w*(?:input|prompt|output|completion)_?token\w*"\s*:|(?:usage|tokens)"\s*:\s*\{[^{}]*?:)\s*[1-9]',
+    rb'"(?:(?!max)\w*(?:input|prompt|output|completion)_?token\w*"\s*:|(?:usage|tokens)"\s*:\s*\{[^{}]*?:)\s*[1-9]',
     re.IGNORECASE,
 )
 _NAME = re.compile(r"[\w$.+-]{1,48}")
@@ -46,8 +46,12 @@ class Drift:
         familiar: Container[str],
         keys: tuple[str, ...] = ("type",),
         known: Callable[[Any], bool] = lambda _: True,
+        lacks_usage: Callable[[T], bool] = lambda _: False,
     ) -> Iterator[tuple[int, T]]:
-        """`file.records`, noting each record whose type is not `familiar`: neither read nor ignored on purpose."""
+        """`file.records`, noting each record whose type is not `familiar`: neither read nor ignored on purpose.
+
+        `lacks_usage` picks the familiar records in which the reader finds no usage: it may have a new form.
+        """
 
         def is_damage(value: dict[str, Any]) -> bool:
             if known(value):
@@ -61,6 +65,8 @@ class Drift:
         for number, record in file.records(shape, keys=keys, known=is_damage):
             if (name := type_of(record)) not in familiar:
                 self.skip(name, file.last_record)
+            elif lacks_usage(record) and _USAGE.search(file.last_record):
+                self._types_with_usage.add(name)
             yield number, record
 
     def skip(self, type_name: str, record: Any = None) -> None:
@@ -81,9 +87,9 @@ class Drift:
         client, notes = session.client or "the client", []
         if self._types_with_usage:
             names = _listed(self._types_with_usage)
-            notes.append(f"Usage in unknown records ({names}) from {client} is not billed, so the cost may be too low.")
+            notes.append(f"Usage in an unknown form from {client} ({names}) is not billed, so the cost may be wrong.")
         if self.logged_prompt_tokens > (1 + _UNBILLED_SHARE) * _billed_prompt_tokens(session):
-            notes.append(f"The totals logged by {client} hold usage that is not billed, so the cost is too low.")
+            notes.append(f"The totals logged by {client} hold usage that is not billed, so the cost may be too low.")
         if self._unknown_types:
             versions = {step.client_version for one in session.conversations for step in one.steps} - {None}
             newest = max((client_facts(client, version=one) for one in versions), key=lambda f: f.version, default=None)

@@ -197,6 +197,7 @@ def _chats(file: SourceFile, ids: Iterator[int]) -> "list[_Chat]":
         type_of=lambda record: record.type_name,
         familiar=_FAMILIAR_TYPES,
         keys=("id", "type"),
+        lacks_usage=lambda record: record.type == "gemini" and _usage(record.tokens) is None,
         known=lambda record: (record.get("type") or "update") in _FAMILIAR_TYPES,
     )
     parts = split_sessions(

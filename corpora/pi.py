@@ -134,7 +134,13 @@ class PiReader(Reader):
         (file,) = files
         drift = Drift()
         records = drift.records(
-            file, _Entry, type_of=lambda e: e.type, familiar=_FAMILIAR_TYPES, keys=("type", "timestamp"), known=_is_used
+            file,
+            _Entry,
+            type_of=lambda e: e.type,
+            familiar=_FAMILIAR_TYPES,
+            keys=("type", "timestamp"),
+            known=_is_used,
+            lacks_usage=_lacks_usage,
         )
         for entries in list(split_sessions((entry for _, entry in records), _begins_another)):
             log = _Log(entries)
@@ -146,6 +152,11 @@ class PiReader(Reader):
                 logged_cost_usd=log.cost_usd,
                 drift=drift,
             )
+
+
+def _lacks_usage(entry: _Entry) -> bool:
+    is_reply = entry.type in ("message", "message_end") and entry.message and entry.message.role == "assistant"
+    return bool(is_reply and entry.message and _usage(entry.message.usage) is None)
 
 
 def _begins_another(entries: list[_Entry], entry: _Entry) -> bool:
@@ -169,6 +180,7 @@ class _Log:
         self._system_changes: list[str] = []
         """What they do to the cache depends on the next request's model."""
         self._ttl_s: float | None = None
+        self._model = ""
         for number, entry in enumerate(entries):
             self._add(_as_entry(entry) if self._is_stream else entry, entry.id or f"#{number}")
 
@@ -217,7 +229,7 @@ class _Log:
                 "\n".join([part.text for part in parts if part.text]),
                 time_s,
                 is_error=bool(message.is_error),
-                media_tokens=sum(image_tokens(part.data) for part in parts if part.type == "image"),
+                media_tokens=sum(image_tokens(part.data, self._model) for part in parts if part.type == "image"),
             )
             if call := _call(message, cached=False):
                 self.builder.add_event(SideCall(call, "tool"), None)
@@ -255,7 +267,9 @@ class _Log:
     def _input(self, kind: Kind, content: str | list[_Part] | None, time_s: float | None) -> None:
         for part in _parts(content):
             if part.type == "image":
-                self.builder.add_input(Kind.IMAGE, "", time_s, media_tokens=image_tokens(part.data), label="image")
+                self.builder.add_input(
+                    Kind.IMAGE, "", time_s, media_tokens=image_tokens(part.data, self._model), label="image"
+                )
             elif part.text:
                 self.builder.add_input(kind, part.text, time_s)
 
@@ -266,7 +280,7 @@ class _Log:
             return
         if usage and usage.cache_write_tokens:
             self._ttl_s = 3600.0 if usage.cache_write_1h_tokens else None
-        model = message.response_model or message.model or "unknown"
+        self._model = model = message.response_model or message.model or "unknown"
         self._apply_settings(model, message)
         request = builder.add_request(
             model,

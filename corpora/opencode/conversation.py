@@ -59,7 +59,7 @@ class SessionConversation:
             if part.type == "text" and part.text and not part.ignored:
                 self.builder.add_input(Kind.ATTACHMENT if part.synthetic else Kind.USER, part.text, time_s)
             elif part.type == "file" and part.mime not in _INLINED_FILES:
-                self.builder.add_input(Kind.IMAGE, "", time_s, media_tokens=_media_tokens(part), label="image")
+                self.builder.add_input(Kind.IMAGE, "", time_s, media_tokens=self._media_tokens(part), label="image")
             elif part.type == "compaction":
                 self._asked = part
                 if part.auto is False and self.builder.requests:
@@ -148,8 +148,12 @@ class SessionConversation:
                 state.output or state.error or "",
                 parse_time_s(state.time.end),
                 is_error=state.status == "error",
-                media_tokens=sum(map(_media_tokens, state.attachments or ())),
+                media_tokens=sum(map(self._media_tokens, state.attachments or ())),
             )
+
+    def _media_tokens(self, part: Part) -> int:
+        model = self.builder.requests[-1].step.model if self.builder.requests else ""
+        return image_tokens(part.url, model) if part.mime.startswith("image/") else MEDIA_ALLOWANCE_TOKENS
 
     def _prune(self, now_s: float | None) -> None:
         if due := frozenset(call_id for pruned_s, call_id in self._prunings if now_s and pruned_s <= now_s):
@@ -179,7 +183,3 @@ def _usage(tokens: Counts | None) -> Usage | None:
     elif (tokens.reasoning or 0) > output:
         output += tokens.reasoning or 0
     return exclusive_usage(recorded, read, write, max(0, output))
-
-
-def _media_tokens(part: Part) -> int:
-    return image_tokens(part.url) if part.mime.startswith("image/") else MEDIA_ALLOWANCE_TOKENS

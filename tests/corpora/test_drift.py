@@ -47,3 +47,16 @@ def test_a_newer_version_is_mentioned_only_with_unknown_records(tmp_path):
 def test_a_note_holds_no_text_of_the_file(tmp_path):
     (note,) = notes("pi", tmp_path, {"type": "my secret plan", "usage": {"input": 9}})
     assert "secret" not in note
+
+
+@pytest.mark.parametrize(
+    ("name", "renamed"),
+    [
+        ("codex", ('"last_token_usage"', '"latest"')),
+        ("pi", ('"usage": {', '"spent": {"inputTokens": 9, ')),
+        ("gemini-cli-log", ('"tokens"', '"usage"')),
+    ],
+)
+def test_usage_under_a_new_name_is_noticed(name, renamed, tmp_path):
+    (note,) = notes(name, tmp_path, replace=renamed)
+    assert "unknown form" in note
