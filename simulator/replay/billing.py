@@ -93,6 +93,9 @@ class Billing:
         extends_conversation = call.follows_prefix and call.model == self._place.model
         if extends_conversation or usage is not None:
             outcome = self._as_it_happened(expected, prompt, shared, usage)
+        elif recorded is not None:
+            # A cold call shares nothing with the conversation: only its reader knows what it read of an earlier one.
+            outcome = _recorded_outcome(recorded.usage, expected)
         row = self._row("summary", call.model, prompt, outcome, call.output_tokens, call.duration_s)
         row.set_parts(_tokens_by_kind(prompt.blocks))
         row.stage, row.wait_s = state.stage, call.duration_s if call.blocking else 0.0
