@@ -13,6 +13,8 @@ def export(
     *paths: Path,
     out: Path,
     since: str | None = None,
+    until: str | None = None,
+    client: str | None = None,
     sample: int | None = None,
     seed: int = 0,
     tokenizer: str = DEFAULT_TOKENIZER,
@@ -25,6 +27,8 @@ def export(
         paths: Transcripts or folders.
         out: The file to write, such as sessions.jsonl.xz.
         since: Keep sessions still active on or after this date, such as 2026-03-01.
+        until: Keep sessions that began on or before this date.
+        client: Keep the sessions of one agent, such as claude-code or codex.
         sample: Keep this many transcripts, chosen by --seed.
         seed: Chooses the sample.
         tokenizer: `estimate`, or tiktoken:NAME. The export keeps the sizes that it gives.
@@ -35,7 +39,17 @@ def export(
 
     if not paths:
         raise UsageError("Name the transcripts to export: simulate export PATH... --out FILE")
-    done = write(paths, out, since=since, sample=sample, seed=seed, tokenizer=tokenizer, strict=strict)
+    done = write(
+        paths,
+        out,
+        since=since,
+        until=until,
+        client=client,
+        sample=sample,
+        seed=seed,
+        tokenizer=tokenizer,
+        strict=strict,
+    )
     if json:
         print_json(done)
         return

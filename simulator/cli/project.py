@@ -32,6 +32,7 @@ def project_options(root: App, app: App, commands: tuple[str, ...], arguments: A
     for option, key, value in _entries(root, table, command, set(by_option)):
         if isinstance(value, bool) and option in by_option[option].negatives:
             value = not value
+        option = by_option[option].name
         layer = [Setting(option, key, _seen_from_here(option, text, file)) for text in _texts(value)]
         settings = _not_overridden(settings, option, [one.text for one in layer]) + layer
     for option, texts in typed.items():

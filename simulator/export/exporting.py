@@ -28,6 +28,8 @@ def export(
     out: PathLike,
     *,
     since: date | str | None = None,
+    until: date | str | None = None,
+    client: str | None = None,
     sample: int | None = None,
     seed: int = 0,
     tokenizer: str = DEFAULT_TOKENIZER,
@@ -38,15 +40,15 @@ def export(
     Args:
         corpus: From `load`, or paths.
         out: The file to write, such as sessions.jsonl.xz.
-        since: With paths, as for `load`; so are `sample` and `seed`.
+        since: With paths, as for `load`; so are `until`, `client`, `sample` and `seed`.
         tokenizer: The export keeps the sizes that it gives.
         strict: Raise on a damaged line or file.
     """
     estimator(tokenizer, "")
     if not isinstance(corpus, Corpus):
-        corpus = load(corpus, since=since, sample=sample, seed=seed)
-    elif since or sample:
-        raise UsageError("Give since and sample to `load`, or give paths in place of a corpus.")
+        corpus = load(corpus, since=since, until=until, client=client, sample=sample, seed=seed)
+    elif since or until or client or sample:
+        raise UsageError("Give since, until, client and sample to `load`, or give paths in place of a corpus.")
     path, skips = user_path(out), list(corpus.skips)
     check_replaceable(path, EXPORT)
     # An earlier export among the inputs is replaced only if the others still hold all its sessions.

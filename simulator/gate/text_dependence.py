@@ -51,7 +51,7 @@ def refuse_text_dependence(configuration: Configuration, corpus: Corpus) -> None
     words = sought_words(configuration.strategy) if sources else None
     if words is None:
         return
-    sessions = (session for source in sources for session in read_source(source, [], since_s=corpus.since_s))
+    sessions = (session for source in sources for session in read_source(source, [], selection=corpus.selection))
     if decides_by_text(configuration, heapq.nlargest(MAX_TRIALS, sessions, key=_requests), words):
         raise UsageError(
             f"{configuration.name} decides by what a text says, and an export holds only filler, so a regression "

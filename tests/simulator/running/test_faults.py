@@ -285,7 +285,7 @@ def test_an_option_of_the_wrong_type_is_named(corpus, options):
 
 
 def test_running_out_of_memory_is_no_skip(cli, corpus, monkeypatch):
-    def exhausted(*_):
+    def exhausted(*_, **__):
         raise MemoryError
 
     monkeypatch.setattr(simulator.SourceFile, "records", exhausted)
