@@ -98,14 +98,14 @@ def gate(
         params = pairs("--set", chosen.set)
         checker = Gate(run.corpus(paths), strategy, params, run.options, limits, run.execution, load_params)
         verdict = run_gate(checker, baseline, against, update=update, out=out)
+    if markdown is not None:
+        write_file(markdown, as_markdown(verdict), kind)
     if json:
         print_json(msgspec.to_builtins(verdict))
     else:
         headline, _, rest = as_text(verdict).partition("\n")
         print_line(headline, "bold green" if verdict.passed else "bold red")
         print_line(rest)
-    if markdown is not None:
-        write_file(markdown, as_markdown(verdict), kind)
     return 0 if verdict.passed else EXIT_REGRESSION
 
 

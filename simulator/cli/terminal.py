@@ -44,5 +44,10 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit 1, which means a regression.
+
+
 def _console() -> Console:
-    return Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    return _Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)

@@ -17,9 +17,11 @@ from simulator.export.rewriting import Rewriter
 from simulator.export.scrubbing import scrub
 from simulator.outputs import FileKind, drafting
 from simulator.parameters import Count
+from simulator.replay.driver import find_surprises
 from simulator.transcript.files import MAX_LINE_BYTES, SourceFile
 from simulator.transcript.model import Event, Session
 from simulator.transcript.reader import Reader
+from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
 FORMAT_NAME = "compaction-workbench-export"
 FORMAT_VERSION = 2
@@ -131,6 +133,8 @@ def _fill(line: bytes, version: int) -> Session:
     if not _SESSION_ID.fullmatch(session.id):  # It names a file when the session is exported again.
         raise InputError(_NOT_WHOLE)
     session.digest, session.is_export = _digest(line), True
+    if version == 1:
+        find_surprises(session, DEFAULT_TOKENIZER)
     session.notes = (OLD_NEEDS_NOTE,) if version == 1 or entry.has_old_needs else ()
     for conversation in session.conversations:
         find_holders(conversation)

@@ -15,6 +15,7 @@ _TERMS = """
     standard default auto priority flex scale batch fast on off none minimal low medium high xhigh max adaptive enabled
     disabled not available unavailable found changed previous message messages system tools model params
     instructions demonstration image document interrupted advisor declined title tool private other
+    unrecorded history litellm proxy
 """
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _SPELLING = re.compile(r"[A-Za-z0-9._:/@\[\]<> -]{0,100}")

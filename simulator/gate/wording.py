@@ -12,7 +12,7 @@ from simulator.gate.verdict import Judgement, Verdict
 from simulator.outputs import FileKind
 from simulator.wording import units
 
-HEADINGS = ("metric", "before", "now", "change", "limit", "set by", "result")
+HEADINGS = ("metric", "before", "now", "change", "limit", "result", "limit set by")
 SUMMARY = FileKind("a gate's summary", rb"\A### (Gate (passed:|FAILED:|could not compare)|Baseline `)")
 _MAX_LISTED = 20
 Quote = Callable[[str], str]
@@ -24,8 +24,8 @@ def as_text(verdict: Verdict) -> str:
     rows = [HEADINGS, *(_row(one, verdict) for one in verdict.metrics)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [_headline(verdict, printable), ""]
-    for name, *figures, origin, result in rows:
-        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), origin.ljust(widths[-2]), result]
+    for name, *figures, result, origin in rows:
+        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), result.ljust(widths[-2]), origin]
         lines.append("  ".join(cells).rstrip())
     lines.append("")
     for sentence, items in _findings(verdict, printable):
@@ -83,16 +83,17 @@ def _headline(verdict: Verdict, quote: Quote) -> str:
 def _row(judgement: Judgement, verdict: Verdict) -> tuple[str, ...]:
     metric, before, after = METRICS[judgement.metric], judgement.before, judgement.after
     result: str = judgement.status
+    limit, origin = _in_force(judgement)
     if result == "breach":
         result = "accepted" if verdict.mode == "update" and not judgement.past_bound else "BREACH"
     if before is None or after is None:
         shown = [units.MISSING if value is None else metric.shown(value) for value in (before, after)]
         result = ("within" if judgement.limit.bound is not None else "") if result == "same" else result
-        return metric.name, *shown, units.MISSING, *_in_force(judgement), result
+        return metric.name, *shown, units.MISSING, limit, result, origin
     change = _amount(metric, after - before, "+")
     if before and not metric.is_rate:
         change += f" ({units.change(after / before - 1)})"
-    return metric.name, metric.shown(before), metric.shown(after), change, *_in_force(judgement), result
+    return metric.name, metric.shown(before), metric.shown(after), change, limit, result, origin
 
 
 def _in_force(judgement: Judgement) -> tuple[str, str]:

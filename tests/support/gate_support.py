@@ -34,10 +34,6 @@ class RewritingOnce(Default):
         if context.index == 7:
             context.replace(context.blocks[0], "Changed.", tokens=context.blocks[0].tokens)
 
-class Forgetting(Default):
-    def before_request(self, context):
-        context.drop([block for block in context.blocks if block.round < context.index - 1 and block.tool])
-
 class Leaving(Default):
     def before_request(self, context):
         sys.exit(0)

@@ -139,7 +139,6 @@ def test_a_version_1_baseline_still_opens_and_judges(gate):
     assert json.loads(pair["baseline"].read_text())["version"] == 1
     assert (gate(**pair).status, gate(*REWRITING, **pair).status) == (0, 1)
     assert "not judged until --update: missed_needs." in gate(**pair).out
-    assert gate("--max", "missed_needs:0", "--strategy", "mine.py:Forgetting", *ONLY_NEEDS, **pair).status == 1
     refused = gate(*ONLY_NEEDS, **pair)
     assert (refused.status, "redefined since the baseline" in refused.err) == (2, True)
 
@@ -158,9 +157,9 @@ def test_bounds_alone_judge_the_recording_and_ignore_no_limit(gate):
 def test_each_limit_is_shown_with_its_origin(gate):
     Path("pyproject.toml").write_text('[tool.simulate.gate]\nlimit = ["cost_usd:1%", "compactions:3"]')
     rows = gate("--limit", "compactions:7", "--max", "cost_usd:900").out
-    assert re.search(r"^cost_usd .* 1%, max \$900\S* +pyproject.toml, command line +same$", rows, re.MULTILINE)
-    assert re.search(r"^compactions .* 7 +command line +same$", rows, re.MULTILINE)
-    assert re.search(r"^overflows .* 0 +default +same$", rows, re.MULTILINE)
+    assert re.search(r"^cost_usd .* 1%, max \$900\S* +same +pyproject.toml, command line$", rows, re.MULTILINE)
+    assert re.search(r"^compactions .* 7 +same +command line$", rows, re.MULTILINE)
+    assert re.search(r"^overflows .* 0 +same +default$", rows, re.MULTILINE)
 
 
 def test_the_function_returns_the_verdict_of_a_regression_and_prints_nothing(gate, capsys):

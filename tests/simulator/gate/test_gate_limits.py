@@ -76,6 +76,14 @@ def test_floors_and_ceilings_hold_even_if_nothing_changed():
     ]
 
 
+@pytest.mark.parametrize(("ceiling", "status"), [(400, "not judged"), (399, "breach")])
+def test_a_metric_redefined_since_the_baseline_keeps_only_its_bound(ceiling, status):
+    before, after = replace(snapshot({"a": {}}), version=1), snapshot({"a": {"missed_needs": 400}})
+    verdict = judge(before, after, make_limits({}, {}, {"missed_needs": ceiling}), "check")
+    assert [(one.metric, one.status) for one in verdict.metrics if one.status != "same"] == [("missed_needs", status)]
+    assert verdict.passed == (status != "breach")
+
+
 def test_sessions_are_ranked_by_their_effect_on_the_total():
     tiny = {"prompt_tokens": 10, "cache_read_tokens": 9}
     before = {"tiny": tiny, "large": {}, "improved": {}}
