@@ -264,8 +264,8 @@ def test_against_gives_parameters_to_the_candidate_alone_and_settings_to_both(ga
 )
 def test_a_hostile_session_name_stays_text(gate, name, span):
     write_transcript(Path("logs/one.jsonl"), name, range(6))
-    gate("--update", corpus="logs")
-    done = gate(*REWRITING, "--markdown", "summary.md", corpus="logs")
+    gate("--update", "--blind", corpus="logs")
+    done = gate(*REWRITING, "--blind", "--markdown", "summary.md", corpus="logs")
     lines = Path("summary.md").read_text().split("\n")
     assert [line for line in lines if line.startswith("#")] == [
         "### Gate FAILED: `mine.py:Rewriting` against `base.json` on 1 session"
@@ -274,7 +274,7 @@ def test_a_hostile_session_name_stays_text(gate, name, span):
     assert "\x1b" not in done.out
     assert "\n### Gate" not in done.out
 
-    assert gate("--markdown", "summary.md").status == 2
+    assert gate("--blind", "--markdown", "summary.md").status == 2
     heading, _, fence, message, closing, _ = Path("summary.md").read_text().split("\n")
     assert (heading, closing) == ("### Gate could not compare", fence)
     assert "are missing" in message
