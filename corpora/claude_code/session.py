@@ -6,7 +6,14 @@ from itertools import count
 from corpora.claude_code.cache_habits import infer_cache_events
 from corpora.claude_code.conversation import ConversationReader
 from corpora.claude_code.records import CLIENT, CONVERSATION_TYPES, Attachment, ModelUsage, Record
-from corpora.claude_code.side_calls import SUMMARY_SOURCE, LoggedCall, place_calls, settle_totals, spread_output
+from corpora.claude_code.side_calls import (
+    SUMMARY_SOURCE,
+    LoggedCall,
+    mark_summary_calls,
+    place_calls,
+    settle_totals,
+    spread_output,
+)
 from corpora.drift import Drift
 from corpora.subagents import join_session
 from corpora.values import parse_time_s
@@ -106,10 +113,11 @@ class SessionReader:
         )
         compactions = [timed for reader in readers for timed in reader.compactions]
         place_calls([*self._calls.values()], compactions, readers[0].builder.requests, session.conversations[0])
-        for reader, conversation in zip(readers, session.conversations, strict=True):
-            infer_cache_events(conversation, reader.cues)
         if self._totals and self._totalled_requests == len(main.builder.requests):
             self._use_totals(session)
+        for reader, conversation in zip(readers, session.conversations, strict=True):
+            mark_summary_calls(conversation)
+            infer_cache_events(conversation, reader.cues)
         session.notes = self.drift.notes(session)
         return session
 

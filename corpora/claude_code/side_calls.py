@@ -68,6 +68,17 @@ def settle_totals(session: Session, totals: Mapping[str, ModelUsage]) -> None:
             session.conversations[0].ending += (SideCall(RecordedCall(model, rest, cached=False), "unrecorded"),)
 
 
+def mark_summary_calls(conversation: Conversation) -> None:
+    """A compaction that keeps the newest rounds leaves them out of its call, which caches up to the reply before."""
+    steps = conversation.steps
+    for index, events in enumerate([*(step.events for step in steps), conversation.ending]):
+        for event in events:
+            if isinstance(event, RecordedCompaction) and event.kept_ids:
+                reply_ends = (steps[before].reply[-1].id for before in reversed(range(index)) if steps[before].reply)
+                marked_id = next((end for end in reply_ends if end not in event.kept_ids), None)
+                event.calls = tuple(replace(call, marked_id=marked_id) for call in event.calls)
+
+
 def spread_output(steps: Sequence[Step], missing_tokens: int) -> None:
     """Share output that only a total shows among the replies whose counts are placeholders, by their length."""
     open_steps = [(step, step.usage) for step in steps if step.usage and not step.usage.output_is_final]

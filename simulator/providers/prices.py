@@ -11,9 +11,6 @@ from msgspec import Struct
 from simulator.errors import UsageError
 from simulator.model_facts import base_model, model_facts
 from simulator.providers.price_list import find_listing
-from simulator.providers.windows import FALLBACK_WINDOW_TOKENS as FALLBACK_WINDOW_TOKENS
-from simulator.providers.windows import LARGE_WINDOW_TOKENS as LARGE_WINDOW_TOKENS
-from simulator.providers.windows import model_window_tokens as model_window_tokens
 from simulator.transcript.model import Service
 
 DEFAULT_PRICE_DATE = date(2026, 12, 1)

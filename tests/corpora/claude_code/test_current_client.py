@@ -78,6 +78,13 @@ def test_the_clients_totals_give_the_summary_call_and_the_title(read):
     assert session.logged_cost_usd == 1.0
 
 
+def test_the_summary_call_leaves_out_the_kept_round_and_caches_up_to_the_reply_before(tmp_path):
+    transcript = compacted({"preservedMessages": {"uuids": ["s-3", "s-4"]}})
+    transcript.add("cost-state", modelUsage={OPUS: total(31_000, 40_000, 71_010, 930)}).write(tmp_path / "s.jsonl")
+    summary = simulator.run(tmp_path, "recorded", blind=True, jobs=1).requests.filter(kind="summary")
+    assert summary.select("cache_read_tokens", "cache_write_tokens", "uncached_tokens").row(0) == (20_000, 10, 31_000)
+
+
 def test_a_large_gap_to_the_totals_is_reported_and_not_billed(read):
     transcript = today(cwd="/home/dev/app").user().assistant("a", usage=(0, 0, 9000, 10), model=OPUS)
     session = read(transcript.add("cost-state", modelUsage={OPUS: total(0, 400_000, 9000, 10)}))
