@@ -134,12 +134,15 @@ def calibration(replays: Replays) -> str:
             f"`{row['group']}`",
             f"{row['requests']:,}",
             f"{row['exact_share']:.1%}",
+            f"{row['close_share']:.1%}",
             f"{row['hit_rate_error'] * 100:+.2f}",
             f"{row['cost_error']:+.1%}",
+            f"{row['session_error']:.1%}",
         ]
         for row in formats.sort("requests", descending=True).to_dicts()
     )
-    return table(["Format", "Requests", "Exact", "Hit-rate error, points", "Cost error"], rows)
+    headings = ["Format", "Requests", "Exact", "Within 1%", "Hit-rate error, points", "Cost error", "Error by session"]
+    return table(headings, rows)
 
 
 @figure

@@ -7,7 +7,8 @@ from functools import cache
 from genai_prices.data import providers
 
 from simulator.model_facts import model_facts
-from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook, model_window_tokens
+from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook
+from simulator.providers.windows import model_window_tokens
 
 _TERMS = """
     us eu uk au jp ca ap sa me apac asia europe australia gov north south east west central northeast southeast global

@@ -86,6 +86,8 @@ class Billing:
             marks = marks[-1:] if call.write_cache else ()
         elif self.previous is not None and not self._marks:
             marks = ()
+        elif recorded is not None and recorded.marked_id is not None:
+            marks = [(min(position, len(prompt.blocks) - 1), ttl_s) for position, ttl_s in marks]
         elif not call.write_cache:
             # The last breakpoint stays where the cache already ends, so nothing new is written.
             marks = [(min(position, shared), ttl_s) for position, ttl_s in marks]

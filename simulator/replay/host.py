@@ -54,6 +54,8 @@ class ReplayHost:
                 output_tokens = max(output_tokens, place.estimator.text(call.output_text))
             if not call.cached:
                 prefix, blocks = (), []
+            if marked := next((end for end, block in enumerate(blocks, 1) if block.id == call.marked_id), None):
+                blocks = blocks[:marked]
             asking_tokens = call.usage.prompt_tokens - sum([block.tokens for block in (*prefix, *blocks)])
         asking = state.new_block(Kind.USER if asking_tokens >= 0 else Kind.CORRECTION, "", asking_tokens)
         follows_prefix = call is None or call.cached

@@ -219,6 +219,8 @@ class RecordedCall(Struct, frozen=True):
     """The price that the client logged, which stands in where the model is unknown."""
     estimated: bool = False
     """The client logs no usage, so the reader sized the call."""
+    marked_id: int | None = None
+    """The block of the history that bears its last cache mark, where what follows is sent uncached."""
 
 
 class SideCall(Event):
