@@ -27,6 +27,8 @@ def scratch_home(tmp_path_factory):
     """No test may see the user's own agent folders."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        for folder in ("CACHE", "CONFIG", "DATA", "STATE"):
+            patch.delenv(f"XDG_{folder}_HOME", raising=False)
         yield
 
 

@@ -92,6 +92,8 @@ class RunOptions:
     """Use the cache model alone, without the recording's unexplained cache misses."""
     seed: int = 0
     """Seeds samples, simulated failures and bootstrap intervals."""
+    prepared: str | None = None
+    """A folder to keep parsed sessions in between runs, or `off`. Without it, your cache folder."""
     jobs: int | None = None
     """Worker processes. Without it, one for each core."""
     scheduler: str | None = None
@@ -116,6 +118,7 @@ class RunOptions:
             "recovery": self.recovery,
             "summariser": self.summariser,
             "blind": self.blind,
+            "prepared": self.prepared,
             "seed": self.seed,
             "price_date": self.price_date,
             "prices": pairs("--price", self.price),

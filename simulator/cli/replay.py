@@ -43,9 +43,9 @@ def replay(
     position = next((n for n, one in enumerate(configurations) if one.name == "recorded"), len(configurations))
     extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings, is_probed=False)
     replayed = [*configurations, extra][: max(position + 1, len(configurations))]
-    # Calibration is blind, on the cache that the provider had. Under --model the sizes differ, so there is none.
-    is_other_cache = bool(run.cache or run.ttl or not run.blind) and not run.model
-    plain = [replace(extra, settings=replace(extra.settings, cache=None, ttl=None, cache_parameters={}, blind=True))]
+    # Calibration needs the cache that the provider had. Under --model the sizes differ, so there is none.
+    is_other_cache = bool(run.cache or run.ttl) and not run.model
+    plain = [replace(extra, settings=replace(extra.settings, cache=None, ttl=None, cache_parameters={}))]
     everything = execute(run.corpus(paths), replayed + plain * is_other_cache, probes=[ToolTimes], **run.execution)
     run_ids = everything.runs["run_id"]
     results = everything.only(run_ids[: len(configurations)])

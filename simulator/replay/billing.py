@@ -10,7 +10,7 @@ from simulator.model_facts import model_facts
 from simulator.providers.cache import FIVE_MINUTES_S, CacheOutcome, CacheRequest
 from simulator.replay import surprises
 from simulator.replay.place import Place
-from simulator.replay.pricing import Pricing
+from simulator.replay.pricing import Pricing, billed_parts
 from simulator.replay.probes import Watched
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
@@ -70,7 +70,7 @@ class Billing:
         row.prefix_tokens += state.prefix_tokens
         row.overflow = row.prompt_tokens > self._place.window_tokens
         self._judge(row, self._prompt, shared, expected, marks)
-        self._pricing.price(row, step.service, usage)
+        self._pricing.price(row, step.service, usage, expected)
         self._publish(row, self._prompt.blocks, shared)
         self._remember(row, expected, marks)
         self._reply_tokens = sum([block.tokens for block in reply])
@@ -107,7 +107,7 @@ class Billing:
             row.stable_prefix_tokens = row.previous_prompt_tokens = 0
             if row.miss_cause not in (None, "minimum"):
                 row.miss_cause, row.miss_stage = "prefix" if marks else "minimum", state.stage if marks else None
-        self._pricing.price(row, (recorded and recorded.service) or self._place.step.service, usage)
+        self._pricing.price(row, (recorded and recorded.service) or self._place.step.service, usage, expected)
         self._publish(row, prompt.blocks, shared)
         if extends_conversation and call.blocking:
             self._prompt, state.history.unchanged, self._reply_tokens = prompt, 0, 0
@@ -118,12 +118,12 @@ class Billing:
         if self.previous is None:
             return
         prompt, model, usage = self._prompt, self.previous.model, recorded.usage if recorded else None
-        outcome = self._refresh(prompt)
+        outcome = expected = self._refresh(prompt)
         if usage is not None and self._bills_usage():
             outcome = _recorded_outcome(usage, outcome)
         row = self._row("keep_warm", model, prompt, outcome, usage.output_tokens if usage else 1, 0.0)
         row.set_parts(self.previous.parts())
-        self._pricing.price(row, self._place.step.service, usage)
+        self._pricing.price(row, self._place.step.service, usage, expected)
         self._publish(row, prompt.blocks, len(prompt.blocks))
         self.last_sent_s = self._place.now_s
 
@@ -131,9 +131,10 @@ class Billing:
         """Bill model work whose prompt is not the conversation's, as it was recorded."""
         usage, prompt = call.usage, Prompt()
         prompt.advance((), [self._state.new_block(Kind.OPAQUE, "", usage.prompt_tokens, label)], 0)
-        row = self._row("side", call.model, prompt, _recorded_outcome(usage, CacheOutcome()), usage.output_tokens, 0.0)
+        outcome = _recorded_outcome(usage, CacheOutcome())
+        row = self._row("side", call.model, prompt, outcome, usage.output_tokens, 0.0)
         row.stage, row.opaque_tokens, row.unread_write_tokens = label or None, usage.prompt_tokens, 0
-        self._pricing.price(row, call.service, None if call.estimated else usage, logged_usd=call.cost_usd)
+        self._pricing.price(row, call.service, None if call.estimated else usage, outcome, logged_usd=call.cost_usd)
         self._publish(row, prompt.blocks, 0)
 
     def side_request(self, *, caches_reply: bool) -> None:
@@ -242,13 +243,9 @@ class Billing:
         self, kind: str, model: str, prompt: Prompt, outcome: CacheOutcome, output_tokens: int, duration_s: float
     ) -> RequestRow:
         place, tokens = self._place, prompt.offsets[-1]
-        read, write, write_1h = outcome.read_tokens, outcome.write_tokens, outcome.write_1h_tokens
-        if read + write > tokens:  # A recorded prompt can be smaller than the cached prefix that it starts with.
-            read = min(read, tokens)
-            write = tokens - read
-            write_1h = min(write_1h, write)
+        uncached, read, write, write_1h = billed_parts(outcome, tokens)
         request = place.agent_id, self._state.index, kind, place.now_s, duration_s, model
-        row = RequestRow(*request, tokens, read, write, write_1h, tokens - read - write, output_tokens)
+        row = RequestRow(*request, tokens, read, write, write_1h, uncached, output_tokens)
         row.unread_write_tokens = write
         return row
 

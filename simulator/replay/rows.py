@@ -52,6 +52,8 @@ class RequestRow(Struct, gc=False):
     recorded_cost_usd: float | None = None
     recorded_miss_reason: str | None = None
     client_version: str | None = None
+    blind_cache_read_tokens: int | None = None
+    blind_cost_usd: float | None = None
 
     def parts(self) -> list[int]:
         """The prompt's tokens, in the order of `Kind`."""

@@ -32,6 +32,8 @@ class Settings:
     summariser: Summariser = field(default_factory=FakeSummariser)
     blind: bool = False
     recovery: str = "central"
+    prepared: str | None = None
+    """A folder, or `off`. It changes no row, so results do not record it."""
 
     @property
     def recovery_scale(self) -> float:

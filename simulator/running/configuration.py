@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -15,11 +16,13 @@ from simulator import plugins
 from simulator.core.hooks import check_runnable
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
+from simulator.outputs import user_path
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.prices import Rates, parse_rates
 from simulator.replay.environment import cache_class
 from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
 from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
+from simulator.running.prepared import OFF
 from simulator.transcript.model import Session
 from simulator.transcript.tokens import estimator
 
@@ -41,6 +44,7 @@ class Options(TypedDict, total=False):
     summariser: SummariserLike | None
     blind: bool
     recovery: str
+    prepared: str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Configuration:
     @property
     def settings_json(self) -> str:
         values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(self.settings)}
+        del values["prepared"]
         summariser = self.settings.summariser
         parameters = summariser.parameters() if isinstance(summariser, Configurable) else {}
         name = summariser.name if isinstance(summariser, OwnSummariser) else type(summariser).__name__
@@ -165,6 +170,8 @@ def make_settings(options: Options, base: Settings) -> Settings:
         raise UsageError("model is empty; name one, or leave the option out.")
     if values.get("cache") is not None:
         cache_class(values["cache"])
+    if values.get("prepared") not in (None, OFF):
+        values["prepared"] = str(user_path(values["prepared"]))
     if "tokenizer" in values:
         estimator(values["tokenizer"], "")
     if "summariser" in values:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
 
@@ -18,6 +19,7 @@ from simulator.errors import InputError, SimulatorError, UsageError, as_simulato
 from simulator.outputs import user_path
 from simulator.replay.driver import find_surprises
 from simulator.running.identity import name_requests
+from simulator.running.prepared import Entry, stored_sessions
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import Session
 from simulator.transcript.needs import index_needs
@@ -131,25 +133,51 @@ def read_source(
     selection: Selection = EVERY_SESSION,
     tokenizer: str = DEFAULT_TOKENIZER,
     model: str | None = None,
+    prepared: Path | None = None,
 ) -> Iterator[Session]:
-    """The source's sessions, sized and indexed. What is left out is added to `skips`."""
+    """The source's sessions, sized and indexed, or taken from the `prepared` folder. What is left out joins `skips`."""
+    own_skips: list[Skip] = []
+    parsed = _parse(
+        source, own_skips, lambda session: _prepare(session, tokenizer) if selection.keeps(session) else None
+    )
+    sessions: Iterable[Session | None] = parsed
+    if prepared is not None:
+        sessions = _through(
+            Entry(prepared, source.files, f"{source.format} {source.named} {tokenizer}"), parsed, own_skips
+        )
+    for session in sessions:
+        if session is not None and selection.keeps(session):
+            if model is not None:
+                rescale_session(session, model)
+            yield session
+    skips += own_skips
 
-    def prepare(session: Session) -> Session:
-        if not session.prepared:
-            size_session(session, tokenizer)
-            for conversation in session.conversations:
-                index_needs(conversation)
-            find_surprises(session, tokenizer)
-        if model is not None:
-            rescale_session(session, model)
-        return session
 
-    return _parse(source, skips, selection, prepare)
+def _prepare(session: Session, tokenizer: str) -> Session:
+    """All that a session needs, and that no strategy or setting but the tokenizer changes."""
+    if not session.prepared:
+        size_session(session, tokenizer)
+        for conversation in session.conversations:
+            index_needs(conversation)
+        find_surprises(session, tokenizer)
+    return session
 
 
-def _parse(
-    source: Source, skips: list[Skip], selection: Selection, prepare: Callable[[Session], Session] = lambda one: one
-) -> Iterator[Session]:
+def _through(entry: Entry, parsed: Iterator[Session | None], skips: list[Skip]) -> Iterator[Session | None]:
+    if (file := entry.open()) is None:
+        yield from entry.keeping(parsed, skips)
+        return
+    given = 0
+    try:
+        for session in stored_sessions(file, skips):
+            given += 1
+            yield session
+    except KeyError:
+        yield from islice(parsed, given, None)
+
+
+def _parse(source: Source, skips: list[Skip], prepare: Callable[[Session], Session | None]) -> Iterator[Session | None]:
+    """None stands for a session that `prepare` declined, and for a source that could not be read to its end."""
     files = [SourceFile(Path(path), label) for path, label in source.files]
     found, seen = False, Counter[str]()
     try:
@@ -162,8 +190,7 @@ def _parse(
             session.source = session.source or files[0].label
             session.digest = session.digest or f"{zlib.crc32(repr(sorted(f.digest for f in files)).encode()):08x}"
             name_requests(session, seen)
-            if selection.keeps(session):
-                yield prepare(session)
+            yield prepare(session)
     except UsageError:  # Such as a tokenizer that cannot be loaded, which is no file's fault.
         raise
     except Exception as error:  # One file that trips its reader must not cost the whole run.
@@ -171,6 +198,7 @@ def _parse(
         if source.named:
             raise InputError(f"{files[0].path}: {reason}") from None
         skips += [Skip(file.label, None, reason) for file in files]
+        yield None
         return
     skips += [skip for file in files for skip in file.skips]
     if not found:
@@ -219,7 +247,7 @@ def _sample(sources: list[Source], size: int, seed: int, selection: Selection) -
     chosen: set[Source] = set()
     for source in random.Random(seed).sample(sources, len(sources)):
         # Only parsing tells whether a file has a request, and a recent enough one.
-        if len(chosen) < size and any(_parse(source, [], selection)):
+        if len(chosen) < size and any(_parse(source, [], lambda one: one if selection.keeps(one) else None)):
             chosen.add(source)
     return [source for source in sources if source in chosen]
 

@@ -20,6 +20,7 @@ from simulator.running.configuration import Configuration, Options, StrategyLike
 from simulator.running.corpus import Corpus, Paths, as_corpus, batches
 from simulator.running.own_summariser import calls_announced
 from simulator.running.pool import Batch, run_tasks
+from simulator.running.prepared import prepared_folder, tidy
 from simulator.running.results import Results
 from simulator.running.store import check_writable
 from simulator.running.worker import Job, refuse_damage
@@ -54,7 +55,7 @@ def run(
         strict: Raise on a damaged line or file.
         out: A folder to write the tables to.
         options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices`,
-            `summariser`, `blind` and `recovery`.
+            `summariser`, `blind`, `recovery` and `prepared`.
     """
     configurations = configure(strategy, params, options)
     if out is not None:
@@ -105,8 +106,10 @@ def _execute(
     probes: Sequence[Callable[[], Probe]],
 ) -> Results:
     parts = _PartsFolder()
+    # Transcript text is never left on a cluster's disks, where nothing would tidy it.
+    prepared = prepared_folder(configurations[0].settings.prepared) if scheduler is None else None
     try:
-        job = Job(configurations, parts.path, corpus.selection, strict, probes)
+        job = Job(configurations, parts.path, corpus.selection, strict, probes, prepared)
         total_bytes = sum(source.size_bytes for source in corpus.sources)
         replayed_bytes = min(max(total_bytes // _WANTED_TASKS, _MIN_REPLAYED_BYTES), _MAX_REPLAYED_BYTES)
         task_bytes = max(replayed_bytes // len(configurations), _MIN_TASK_BYTES)
@@ -120,6 +123,9 @@ def _execute(
     except BaseException:
         parts.remove()
         raise
+    finally:
+        if prepared is not None:
+            tidy(prepared)
 
 
 class _PartsFolder:

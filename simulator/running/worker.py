@@ -34,6 +34,7 @@ class Job:
     selection: Selection = EVERY_SESSION
     strict: bool = False
     probes: Sequence[Callable[[], Probe]] = ()
+    prepared: Path | None = None
 
 
 @dataclass
@@ -57,7 +58,12 @@ def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
     with redirect_stdout(sys.stderr), _collector_paused():
         for source in sources:
             for session in read_source(
-                source, report.skips, selection=job.selection, tokenizer=shared.tokenizer, model=shared.model
+                source,
+                report.skips,
+                selection=job.selection,
+                tokenizer=shared.tokenizer,
+                model=shared.model,
+                prepared=job.prepared,
             ):
                 number += 1
                 _describe(session, number, writer)
