@@ -1,255 +1,37 @@
-"""Codex CLI's rollouts: one log for each thread, of Responses API items and the interface's events."""
+"""One Codex thread as a conversation."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import count
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Iterator
 
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 
 from corpora.builder import ConversationBuilder, Request
+from corpora.codex.records import CALLS, CLIENT, COPYING_GAP_S, OUTPUTS, Counts, Info, Line, Payload, Segment, Totals
 from corpora.drift import Drift
-from corpora.groups import read_each, root_in_folder, root_of, split_sessions
-from corpora.subagents import join_session
 from corpora.tools import describe_tool
-from corpora.values import Time, parse_time_s
+from corpora.values import parse_time_s
 from simulator import (
     Block,
-    InputError,
     Kind,
     ManualCompaction,
     PrefixChange,
-    Reader,
     RecordedCall,
     RecordedCompaction,
     Service,
-    Session,
-    SourceFile,
     Usage,
     client_facts,
 )
-from simulator.messages import Content, Tokens, inclusive_usage, items_of, media_tokens_of, text_of
+from simulator.messages import inclusive_usage, items_of, media_tokens_of, text_of
 
-_CLIENT = "codex"
-_LINE_TYPES = ("session_meta", "turn_context", "response_item", "compacted", "token_usage_record")
-_EVENT_TYPES = ("token_count", "task_started", "task_complete", "thread_rolled_back", "thread_settings_applied")
-_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call", "web_search_call")
-_OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
-_OTHER_TYPES = """
-    message reasoning additional_tools compaction ghost_snapshot world_state inter_agent_communication_metadata
-    user_message agent_message agent_reasoning agent_reasoning_raw_content item_completed context_compacted turn_aborted
-    exec_command_end patch_apply_end web_search_end mcp_tool_call_end dynamic_tool_call_request error
-    view_image_tool_call dynamic_tool_call_response thread_name_updated sub_agent_activity entered_review_mode
-    exited_review_mode
-"""
-_FAMILIAR_TYPES = frozenset((*_LINE_TYPES, *_EVENT_TYPES, *_CALLS, *_OUTPUTS, *_OTHER_TYPES.split()))
 _INSTRUCTIONS = ("# AGENTS.md instructions", "<user_instructions>")
 _INJECTED = re.compile(r"<([a-z]+(?:_[a-z]+)+|skill)[ >].*</\1>\s*|</?image\b[^\n]*>", re.DOTALL)
 _FAILED = re.compile(r'(?:Process exited with code|Exit code:|"exit_code":) ?-?[1-9]|\Aapply_patch verification failed')
 _CIPHERTEXT_CHARS_PER_TOKEN = 5
-_COPYING_GAP_S = 1.0
-"""A fork's copied lines are stamped closer together than this."""
 
 
-class _Tokens(Struct, gc=False):
-    input_tokens: Tokens = None
-    cached_input_tokens: Tokens = None
-    cache_write_input_tokens: Tokens = None
-    output_tokens: Tokens = None
-    reasoning_output_tokens: Tokens = None
-
-
-class _Totals(Struct, gc=False):
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-class _Info(Struct, gc=False):
-    total_token_usage: _Totals | None = None
-    last_token_usage: _Tokens | None = None
-    model_context_window: Tokens = None
-
-
-class _Settings(Struct, gc=False):
-    model_provider_id: str | None = None
-    service_tier: str | None = None
-
-
-class _Base(Struct, frozen=True, gc=False):
-    """The part of an earlier file that a thread continues."""
-
-    thread_id: str | None = None
-    end_ordinal_exclusive: int = 0
-
-
-class _Payload(Struct, gc=False):
-    """The fields that are used, of every type of line."""
-
-    type: str | None = None
-    id: str | None = None
-    session_id: str | None = None
-    forked_from_id: str | None = None
-    source: Any = None
-    subagent_history_start_ordinal: int | None = None
-    history_base: _Base | None = None
-    timestamp: Time = None
-    cwd: str | None = None
-    cli_version: str | None = None
-    model_provider: str | None = None
-    thread_settings: _Settings | None = None
-    base_instructions: Content = None
-    model: str | None = None
-    effort: str | None = None
-    role: str | None = None
-    content: Content = None
-    summary: Content = None
-    encrypted_content: str | None = None
-    name: str | None = None
-    call_id: str | None = None
-    arguments: Any = None
-    input: Any = None
-    action: Any = None
-    output: Content = None
-    info: _Info | None = None
-    turn_id: str | None = None
-    num_turns: Annotated[int, Meta(ge=0)] = 0
-    message: str | None = None
-    replacement_history: "list[_Payload] | None" = None
-    compaction_response_id: str | None = None
-    response_id: str | None = None
-    usage: _Tokens | None = None
-
-    @property
-    def parent_thread_id(self) -> str | None:
-        match self.source:
-            case {"subagent": {"thread_spawn": {"parent_thread_id": str(parent_id)}}}:
-                return parent_id
-        return self.session_id if self.session_id != self.id and isinstance(self.source, dict) else None
-
-
-class _Line(Struct, gc=False):
-    type: str
-    payload: _Payload
-    timestamp: Time = None
-    ordinal: int | None = None
-
-
-class _Part(NamedTuple):
-    """The lines of one thread that lie together in one file."""
-
-    file: SourceFile
-    lines: list[_Line]
-    drift: Drift
-
-    @property
-    def meta(self) -> _Payload:
-        return next((line.payload for line in self.lines if line.type == "session_meta"), _Payload())
-
-
-class CodexReader(Reader):
-    """A thread, with the threads that it spawned as subagents."""
-
-    def recognises(self, file: SourceFile, head: bytes) -> bool:
-        is_typed = file.has_keys("type", "payload") and any(f'"{name}"'.encode() in head for name in _LINE_TYPES)
-        return is_typed or file.has_keys("type", "payload.cli_version") or _is_stream(file)
-
-    def group(self, file: SourceFile, head: bytes) -> str:
-        meta = _header(file.path)
-        if parent_id := meta.parent_thread_id:
-            named_root_id = meta.session_id if meta.session_id != meta.id else None
-            return named_root_id or root_in_folder(parent_id, file.path.parent, "rollout-*", _link)
-        return meta.id or str(file.path)
-
-    def companions(self, path: Path) -> Iterable[Path]:
-        return () if _header(path).parent_thread_id else sorted(path.parent.glob("rollout-*"))
-
-    def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
-        ids = count()
-        threads = [thread for parts in _parts_by_thread(files) if (thread := _Thread(parts, ids)).builder.requests]
-        present = {thread.id for thread in threads}
-        parents = {
-            thread.id: next(
-                (key for key in (thread.meta.parent_thread_id, thread.meta.session_id) if key in present), None
-            )
-            for thread in threads
-            if thread.meta.parent_thread_id
-        }
-        families: dict[str, list[_Thread]] = {}
-        for thread in threads:
-            families.setdefault(root_of(thread.id, parents), []).append(thread)
-        for root_id, family in families.items():
-            main, *children = sorted(family, key=lambda thread: thread.id != root_id)
-            for child in children:
-                child.builder.agent_id = child.id
-                main.drift.add(child.drift)
-            session = join_session(
-                main.id,
-                [thread.builder for thread in (main, *children)],
-                client=_CLIENT,
-                folder=main.meta.cwd,
-                window_tokens=main.window_tokens,
-                drift=main.drift,
-            )
-            session.source = main.file.label
-            yield session
-
-
-def _parts_by_thread(files: Sequence[SourceFile]) -> Iterator[list[_Part]]:
-    """A long thread goes on in further files. Of several copies of one of them, the longest is the latest."""
-    threads: dict[str, dict[_Base | None, _Part]] = {}
-    found = [part for _, parts in read_each(files, _parts) for part in parts]
-    for part in sorted(found, key=lambda part: len(part.lines)):
-        threads.setdefault(part.meta.id or part.file.stem, {})[part.meta.history_base] = part
-    for parts in threads.values():
-        yield sorted(
-            parts.values(), key=lambda part: (parse_time_s(part.lines[0].timestamp) or 0.0, part.lines[0].ordinal or 0)
-        )
-
-
-def _parts(file: SourceFile) -> list[_Part]:
-    if _is_stream(file):
-        raise InputError(
-            "is the output of `codex exec --json`, which has usage only for whole turns; "
-            "give its rollout file, under ~/.codex/sessions"
-        )
-    drift = Drift()
-    records = drift.records(
-        file,
-        _Line,
-        type_of=lambda line: line.payload.type or line.type,
-        familiar=_FAMILIAR_TYPES,
-        keys=("type", "payload"),
-        known=_is_used,
-        lacks_usage=_lacks_usage,
-    )
-    return [_Part(file, lines, drift) for lines in split_sessions((line for _, line in records), _begins_another)]
-
-
-def _lacks_usage(line: _Line) -> bool:
-    tokens = line.payload.info.last_token_usage if line.payload.info else None
-    return line.payload.type == "token_count" and (tokens is None or tokens.input_tokens is None)
-
-
-def _begins_another(lines: list[_Line], line: _Line) -> bool:
-    """A thread also repeats its own header, and a fork copies its ancestors'."""
-    if line.type != "session_meta" or lines[0].type != "session_meta":
-        return False
-    header, last = lines[0].payload, lines[-1]
-    if line.payload.id == header.id:
-        return line.payload.history_base != header.history_base or (
-            line == lines[0] and line.timestamp != last.timestamp
-        )
-    gap_s = (parse_time_s(line.timestamp) or 0.0) - (parse_time_s(last.timestamp) or 0.0)
-    if last.type == "session_meta":
-        return gap_s > _COPYING_GAP_S
-    return not (header.forked_from_id or header.parent_thread_id) or abs(gap_s) > _COPYING_GAP_S
-
-
-class _Thread:
-    def __init__(self, parts: list[_Part], ids: Iterator[int]) -> None:
+class Thread:
+    def __init__(self, parts: list[Segment], ids: Iterator[int]) -> None:
         self.builder = ConversationBuilder(ids)
         self.file, self.meta = parts[0].file, parts[0].meta
         self.id = self.meta.id or self.file.stem
@@ -265,18 +47,18 @@ class _Thread:
         self._effort: str | None = None
         self._is_copying = bool(self.meta.forked_from_id or self.meta.subagent_history_start_ordinal)
         self._has_turn_ids = self._is_empty_turn = False
-        self._totals: _Totals | None = None
+        self._totals: Totals | None = None
         self._line_s: float | None = None
         self._ready_s: float | None = None
         """When the client could last have started a request."""
-        self._reply: list[tuple[_Payload, float | None]] = []
+        self._reply: list[tuple[Payload, float | None]] = []
         self._usage: Usage | None = None
         """With `_reply`, held back until it is clear that they are no summary call's."""
         self._unmeasured: Request | None = None
         """A request whose usage may follow its tools' results."""
         self._compaction: tuple[RecordedCompaction, float | None] | None = None
         """Held back until it is clear whether the user asked for it."""
-        self._response_usage: dict[str | None, _Tokens | None] = {}
+        self._response_usage: dict[str | None, Counts | None] = {}
         self._uncounted: Usage | None = None
         """A response's own record. It stands in for a `token_count` that an interruption prevents."""
         self._user_turns: list[tuple[int, int, int]] = []
@@ -291,7 +73,7 @@ class _Thread:
         recorded_tokens = sum([tokens.input_tokens or 0 for tokens in self._response_usage.values() if tokens])
         self.drift.logged_prompt_tokens = max(self.drift.logged_prompt_tokens, recorded_tokens)
 
-    def _add(self, line: _Line, time_s: float | None) -> None:
+    def _add(self, line: Line, time_s: float | None) -> None:
         payload = line.payload
         if self._is_copying and self._is_own(line, time_s):
             self._flush()
@@ -316,7 +98,7 @@ class _Thread:
             if (base := payload.history_base) and base.thread_id == self.id:
                 self._roll_back(sum(turn[2] >= base.end_ordinal_exclusive for turn in self._user_turns), time_s)
 
-    def _is_own(self, line: _Line, time_s: float | None) -> bool:
+    def _is_own(self, line: Line, time_s: float | None) -> bool:
         """Whether a fork's copy of its parent's history has ended."""
         if line.ordinal is not None and self.meta.subagent_history_start_ordinal is not None:
             return line.ordinal >= self.meta.subagent_history_start_ordinal
@@ -324,17 +106,17 @@ class _Thread:
         if line.payload.type == "task_started" and _is_time_ordered(turn_id) and _is_time_ordered(self.id):
             self._has_turn_ids = True
             return turn_id >= self.id
-        return not self._has_turn_ids and (time_s or 0.0) - (self._line_s or time_s or 0.0) > _COPYING_GAP_S
+        return not self._has_turn_ids and (time_s or 0.0) - (self._line_s or time_s or 0.0) > COPYING_GAP_S
 
-    def _settings(self, context: _Payload) -> None:
+    def _settings(self, context: Payload) -> None:
         if (context.model or self._model, context.effort) == (self._model, self._effort):
             return
         self._flush_reply()
         self._model, self._effort = context.model or self._model, context.effort
-        if not client_facts(_CLIENT, self._model, self._version).keeps_cache_over_effort:
+        if not client_facts(CLIENT, self._model, self._version).keeps_cache_over_effort:
             self.builder.set_thinking(self._effort or "")
 
-    def _event(self, event: _Payload, time_s: float | None) -> None:
+    def _event(self, event: Payload, time_s: float | None) -> None:
         if event.type == "token_count" and event.info:
             self._token_count(event.info)
         elif event.type == "task_started":
@@ -361,7 +143,7 @@ class _Thread:
             self.builder.add_rewind(blocks, requests, time_s)
             del self._user_turns[-turns:]
 
-    def _token_count(self, info: _Info) -> None:
+    def _token_count(self, info: Info) -> None:
         self.window_tokens = max(self.window_tokens or 0, info.model_context_window or 0) or None
         usage = _usage(info.last_token_usage)
         totals = info.total_token_usage
@@ -385,13 +167,13 @@ class _Thread:
             scope = self._turn_id if _is_time_ordered(self._turn_id or "") else self.id
             request.step.request_id = f"codex/{scope}/{self._totals.input_tokens}/{self._totals.output_tokens}"
 
-    def _item(self, item: _Payload, time_s: float | None) -> None:
-        if item.role == "assistant" or item.type == "reasoning" or item.type in _CALLS:
+    def _item(self, item: Payload, time_s: float | None) -> None:
+        if item.role == "assistant" or item.type == "reasoning" or item.type in CALLS:
             if self._usage:
                 self._flush()
             self._reply.append((item, time_s))
             return
-        if item.type in _OUTPUTS:
+        if item.type in OUTPUTS:
             self._flush()
             text = text_of(item.output)
             is_error = bool(_FAILED.search(text[:200]) or _FAILED.search(text[-80:]))
@@ -405,7 +187,7 @@ class _Thread:
             return
         self._is_empty_turn, self._ready_s = False, time_s
 
-    def _message(self, item: _Payload, time_s: float | None) -> None:
+    def _message(self, item: Payload, time_s: float | None) -> None:
         builder = self.builder
         start = len(builder.blocks), len(builder.requests), self._ordinal
         for part in items_of(item.content):
@@ -422,7 +204,7 @@ class _Thread:
         if any(block.kind is Kind.USER for block in builder.blocks[start[0] :]):
             self._user_turns.append(start)
 
-    def _compacted(self, record: _Payload, time_s: float | None) -> None:
+    def _compacted(self, record: Payload, time_s: float | None) -> None:
         # A compaction made by the client logs its summary call like any other request.
         text = "".join([text_of(item.content) for item, _ in self._reply if item.role == "assistant"])
         is_summary = self._usage is not None and (not self._reply or (text and text in (record.message or "")))
@@ -446,7 +228,7 @@ class _Thread:
         duration_s = max(0.0, time_s - self._ready_s) if time_s and self._ready_s else 0.0
         self._compaction = RecordedCompaction("auto", blocks, kept_ids, calls, duration_s), time_s
 
-    def _replacement(self, record: _Payload) -> tuple[tuple[Block, ...], frozenset[int]]:
+    def _replacement(self, record: Payload) -> tuple[tuple[Block, ...], frozenset[int]]:
         """What is new in the context after a compaction, and what stays."""
         builder, summary = self.builder, record.message or ""
         items = record.replacement_history or []
@@ -482,28 +264,28 @@ class _Thread:
         builder = self.builder
         # A response that was cut off reports no usage and is no request, but its first items stay in the context.
         usage = self._usage or self._uncounted
-        is_cut_off = self._totals and not usage and all(item.type not in _CALLS for item, _ in self._reply)
+        is_cut_off = self._totals and not usage and all(item.type not in CALLS for item, _ in self._reply)
         if not is_cut_off:
             self._unmeasured = request = builder.add_request(
                 self._model,
                 usage=usage,
                 service=self._service,
                 inherited=self._is_copying,
-                copied=bool(self._reply) and (self._reply[0][1] or math.inf) < self._created_s - _COPYING_GAP_S,
+                copied=bool(self._reply) and (self._reply[0][1] or math.inf) < self._created_s - COPYING_GAP_S,
                 client_version=self._version,
             )
             if self._usage:
                 self._measure(request, self._usage)
         add = builder.add_input if is_cut_off else builder.add_reply
         for item, time_s in self._reply:
-            if item.type in _CALLS:
+            if item.type in CALLS:
                 self._call(item, time_s)
             else:
                 kind = Kind.THINKING if item.type == "reasoning" else Kind.ASSISTANT
                 add(kind, text_of(item.content) or text_of(item.summary), time_s)
         self._reply, self._usage, self._uncounted, self._is_empty_turn = [], None, None, False
 
-    def _call(self, item: _Payload, time_s: float | None) -> None:
+    def _call(self, item: Payload, time_s: float | None) -> None:
         name = item.name or (item.type or "").removesuffix("_call")
         call_id = item.call_id or item.id or name
         self.builder.add_call(describe_tool(call_id, name, item.arguments or item.input or item.action), time_s)
@@ -511,39 +293,16 @@ class _Thread:
             self.builder.add_result(call_id, "", time_s)
 
 
-def _is_stream(file: SourceFile) -> bool:
-    return file.has_keys("type", "thread_id") and b'"thread.started"' in file.head()
-
-
 def _is_time_ordered(uuid: str) -> bool:
     return uuid[14:15] == "7"
 
 
-def _is_used(line: dict[str, Any]) -> bool:
-    payload = line.get("payload")
-    if line.get("type") == "event_msg":
-        return not isinstance(payload, dict) or payload.get("type") in _EVENT_TYPES
-    return line.get("type") in _LINE_TYPES
-
-
-def _header(path: Path) -> _Payload:
-    with suppress(InputError):
-        for _, line in SourceFile(path, path.name).records(_Line, keys=("type", "payload"), known=_is_used):
-            return line.payload if line.type == "session_meta" else _Payload()
-    return _Payload()
-
-
-def _link(path: Path) -> tuple[str | None, str | None]:
-    meta = _header(path)
-    return meta.id, meta.parent_thread_id
-
-
-def _is_typed(item: _Payload, text: str) -> bool:
+def _is_typed(item: Payload, text: str) -> bool:
     """Whether a person wrote it: the client sends its own notices under the user's role too."""
     return item.role == "user" and bool(text) and not text.startswith(_INSTRUCTIONS) and not _INJECTED.fullmatch(text)
 
 
-def _usage(tokens: _Tokens | None) -> Usage | None:
+def _usage(tokens: Counts | None) -> Usage | None:
     if tokens is None:
         return None
     read, write = tokens.cached_input_tokens or 0, tokens.cache_write_input_tokens or 0
