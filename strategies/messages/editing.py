@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,7 +30,7 @@ class _Slot:
 
 
 class Edit:
-    """One call of the function: the entries that it got, and the messages that it returned."""
+    """One call of the function: the entries that it got, from some round on, and what it returned for them."""
 
     def __init__(self, context: Context, given: Sequence[Entry], system_text: str, summaries: Sequence[str]) -> None:
         self._context = context
@@ -37,26 +38,32 @@ class Edit:
         self._system_text = system_text
         self._summaries = summaries
 
-    def apply(self, returned: Sequence[Message]) -> list[Entry]:
-        """Returns the entries of the returned messages."""
-        entries = self._read(returned)
+    def has_new_call(self, entries: Sequence[Entry]) -> bool:
+        old, new = ({p.key for e in some for p in e.parts if p.kind == "call"} for some in (self._given, entries))
+        return not new <= old
+
+    def apply(self, entries: Sequence[Entry], *, is_tail: bool) -> None:
+        """With `is_tail`, the given entries are the end of the context, and what lies before them stays."""
         old = [part for entry in self._given for part in entry.parts]
         new = [part for entry in entries for part in entry.parts]
-        if any(part.role != "system" for part in old) and all(part.role == "system" for part in new):
+        if old and not is_tail and all(part.role == "system" for part in new):
             raise StrategyError("the function returned no message to send; a provider would refuse this")
         _check(new)
         sources = iter(diff(old, new, self._is_summary).sources)
         ranks = {block.id: rank for entry in self._given for rank, block in enumerate(entry.blocks)}
         slots_by_entry = [self._slots(entry, [next(sources) for _ in entry.parts], old, ranks) for entry in entries]
-        self._arrange([slot for slots in slots_by_entry for slot in slots])
+        context = self._context
+        held = (
+            [context.current(block) for entry in self._given for block in entry.blocks] if is_tail else context.blocks
+        )
+        self._arrange([slot for slots in slots_by_entry for slot in slots], list(filter(None, held)))
         for entry, slots in zip(entries, slots_by_entry, strict=True):
             if entry.blocks is _UNKNOWN:
                 entry.blocks = [slot.block for slot in slots if slot.block]
                 for part in entry.parts:
                     part.blocks = tuple([slot.block for slot in slots if slot.block and slot.part is part])
-        return entries
 
-    def _read(self, returned: Sequence[Message]) -> list[Entry]:
+    def read(self, returned: Sequence[Any], plain: Sequence[Message]) -> list[Entry]:
         """Only a message that is neither one given nor a copy in its old place is parsed."""
         given = self._given
         places = {id(entry.message): place for place, entry in enumerate(given)}
@@ -66,16 +73,16 @@ class Edit:
         for numbers, offset in ((range(len(returned)), 0), (reversed(range(len(returned))), shift)):
             for number in numbers:
                 place = number + offset
-                if found[number] is None and place in free and returned[number] == given[place].as_read:
+                if found[number] is None and place in free and plain[number] == given[place].as_read:
                     found[number] = place
                     free.remove(place)
                 elif shift and found[number] != place:
                     break
         return [
             Entry(message, given[place].as_read, given[place].parts, given[place].blocks)
-            if place is not None and message == given[place].as_read
-            else Entry(message, copied(message), parse(message), _UNKNOWN)
-            for message, place in zip(returned, found, strict=True)
+            if place is not None and as_read == given[place].as_read
+            else Entry(message, copied(as_read), parse(as_read), _UNKNOWN)
+            for message, as_read, place in zip(returned, plain, found, strict=True)
         ]
 
     def _is_summary(self, part: Part) -> bool:
@@ -90,7 +97,7 @@ class Edit:
                 continue
             hidden = [block for block in blocks if block.kind is Kind.THINKING and part.kind != "thinking"]
             slots += [_Slot(part, block) for block in hidden]
-            # Only what was added to the system message enters the context: the prefix stays as it is.
+            # A system message that holds a summary is history, but for the recorded prompt in it.
             text = part.text.replace(self._system_text, "", 1) if part.role == "system" else part.text
             if text or places or part.media:
                 slots.append(_Slot(part, next((block for block in blocks if block not in hidden), None), text))
@@ -106,10 +113,11 @@ class Edit:
             first and slot.block and slot.block.round == first.round and slot.part.role == "assistant" for slot in slots
         )
 
-    def _arrange(self, slots: list[_Slot]) -> None:
+    def _arrange(self, slots: list[_Slot], held: list[Block]) -> None:
         context = self._context
+        start = len(context.blocks) - len(held)
         wanted_ids = {slot.block.id for slot in slots if slot.block}
-        unwanted = [block for block in context.blocks if block.id not in wanted_ids]
+        unwanted = [block for block in held if block.id not in wanted_ids]
         # A function that starts from the full history writes its additions anew on every call.
         added = {block.text: block for block in unwanted if block.label == _ADDED}
         for slot in slots:
@@ -118,7 +126,7 @@ class Edit:
                 unwanted.remove(slot.block)
         context.drop(unwanted)
         replaces_history = any(block.kind is not Kind.THINKING and block.label != _ADDED for block in unwanted)
-        for position, slot in enumerate(slots):
+        for position, slot in enumerate(slots, start):
             if slot.block is None:
                 slot.block = self._add(slot, replaces_history)
             self._move(slot.block, position)

@@ -19,20 +19,25 @@ _FILLER = "unrecorded "
 class Entry:
     """A message, and what it stands for."""
 
-    message: Message
+    message: Any
     """The function's to keep, and to change in place."""
     as_read: Message
-    """A copy from when `parts` were read, which shows such a change."""
+    """A plain copy from when `parts` were read, which shows such a change."""
     parts: list[Part]
     blocks: Sequence[Block]
     """In the context's order, which the OpenAI form does not keep within a reply."""
 
 
-def as_messages(value: object, what: str) -> list[Message]:
-    """A list of dictionaries. `what` starts the error, as in "the function returned"."""
+def as_list(value: object, what: str) -> list[Any]:
+    """`what` starts the error, as in "the function returned"."""
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise StrategyError(f"{what} {_type_name(value)}, not a list of messages")
-    messages = list(map(as_dict, value))
+    return list(value)
+
+
+def as_messages(value: object, what: str) -> list[Message]:
+    """A list of dictionaries."""
+    messages = list(map(as_dict, as_list(value, what)))
     for message in messages:
         if not isinstance(message, dict):
             raise StrategyError(f"{what} a list that holds {_type_name(message)}; each message must be a dictionary")
@@ -48,12 +53,6 @@ def parse(message: Message) -> list[Part]:
     if unknown := next((part for part in parts if part.kind == "other"), None):
         raise StrategyError(f"content of type {unknown.name!r} is not supported: {str(message)[:200]}")
     return [part for part in parts if not part.is_empty]
-
-
-def system_entry(text: str) -> Entry:
-    """The prefix is no block of the context, so this stands for none."""
-    message = {"role": "system", "content": text}
-    return Entry(message, copied(message), parse(message), ())
 
 
 class Writer:

@@ -12,19 +12,22 @@ from simulator import Configurable, UsageError
 from simulator.messages import Form
 
 SERVICES = ("summarise", "summarize", "count_tokens", "window_tokens", "prefix_tokens")
-_ANTHROPIC_WORDS = {"tool_result", "tool_use", "tool_use_id", "thinking"}
-_OPENAI_WORDS = {"tool", "tool_calls", "tool_call_id"}
+_WORDS: dict[Form, set[str]] = {
+    "openai": {"tool", "tool_calls", "tool_call_id"},
+    "anthropic": {"tool_result", "tool_use", "tool_use_id", "thinking"},
+    "responses": {"function_call_output", "call_id"},
+}
 _PLAIN_TYPES = (bool, int, float, str)
 
 
-def read_arguments(function: Callable[..., Any], name: str) -> tuple[list[str], Configurable]:
+def read_arguments(function: Callable[..., Any], name: str, positional: int) -> tuple[list[str], Configurable]:
     """The services that the function names, and its plain keyword arguments as parameters."""
     try:
         first, *others = inspect.signature(function).parameters.values()
     except ValueError:
         raise UsageError(f"'{name}' must take the list of messages as its first argument.") from None
     services, defaults, types = [], {}, {}
-    for argument in others:
+    for argument in others[positional - 1 :]:
         default = argument.default
         if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             continue
@@ -56,10 +59,39 @@ def _parameters(defaults: dict[str, Any], types: dict[str, Any]) -> Configurable
     return made
 
 
+def required_arguments(code: Any) -> list[str]:
+    """The names of the arguments that have no default and are no service; none for what cannot be called."""
+    arguments = _signature(code).parameters.values()
+    named = [one for one in arguments if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    return [one.name for one in named if one.default is one.empty and one.name not in SERVICES]
+
+
+def annotations(code: Any) -> str:
+    """Those of the arguments, as text."""
+    return " ".join([str(argument.annotation) for argument in _signature(code).parameters.values()])
+
+
+def attributes(code: Any) -> set[str]:
+    """The attributes and globals that the code names."""
+    return {name for value in _all_reached(code) if isinstance(value, CodeType) for name in value.co_names}
+
+
+def modules(code: Any) -> set[str]:
+    """Where the classes that the code names were defined."""
+    return {value.__module__ for value in _all_reached(code) if inspect.isclass(value)}
+
+
 def guess_form(function: Callable[..., Any]) -> Form:
     """By the keys that its code names. Code that names none gets the form whose content is plain text."""
-    words = _words(function)
-    return "anthropic" if len(words & _ANTHROPIC_WORDS) > len(words & _OPENAI_WORDS) else "openai"
+    words = {value for value in _all_reached(function) if isinstance(value, str)}
+    return max(_WORDS, key=lambda form: len(words & _WORDS[form]))
+
+
+def _signature(code: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(code)
+    except (TypeError, ValueError):
+        return inspect.Signature()
 
 
 def _home(function: Any) -> str:
@@ -68,15 +100,15 @@ def _home(function: Any) -> str:
     return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
-def _words(function: Any) -> set[str]:
-    """The strings in a function and in all of the user's code that it names."""
+def _all_reached(function: Any) -> list[Any]:
+    """The constants and globals of a function, and of all of the user's code that it names."""
     home, reached, seen = _home(function), [function], {id(function)}
     for value in reached:
         for inner in _reached(value, home):
             if id(inner) not in seen:
                 seen.add(id(inner))
                 reached.append(inner)
-    return {value for value in reached if isinstance(value, str)}
+    return reached
 
 
 def _reached(value: Any, home: str) -> list[Any]:

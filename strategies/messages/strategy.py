@@ -1,111 +1,186 @@
-"""Calling the function before each request."""
+"""Calling the user's code before each request."""
 
-import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, Literal
 
-from simulator import Block, Context, Kind, Strategy, UsageError
+from simulator import Breakpoint, Configurable, Context, Strategy, UsageError, load_object
 from simulator.messages import Form
-from strategies.messages.editing import Edit
-from strategies.messages.forms import Entry, Writer, as_messages, system_entry
-from strategies.messages.inspection import guess_form, read_arguments
+from strategies.messages.forms import Entry
+from strategies.messages.functions import FunctionHook, MessagesHook, RequestHook
+from strategies.messages.history import History
+from strategies.messages.hook import Hook, Request
+from strategies.messages.inspection import guess_form, read_arguments, required_arguments
+from strategies.messages.isolation import offline, replay_time
+from strategies.messages.prefix import Prefix, ttl_s
 from strategies.messages.services import Services, SummaryError
 
 __tracebackhide__ = True
 
-_UNRECORDED_SYSTEM = "[The system prompt was not recorded.]"
-
 
 class MessagesFunction(Strategy):
-    """Runs a function from messages to messages. Its keyword arguments are parameters too."""
+    """Runs a function of messages or of a request, or a framework's hook. Keyword arguments are parameters too."""
 
     form: Form = "openai"
     """The form of the messages. By default, the one whose keys the function's code names."""
     history: Literal["returned", "full"] = "returned"
     """What the function gets: what it last returned and what has come since, or the full history every time."""
 
-    def __init__(self, function: Callable[..., Any], **values: Any) -> None:
+    def __init__(self, function: Any, reference: str | None = None, **values: Any) -> None:
+        """`reference` names the code as `load_object` takes it, for workers that cannot be sent the code itself."""
         self.__name__ = getattr(function, "__name__", type(function).__name__)
-        try:
-            self._function = copy.deepcopy(function)
-        except Exception as error:
-            raise UsageError(
-                f"Each conversation needs its own copy of '{self.__name__}', but it cannot be copied ({error}); "
-                "call it from a plain function."
-            ) from None
-        self._services, self._arguments = read_arguments(function, self.__name__)
-        super().__init__(**{"form": guess_form(function)} | values)
+        self._adapter = _adapter_for(function, reference or self.__name__)
+        self._is_plain = self._adapter in (MessagesHook, RequestHook)
+        self._code = _Code(function, reference)
+        if self._is_plain:
+            try:
+                self._code = _Code(copy.deepcopy(function), reference)
+            except Exception as error:
+                raise UsageError(
+                    f"Each conversation needs its own copy of '{self.__name__}', but it cannot be copied ({error}); "
+                    "call it from a plain function."
+                ) from None
+        self._services: list[str] = []
+        self._arguments = Configurable()
+        if positional := self._adapter(function).positional:
+            self._services, self._arguments = read_arguments(function, self.__name__, positional)
+        if self._adapter is RequestHook:
+            values = {"form": "anthropic", "history": "full"} | values
+        elif self._adapter is MessagesHook:
+            values = {"form": guess_form(function)} | values
+        super().__init__(**values)
 
     def parameters(self) -> dict[str, Any]:
-        return self._arguments.parameters() | super().parameters()
+        """A framework's hook itself decides on the form and the history."""
+        return self._arguments.parameters() | (super().parameters() if self._is_plain else {})
 
     def descriptions(self) -> dict[str, str]:
-        return dict.fromkeys(self._arguments.parameters(), "") | super().descriptions()
+        return dict.fromkeys(self._arguments.parameters(), "") | (super().descriptions() if self._is_plain else {})
 
     def set(self, key: str, value: object) -> None:
-        if key in self._arguments.parameters() and key not in super().parameters():
+        if not self._is_plain or (key in self._arguments.parameters() and key not in super().parameters()):
             self._arguments.set(key, value)
         else:
             super().set(key, value)
 
     def on_start(self, context: Context) -> None:
-        self._writer = Writer(self.form, context.estimate)
-        self._system_text = "\n".join([block.text for block in context.prefix if block.text]) or _UNRECORDED_SYSTEM
-        self._entries = [system_entry(self._system_text)] if self.form != "anthropic" else []
-        self._written: list[Block] | None = []
-        """The blocks that the entries were last known to stand for."""
+        self._hook = hook = self._adapter(self._code.value)
+        if self._is_plain and isinstance(hook, FunctionHook):
+            hook.form, hook.persists = self.form, self.history == "returned"
+        self._mirrors = self._adapter is MessagesHook and self.history == "returned"
+        self._history = History(context, hook, mirrors=self._mirrors)
+        self._prefix = Prefix(context)
         self._arrivals = 0
+        self._is_marked = False
 
     def before_request(self, context: Context) -> None:
-        self._catch_up(context)
-        services = Services(context, self._entries)
+        history, prefix = self._history, self._prefix
+        self._arrivals = len(context.past)
+        prefix.catch_up(context)
+        services = Services(context, history.entries, self._hook, prefix.system)
         try:
-            returned = as_messages(self._call(services), "the function returned")
+            with self._surroundings(context, services):
+                history.catch_up()
+                tools = [] if self._adapter is MessagesHook else prefix.tools()
+                request = Request(
+                    context, history.messages.copy(), prefix.system, tools, self._keywords(services), services.summaries
+                )
+                self._hook.run(request)
         except SummaryError:
             return  # The failure has its row, and the request goes out as it stands.
-        if self.history == "returned" and returned == [entry.as_read for entry in self._entries]:
-            for entry, message in zip(self._entries, returned, strict=True):
-                entry.message = message
-            return
-        entries = Edit(context, self._entries, self._system_text, services.summaries).apply(returned)
-        if self.history == "returned":
-            self._entries, self._written = entries, list(context.blocks)
+        self._apply(request, services)
 
     def on_overflow(self, context: Context) -> None:
         """A refetch is a request of the agent's, so the function runs again after it."""
         if len(context.past) > self._arrivals:
             self.before_request(context)
-            self._written = None  # Edits to what was just refetched did not take.
+            self._history.forget_context()  # Edits to what was just refetched did not take.
 
-    def _call(self, services: Services) -> object:
+    @contextmanager
+    def _surroundings(self, context: Context, services: Services) -> Iterator[None]:
+        with replay_time(context), ExitStack() as stack:
+            if not self._is_plain:
+                for patch in (*self._hook.intercepting(services.answer), offline()):
+                    stack.enter_context(patch)
+            yield
+
+    def _keywords(self, services: Services) -> dict[str, Any]:
         arguments = self._arguments.parameters() | {name: getattr(services, name) for name in self._services}
-        messages = [entry.message for entry in self._entries]
-        if not inspect.iscoroutinefunction(self._function):
-            return self._function(messages, **arguments)
+        if self._services and inspect.iscoroutinefunction(self._hook.code):
+            arguments |= dict.fromkeys(arguments.keys() & {"summarise", "summarize"}, services.summarise_async)
+        return arguments
 
-        async def summarise(*given: Any, **options: Any) -> str:
-            return services.summarise(*given, **options)
+    def _apply(self, request: Request, services: Services) -> None:
+        context, history = request.context, self._history
+        tools = None if self._adapter is MessagesHook else request.tools
+        self._prefix.write(context, request.system, tools)
+        if context.trigger == "overflow" and not self._mirrors and request.sent is None:
+            request.stored, request.sent = None, request.stored  # What was just refetched cannot be edited yet.
+        if request.stored is not None:
+            history.store(request.stored, services)
+        elif request.sent is None:
+            request.sent = history.messages
+        changed = [] if request.sent is None else history.send(request.sent, services)
+        if self._adapter is not MessagesHook:  # Such a function owns its messages, and its marks are ignored.
+            self._mark(request, changed)
+            if changed:
+                history.undo_changes_in_place()
 
-        arguments |= dict.fromkeys(arguments.keys() & {"summarise", "summarize"}, summarise)
-        return asyncio.run(self._function(messages, **arguments))
+    def _mark(self, request: Request, changed: list[Entry]) -> None:
+        parts = [part for entry in changed for part in entry.parts if part.cache_ttl_s and part.blocks]
+        marks = [*self._prefix.marks, *(Breakpoint(part.blocks[-1].id, part.cache_ttl_s) for part in parts)]
+        if request.cache_control:
+            marks.append(Breakpoint(None, ttl_s(request.cache_control)))
+        was_marked, self._is_marked = self._is_marked, bool(marks) or request.marks_are_all
+        if self._is_marked or was_marked:
+            request.context.set_breakpoints(marks if self._is_marked else None)
 
-    def _catch_up(self, context: Context) -> None:
-        """Bring the messages up to date with what has arrived, and with what a rewind took away."""
-        blocks = list(context.blocks if self.history == "returned" else context.past)
-        if self._written is not None and blocks[: len(self._written)] == self._written:
-            arrived = blocks[len(self._written) :]
-        else:
-            unwritten = {block.id: block for block in blocks}
-            self._entries = [fresh for entry in self._entries for fresh in self._refreshed(entry, unwritten)]
-            arrived = list(unwritten.values())
-        self._entries += self._writer.entries(arrived)
-        self._written, self._arrivals = blocks, len(context.past)
 
-    def _refreshed(self, entry: Entry, unwritten: dict[int, Block]) -> Sequence[Entry]:
-        now = [unwritten.pop(block.id, None) for block in entry.blocks]
-        # A provider strips old thinking on its own side; the client's messages still hold it.
-        is_current = [new is old or old.kind is Kind.THINKING for old, new in zip(entry.blocks, now, strict=True)]
-        is_gone = bool(now) and not any(now)
-        return [entry] if all(is_current) and not is_gone else self._writer.entries([block for block in now if block])
+class _Code:
+    """A framework's objects may hold clients and locks. Those are shared by conversations, and loaded by workers."""
+
+    def __init__(self, value: Any, reference: str | None) -> None:
+        self.value = value
+        location, _, name = (reference or "").rpartition(":")
+        self._reference = f"{Path(location).expanduser().resolve()}:{name}" if location.endswith(".py") else reference
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Code":
+        try:
+            return _Code(copy.deepcopy(self.value), self._reference)
+        except (TypeError, pickle.PicklingError):
+            return self
+
+    def __reduce__(self) -> Any:
+        import cloudpickle
+
+        try:
+            cloudpickle.dumps(self.value)
+        except (TypeError, pickle.PicklingError):
+            if self._reference:
+                return _loaded, (self._reference,)
+        return _Code, (self.value, self._reference)
+
+
+def _loaded(reference: str) -> _Code:
+    return _Code(load_object(reference), reference)
+
+
+@cache
+def _adapters() -> list[type[Hook]]:
+    return [point.load() for point in sorted(entry_points(group="compaction_workbench.hooks"), key=lambda p: p.name)]
+
+
+def _adapter_for(code: Any, name: str) -> type[Hook]:
+    if adapter := next((adapter for adapter in _adapters() if adapter.recognises(code)), None):
+        return adapter
+    if not callable(code):
+        raise UsageError(
+            f"'{name}' is neither a subclass of simulator.Strategy nor a function of messages, nor a framework's hook."
+        )
+    return RequestHook if required_arguments(code) == ["request"] else MessagesHook

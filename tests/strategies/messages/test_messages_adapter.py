@@ -225,7 +225,9 @@ def test_an_image_in_a_result_can_be_dropped():
         return messages
 
     script = Script().user().tools(call("x" * 300, 1000, media_tokens=900)).reply()
-    assert sizes(run(strip, "anthropic", script))[-1] == 100
+    played = play(script, strip, {"form": "anthropic"}, refetch=False)
+    framed = 100 + simulator.model_facts(script.model).tool_block_tokens
+    assert sizes(played)[-1] == pytest.approx(1000 * framed / (framed + 900), abs=5)
 
 
 @both_forms
@@ -252,9 +254,20 @@ def test_an_addition_to_the_system_message_is_counted_once_and_is_no_compaction(
         return [system | {"content": system["content"].removesuffix("n" * 30) + "n" * 30}, *rest]
 
     played = run(note, "openai", history=history)
-    assert sizes(played) == [14, *ALL]
+    assert (sizes(played), played.turns[-1].prompt_tokens) == (ALL, 2000 + 14 + sum(ALL))
     assert [row.summarised for row in played.compactions] == [False]
     assert [row.miss_cause for row in played.turns] == ["first", None, None, None, None]
+
+
+def test_a_summary_in_the_system_message_is_a_compaction():
+    def compact(messages, summarise):
+        system, *rest = messages
+        if len(rest) != 6:
+            return messages
+        return [system | {"content": f"{system['content']}\n{summarise(rest)}"}, user("Next.")]
+
+    played = run(compact, "openai", small().user().reply())
+    assert (played.prompts[-1][0].kind, played.turns[2].miss_cause) == (Kind.SUMMARY, "compaction")
 
 
 def test_the_function_gets_back_what_it_returned():
@@ -360,7 +373,7 @@ def test_the_prompt_is_always_what_was_returned(seed, history):
         )
         return returned
 
-    prompts = run(shuffle, "openai", script, history=history).prompts
+    prompts = play(script, shuffle, {"form": "openai", "history": history}, refetch=False).prompts
     assert [[b.tool.call_id if b.kind is Kind.TOOL_CALL else b.text for b in blocks] for blocks in prompts] == expected
     for block in (block for blocks in prompts for block in blocks):
         if block.text.startswith("result") and not block.text.endswith("!"):
