@@ -14,7 +14,7 @@ from simulator import InputError, Reader, Session, Skip, SourceFile
 _MARKERS = re.compile(
     rb'[{,]\s*"(?:parentUuid|isSidechain|leafUuid|isSnapshotUpdate|sessionId|messageId|claude_code_version)"\s*:'
 )
-_CHAIN_MARKER = re.compile(rb'"parentUuid"\s*:')
+_CHAIN_MARKER = re.compile(rb'"(?:parentUuid|claude_code_version)"\s*:')
 _BARE_RECORD = re.compile(rb'\{\s*"type"\s*:\s*"(?:user|assistant)"\s*,.{0,500}?"message"\s*:\s*\{')
 _SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]+)"')
 _CALLS_FOLDER = "model-calls"

@@ -1,16 +1,42 @@
 """The output of `claude -p --output-format stream-json`, as the records of a transcript."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Annotated
 
-from msgspec import Struct, convert, field
+from msgspec import Meta, Struct, field
 
-from corpora.claude_code.records import CompactMetadata, Message, ModelUsage, Record
+from corpora.claude_code.records import (
+    CompactMetadata,
+    Message,
+    ModelUsage,
+    PreservedMessages,
+    PreservedSegment,
+    Record,
+    Total,
+)
 from simulator.messages import ApiUsage
 
 FAMILIAR_TYPES = frozenset(
     ("system", "user", "assistant", "result", "stream_event", "tool_progress", "rate_limit_event", "auth_status")
 )
+
+
+class StreamSegment(Struct, gc=False):
+    head_uuid: str | None = None
+    tail_uuid: str | None = None
+
+
+class StreamCompaction(Struct, gc=False):
+    trigger: str | None = None
+    pre_tokens: Total | None = None
+    duration_ms: Annotated[float, Meta(ge=0)] | None = None
+    preserved_segment: StreamSegment | None = None
+    preserved_messages: PreservedMessages | None = None
+
+    def as_transcript(self) -> CompactMetadata:
+        kept = self.preserved_segment
+        segment = PreservedSegment(kept.head_uuid, kept.tail_uuid) if kept else None
+        return CompactMetadata(self.trigger, self.pre_tokens, segment, self.preserved_messages, self.duration_ms)
 
 
 class StreamRecord(Struct, gc=False):
@@ -26,7 +52,7 @@ class StreamRecord(Struct, gc=False):
     cwd: str | None = None
     is_synthetic: bool | None = field(default=None, name="isSynthetic")
     message: Message | str | None = None
-    compact_metadata: dict[str, Any] | None = None
+    compact_metadata: StreamCompaction | None = None
     usage: ApiUsage | None = None
     model_usage: dict[str, ModelUsage] | None = field(default=None, name="modelUsage")
     model_usage_since_last_result: dict[str, ModelUsage] | None = None
@@ -59,8 +85,8 @@ def as_transcript(records: Iterable[StreamRecord]) -> Iterator[Record]:
         )
         if line.subtype == "init":
             totals = {} if line.session_id not in (None, session_id) else totals
-        if line.compact_metadata is not None:
-            record.compact_metadata = convert(_in_camel_case(line.compact_metadata), CompactMetadata)
+        if (compaction := line.compact_metadata) is not None:
+            record.compact_metadata = compaction.as_transcript()
         if line.type == "result":
             # The whole total of a resumed session also holds runs that are not in this stream.
             since = line.model_usage_since_last_result
@@ -73,10 +99,3 @@ def as_transcript(records: Iterable[StreamRecord]) -> Iterator[Record]:
 
 def _added(totals: dict[str, ModelUsage], more: dict[str, ModelUsage]) -> dict[str, ModelUsage]:
     return totals | {model: totals.get(model, ModelUsage()).plus(usage) for model, usage in more.items()}
-
-
-def _in_camel_case(value: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name[:1] + name.title().replace("_", "")[1:]: _in_camel_case(item) if isinstance(item, dict) else item
-        for name, item in value.items()
-    }

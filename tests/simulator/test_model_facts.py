@@ -1,6 +1,7 @@
 import pytest
 
-from simulator import client_facts, model_facts
+from simulator import Block, CacheRequest, Kind, client_facts, model_facts
+from simulator.providers.gemini import GeminiCache
 
 
 @pytest.mark.parametrize(
@@ -88,3 +89,13 @@ def test_only_the_400k_models_have_an_input_limit():
 )
 def test_an_image_costs_a_token_for_each_patch(model, size, tokens):
     assert model_facts(model).image_tokens(*size) == tokens
+
+
+@pytest.mark.parametrize(
+    ("model", "tokens", "read"),
+    [("gemini-3.5-flash", 12_000, 0), ("gemini-3.5-flash", 18_000, 18_000), ("gemini-3.1-pro", 12_000, 12_000)],
+)
+def test_some_gemini_models_read_nothing_of_a_middling_prompt(model, tokens, read):
+    cache, blocks = GeminiCache(), [Block(0, 0, Kind.USER, "", tokens)]
+    outcomes = [cache.serve(CacheRequest(model, blocks, [0, 1], [0, tokens], (), at_s, at_s)) for at_s in (0, 10)]
+    assert outcomes[1].read_tokens == read

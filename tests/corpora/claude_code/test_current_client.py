@@ -202,6 +202,12 @@ def test_a_streamed_subagent_is_a_conversation_of_its_own(tmp_path):
     assert (len(main.steps), len(agent.steps), agent.spawn.call_id) == (2, 1, "c1")
 
 
+def test_a_stream_printed_as_one_array(tmp_path):
+    write_stream(path := tmp_path / "run.json", today().loop(3))
+    path.write_text(f"[{','.join(path.read_text().splitlines())}]")
+    assert [len(session.conversations[0].steps) for session in simulator.load(path)] == [3]
+
+
 def test_a_stream_beside_its_transcript_is_billed_from_the_transcript(tmp_path):
     transcript = today().loop(3)
     transcript.write(tmp_path / "s.jsonl")
