@@ -207,8 +207,10 @@ def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
             raise UsageError(f"Could not create {found.__name__}:\n{plugins.user_traceback(error)}") from error
     elif isinstance(found, Strategy):
         strategy = found
-    elif callable(found) and not isinstance(found, type) and plugins.registered("adapter"):
-        strategy = plugins.find("adapter", "messages")(function=found)
+    elif not isinstance(found, type) and plugins.registered("adapter"):
+        strategy = plugins.find("adapter", "messages")(
+            function=found, reference=given if isinstance(given, str) else None
+        )
     else:
         raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")
     check_runnable(strategy)
