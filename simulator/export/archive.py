@@ -117,7 +117,7 @@ class ExportReader(Reader):
             for position, (_, line) in enumerate(files[0].lines()):
                 if 0 < position <= sessions:
                     yield _fill(line, version)
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise InputError(_NOT_WHOLE) from None
 
 

@@ -21,12 +21,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the inputs between runs, and the findings")
     parser.add_argument("seeds", type=Path, nargs="*", help="folders of more transcripts to start from")
-    parser.add_argument("--seconds", type=int, default=240)
+    parser.add_argument("--stored", action="store_true", help="our own formats, in place of transcripts")
+    parser.add_argument("--seconds", type=int, default=120)
     options = parser.parse_args()
-    inputs, findings, scratch = (options.folder.absolute() / name for name in ("inputs", "findings", "scratch"))
+    names = ("stored" if options.stored else "transcripts", "findings", "scratch")
+    inputs, findings, scratch = (options.folder.absolute() / name for name in names)
     for folder in (inputs, findings, scratch):
         folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(targets.seeds(scratch, options.seeds, MAX_INPUT_BYTES)):
+    seeds = (
+        targets.stored_seeds(scratch) if options.stored else targets.transcript_seeds(options.seeds, MAX_INPUT_BYTES)
+    )
+    for number, data in enumerate(seeds):
         (inputs / f"seed-{number}").write_bytes(data)
 
     def attempt(data):

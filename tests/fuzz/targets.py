@@ -11,7 +11,7 @@ from support.format_writers import FORMATS, generate
 from support.gate_support import SCENARIO
 
 import simulator
-from simulator import InputError, UsageError, plugins
+from simulator import InputError, StrategyError, UsageError, plugins
 from simulator.export import archive
 from simulator.gate import baseline
 from simulator.gate.metrics import make_limits
@@ -29,17 +29,20 @@ def import_readers():
         plugins.find("reader", name)
 
 
-def seeds(scratch, folders, max_bytes):
+def transcript_seeds(folders, max_bytes):
     for one in FORMATS.values():
         yield one.text(one.build(generate(1, 3)), indent=None).encode()
+    for path in sorted(path for folder in folders for path in folder.rglob("*")):
+        if path.is_file() and path.stat().st_size <= max_bytes:
+            yield path.read_bytes()
+
+
+def stored_seeds(scratch):
     yield SCENARIO.format(seed=1, requests=3, model="claude-sonnet-4-6").encode()
     yield (ROOT / "tests/simulator/gate/version1/baseline.json").read_bytes()
     yield (TABLES / "needs.parquet").read_bytes()
     simulator.export(FORMATS["claude-code"].write(scratch / "seed.jsonl", generate(1, 3)), scratch / "seed.xz")
     yield lzma.decompress((scratch / "seed.xz").read_bytes())
-    for path in sorted(path for folder in folders for path in folder.rglob("*")):
-        if path.is_file() and path.stat().st_size <= max_bytes:
-            yield path.read_bytes()
 
 
 def attempt(data, scratch):
@@ -48,8 +51,11 @@ def attempt(data, scratch):
             open_results(data, scratch)
         elif baseline.BASELINE.is_in(data):
             open_baseline(data, scratch)
+        elif archive.EXPORT.is_in(data):
+            with suppress(StrategyError):  # A forged export can hold a request that the replay refuses.
+                replay(sealed(data), scratch)
         else:
-            replay(sealed(data) if archive.EXPORT.is_in(data) else data, scratch)
+            replay(data, scratch)
     except (InputError, UsageError) as error:
         if "reader failed at" in str(error):  # The net under every reader, which hides the place.
             raise AssertionError(str(error)) from error.__context__

@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 
 import pytest
+from fuzz.targets import sealed
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, Script, simulate
@@ -114,6 +115,8 @@ def test_an_export_in_its_own_folder_is_replaced_and_no_other_file_is(cli, tmp_p
         (lambda data: data.rsplit(b"\n", 2)[0], "damaged or cut short"),
         (lambda data: data.split(b"\n")[0], "damaged or cut short"),
         (lambda data: data.replace(b"20003", b"10003"), "damaged or cut short"),
+        (lambda data: sealed(data.replace(b'"steps":[', b'"steps":["x",')), "damaged or cut short"),
+        (lambda data: sealed(data.replace(b'"id":"', b'"id":"../', 1)), "damaged or cut short"),
         (lambda data: data.replace(b'"version":2', b'"version":3'), "newer than this release"),
         (lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), ""),
     ],
