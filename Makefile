@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CORPUS ?= corpus
-FUZZ_SECONDS ?= 240
+FUZZ_SECONDS ?= 120
 PEERS ?= .venv/peers
 
 .PHONY: notebooks demo test test-slow fuzz lint gate baseline benchmark peers reference figures
@@ -18,6 +18,7 @@ test-slow: .venv/.installed
 fuzz: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[fuzz]"
 	PYTHONPATH=tests $(BIN)/python -m fuzz .venv/fuzz --seconds $(FUZZ_SECONDS)
+	PYTHONPATH=tests $(BIN)/python -m fuzz .venv/fuzz --seconds $(FUZZ_SECONDS) --stored
 	! ls .venv/fuzz/findings | grep .
 
 notebooks: .venv/.installed
