@@ -81,7 +81,7 @@ class Context(View):
         key = hash((live.id, text, tokens))
         label = original.label if label is None else label
         if label == PERSISTED:
-            self._state.provenance.origin(live).persisted = True
+            self._state.provenance.note(live, persisted=True)
         return self._put(live, replace(live, key=key, text=text, tokens=tokens, label=label, media_tokens=0))
 
     def delete_from_cache(self, blocks: Iterable[Block]) -> None:
@@ -224,7 +224,7 @@ class Context(View):
         if first is None and self.blocks:
             first = self.blocks[0]
         summary = self.insert(text, kind=Kind.SUMMARY, before=first, label=label, tokens=tokens)
-        self._state.provenance.origin(summary).source_ids = tuple([block.id for block in blocks])
+        self._state.provenance.note(summary, source_ids=tuple([block.id for block in blocks]))
         self.drop(blocks)
         self._notify("after_compaction", summary)
         return summary
@@ -334,10 +334,10 @@ class Context(View):
             self._state.edit_stage = self._state.stage
 
     def _lose(self, blocks: Sequence[Block]) -> None:
+        provenance = self._state.provenance
         for block in blocks:
-            origin = self._state.provenance.origin(block)
-            if origin.removed_by is None:
-                origin.removed_by = self._state.stage
+            if provenance.origin(block).removed_by is None:
+                provenance.note(block, removed_by=self._state.stage)
         self._tell(blocks)
 
     def _tell(self, blocks: Sequence[Block]) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from itertools import dropwhile
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simulator.transcript.model import Block
 from simulator.transcript.read_only import ReadOnlyList
 
 
-class Origin(Struct, gc=False):
+class Origin(Struct, frozen=True, gc=False):
     """One block's record. It outlives the block."""
 
     original: Block
@@ -39,6 +41,9 @@ class Provenance:
     def origin(self, block: Block) -> Origin:
         """A block that the conversation never had, such as one of the prefix, is its own original."""
         return self.origins.get(block.id) or Origin(block)
+
+    def note(self, block: Block, **facts: Any) -> None:
+        self.origins[block.id] = replace(self.origin(block), **facts)
 
     def abandon(self, ids: Collection[int]) -> set[int]:
         """Returns the ids with those of what was refetched for them."""

@@ -1,7 +1,6 @@
 """A conversation's content and counters."""
 
 from collections.abc import Collection, Sequence
-from itertools import count
 
 from simulator.core.caching import Caching
 from simulator.core.history import History
@@ -33,7 +32,7 @@ class State:
         self.set_prefix(tuple(prefix))
         self.pending_instructions: Block | None = None
         self.protected_ids: set[int] = set()
-        self.new_ids = count(-1, -1)
+        self.new_ids = iter(range(-1, -1 << 62, -1))  # Unlike `count`, it can be copied.
         self.index = 0
         self.user_turns = 0
         self.reply_times_s: list[float] = []

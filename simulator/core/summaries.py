@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -57,7 +56,7 @@ class Summaries:
         self._state = state
         self._host = host
         self._actions = actions
-        self._numbers = count()
+        self._calls = 0
         self._background: list[Summary] = []
         self._read_early: list[Summary] = []
 
@@ -92,7 +91,7 @@ class Summaries:
             return self._finish(Summary("", 0, blocks, state.stage, now.now_s, "too long"), background)
 
         max_chars = None if max_tokens is None else round(max_tokens * bytes_per_token)
-        seed = f"{now.seed}/{next(self._numbers)}"
+        seed, self._calls = f"{now.seed}/{self._calls}", self._calls + 1
         request = SummaryRequest(read, instructions, max_chars, seed)
         reply = self._host.summarise(request)
         tokens = measure.text(reply.text)

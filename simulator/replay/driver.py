@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -42,6 +42,12 @@ REFETCH_LATENCY_S = 4.0
 
 def replay(environment: Environment, strategy: Strategy, name: str) -> None:
     """Replay the environment's session, leaving the rows in the environment."""
+    begin(environment, strategy, name)
+    environment.clock.run()
+
+
+def begin(environment: Environment, strategy: Strategy, name: str) -> list["ConversationReplay"]:
+    """Put the conversations that no other starts on the clock."""
     if strategy.sees_future:
         strategy = strategy.for_session(environment.session)
     for probe in environment.probes:
@@ -50,10 +56,14 @@ def replay(environment: Environment, strategy: Strategy, name: str) -> None:
     for conversation in environment.session.conversations:
         if spawn := conversation.spawn:
             children[spawn.parent_id, spawn.index].append((spawn, conversation))
-    for conversation in environment.session.conversations:
-        if conversation.spawn is None:
-            _Replay(environment, conversation, strategy, name, children).start(conversation.start_s)
-    environment.clock.run()
+    roots = [
+        ConversationReplay(environment, conversation, strategy, name, children)
+        for conversation in environment.session.conversations
+        if conversation.spawn is None
+    ]
+    for root in roots:
+        root.start(root.place.conversation.start_s)
+    return roots
 
 
 def find_surprises(session: Session, tokenizer: str) -> None:
@@ -71,7 +81,7 @@ def recorded_type() -> type[Strategy]:
     return plugins.find("strategy", "recorded")  # type: ignore[no-any-return]
 
 
-class _Replay:
+class ConversationReplay:
     """One conversation under its own copy of the strategy."""
 
     def __init__(
@@ -82,12 +92,12 @@ class _Replay:
         name: str,
         children: dict[tuple[str | None, int], list[tuple[Spawn, Conversation]]],
     ) -> None:
-        self._environment = environment
-        self._prototype = prototype
+        self.environment = environment
+        self.prototype = prototype
         self._name = name
-        self._children = children
-        self._place = place = Place(environment, conversation)
-        self._state = state = State(conversation.prefix)
+        self.children = children
+        self.place = place = Place(environment, conversation)
+        self.state = state = State(conversation.prefix)
         self._repeats = repeats = type(prototype) is recorded_type()
         self._billing = Billing(place, state, repeats_recording=repeats)
         self._scoring = Scoring(place, state, refetches=environment.settings.refetch and not repeats)
@@ -96,17 +106,29 @@ class _Replay:
         host, session = ReplayHost(place, state, self._billing, is_repeated=repeats), environment.session
         subagent = f", subagent {place.agent_id}" if place.agent_id else ""
         title = f"Strategy '{name}', session {session.id} ({session.source}){subagent}"
-        self._agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
+        self.agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
         self.completion = Completion()
+        self.before_step: Callable[[ConversationReplay, Step | None], None] | None = None
+        """Called where the replay could be copied and `go_on`: before each step, and with None before the ending."""
 
     def start(self, at_s: float) -> None:
-        self._place.now_s = at_s
-        self._environment.clock.start(self._run(), at_s, INPUT_ARRIVES)
+        self.place.now_s = at_s
+        self.environment.clock.start(self._run(is_new=True), at_s, INPUT_ARRIVES)
 
-    def _run(self) -> Process:
-        place, agent, caching = self._place, self._agent, self._state.caching
-        agent.start()
-        for index, step in enumerate(place.conversation.steps):
+    def go_on(self) -> None:
+        self.environment.clock.start(self._run(is_new=False), self.place.now_s, INPUT_ARRIVES)
+
+    def starts_subagents(self) -> bool:
+        """Whether the coming request's reply does."""
+        return bool(self.children) and (self.place.agent_id, self.state.index) in self.children
+
+    def _run(self, *, is_new: bool) -> Process:
+        place, agent, caching = self.place, self.agent, self.state.caching
+        if is_new:
+            agent.start()
+        for step in place.conversation.steps[self.state.index :]:
+            if self.before_step:
+                self.before_step(self, step)
             place.step, place.model, place.keeps_thinking = step, step.model, step.keeps_thinking
             if step.events:
                 yield from self._events(step.events)
@@ -124,7 +146,7 @@ class _Replay:
             place.now_s += step.latency_s
             yield place.now_s, RESPONSE_ENDS
             agent.reply(step.reply)
-            if self._children and (place.agent_id, index) in self._children:
+            if self.starts_subagents():
                 delays_s = yield from self._run_subagents(step)
             else:
                 delays_s = step.result_delays_s
@@ -135,14 +157,16 @@ class _Replay:
                 place.now_s = end_s
                 yield end_s, TOOL_FINISHES
             agent.end_round(step.results)
+        if self.before_step:
+            self.before_step(self, None)
         yield from self._events(place.conversation.ending)
-        self._environment.clock.complete(self.completion, place.now_s)
+        self.environment.clock.complete(self.completion, place.now_s)
         if caching.keep_warm and caching.keep_warm.past_end and place.agent_id is None:
             yield from self._keep_warm(math.inf)
 
     def _keep_warm(self, until_s: float) -> Process:
         """The requests that fall due in a pause, as long as there is an entry to keep."""
-        place, billing, policy = self._place, self._billing, self._state.caching.keep_warm
+        place, billing, policy = self.place, self._billing, self.state.caching.keep_warm
         while policy and billing.previous and place.cache_expires_s is not None:
             due_s = billing.last_sent_s + policy.every_s
             if due_s >= min(until_s, place.cache_expires_s) or due_s > billing.previous.start_s + policy.for_s:
@@ -152,10 +176,10 @@ class _Replay:
             billing.keep_warm()
 
     def _events(self, events: Sequence[Event]) -> Process:
-        place = self._place
+        place = self.place
         for event in events:
             due_s = place.now_s + event.delay_s
-            if self._state.caching.keep_warm and not isinstance(event, Resume):  # A closed client sends nothing.
+            if self.state.caching.keep_warm and not isinstance(event, Resume):  # A closed client sends nothing.
                 yield from self._keep_warm(due_s)
             place.now_s = due_s
             yield due_s, INPUT_ARRIVES
@@ -171,29 +195,29 @@ class _Replay:
                 for block in event.blocks:
                     if block.kind is Kind.USER:
                         self._retention.add(block)
-            self._agent.apply(event)
+            self.agent.apply(event)
 
     def _refetch(self, pairs: Sequence[tuple[Block, Block]]) -> None:
         calls, results = [call for call, _ in pairs], [result for _, result in pairs]
         row = self._billing.send("refetch", sum(call.tokens for call in calls), REFETCH_LATENCY_S, calls)
-        self._agent.sent()
+        self.agent.sent()
         row.wait_s = REFETCH_LATENCY_S
-        self._place.now_s += REFETCH_LATENCY_S
-        self._agent.fetched([*calls, *results])
+        self.place.now_s += REFETCH_LATENCY_S
+        self.agent.fetched([*calls, *results])
 
     def _send(self, step: Step) -> None:
         row = self._billing.send("turn", step.output_tokens, step.latency_s, step.reply, step.usage)
-        self._agent.sent()
+        self.agent.sent()
         row.instruction_retention = self._retention.share()
-        row.trigger_tokens = self._state.trigger_tokens
+        row.trigger_tokens = self.state.trigger_tokens
         row.client_version, row.recorded_miss_reason = step.client_version, step.recorded_miss_reason
 
     def _run_subagents(self, step: Step) -> Any:
         """Start this reply's subagents. Returns the results' delays, with those that wait for one as simulated."""
-        place = self._place
+        place = self.place
         awaited = {}
-        for spawn, conversation in self._children[place.agent_id, self._state.index]:
-            child = _Replay(self._environment, conversation, self._prototype, self._name, self._children)
+        for spawn, conversation in self.children[place.agent_id, self.state.index]:
+            child = ConversationReplay(self.environment, conversation, self.prototype, self._name, self.children)
             child.start(place.now_s + spawn.delay_s)
             if spawn.call_id is not None:
                 awaited[spawn.call_id] = child.completion, spawn.join_delay_s
@@ -208,8 +232,8 @@ class _Replay:
 
     def _run_tools(self, results: Sequence[Block], delays_s: Sequence[float]) -> float:
         """Returns the round's end: when its slowest tool finishes."""
-        place = self._place
-        for probe in self._environment.probes:
+        place = self.place
+        for probe in self.environment.probes:
             for result, delay_s in zip(results, delays_s, strict=True):
                 probe.on_tool(self._billing.watched, result, place.now_s, place.now_s + delay_s)
         return place.now_s + max(delays_s)

@@ -5,18 +5,19 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from simulator.core.host import Action
 from simulator.errors import InputError
-from simulator.providers.prices import PriceBook, Rates
-from simulator.replay.driver import replay
+from simulator.providers.prices import Rates
 from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.corpus import EVERY_SESSION, Selection, Source, read_source
+from simulator.running.families import families_of
 from simulator.running.identity import request_key
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
 from simulator.transcript.files import Skip
@@ -51,7 +52,7 @@ class Report:
 def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
     """Replay one batch. Running it twice does no harm, so a lost task can be retried."""
     report, writer = Report(), PartWriter(job.parts_dir, task_number)
-    books = [PriceBook(one.settings.price_date, one.settings.prices) for one in job.configurations]
+    families = families_of(job.configurations)
     shared = job.configurations[0].settings
     number = task_number * _SESSIONS_PER_TASK
     # A strategy that prints must not spoil `--json`.
@@ -67,19 +68,17 @@ def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
             ):
                 number += 1
                 _describe(session, number, writer)
-                for run, (configuration, book) in enumerate(zip(job.configurations, books, strict=True)):
-                    probes = [make() for make in job.probes if configuration.is_probed]
-                    replayed = configuration.what_if(session) if configuration.what_if else session
-                    environment = Environment(replayed, configuration.settings, book, probes)
-                    replay(environment, configuration.strategy, configuration.name)
+                replayed = dict(chain.from_iterable(family.replay(session, job.probes) for family in families))
+                for run, environment in sorted(replayed.items()):
                     _write_rows(environment, run, number, writer)
                     used = {name: cache.parameters() for name, cache in environment.caches.items()}
                     report.caches.setdefault(run, {}).update(used)
-                    gc.collect(0)
+                del replayed, environment
+                gc.collect(0)
             if job.strict:
                 refuse_damage(report.skips)
     report.parts = writer.close()
-    report.rates = {run: book.used for run, book in enumerate(books)}
+    report.rates = {run: family.prices.used for family in families for run in family.members}
     return report
 
 
