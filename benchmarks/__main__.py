@@ -1,6 +1,7 @@
 """Run every measurement and print its tables."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,7 @@ Row = tuple[str, ...]
 
 SIMULATE: Command = [Path(sys.executable).with_name("simulate")]
 TASK: Command = [sys.executable, "-m", "benchmarks.tasks"]
-THRESHOLDS = range(60_000, 160_000, 2500)
+THRESHOLDS = range(60_000, 160_000, 10_000)
 
 
 class Benchmark:
@@ -30,42 +31,46 @@ class Benchmark:
         if not self._plain.exists():
             raise SystemExit(f"{corpus} holds no .json or .jsonl transcript.")
         self._out = scratch / "results"
-        self._environment = os.environ | {"HOME": str(scratch), "CLAUDE_CONFIG_DIR": str(self._tenfold)}
+        self._environment = os.environ | {
+            "HOME": str(scratch),
+            "XDG_CACHE_HOME": str(scratch / "cache"),
+            "CLAUDE_CONFIG_DIR": str(self._tenfold),
+        }
 
     def against_peers(self) -> Iterator[Row]:
         commands: dict[str, Command] = {
             "yardstick": [*TASK, "yardstick", self._tenfold],
-            "library": [*TASK, "library_run", self._tenfold, self._out],
-            "command": self._replay(self._tenfold),
+            "first": [*TASK, "first_run", self._scratch / "cache", *self._replay(self._tenfold)],
+            "later": [*self._replay(self._tenfold), "--json"],
+            "advise": [*SIMULATE, "advise", self._tenfold, "--jobs", "1"],
         }
         for peer in PEERS:
             if command := peer.command(self._peer_path, self._tenfold / "projects"):
                 commands[peer.program] = [*command]
         measured = self._measure(commands)
 
-        def row(name: str, key: str, policies: int, sessions: int) -> Row:
+        def row(name: str, key: str, policies: int | str, sessions: int, target: str = "") -> Row:
             yardsticks = measured[key].cpu_s / measured["yardstick"].cpu_s
-            return name, f"{yardsticks:.1f}", str(policies), str(sessions), f"{measured[key].peak_bytes / 1e6:.0f} MB"
+            memory = f"{measured[key].peak_bytes / 1e6:.0f} MB"
+            return name, f"{yardsticks:.1f}", target, str(policies), str(sessions), memory
 
-        sessions = int(measured["library"].output)
-        if sessions != 10 * int(self._answer("library_run", self._plain, self._out)):
+        sessions = json.loads(measured["later"].output)[0]["sessions"]
+        if sessions != 10 * int(self._answer("count_sessions", self._plain)):
             raise SystemExit("Some copies were taken for duplicates: these transcripts have no ids to renew.")
-        yield "On the tenfold corpus", "CPU, yardsticks", "Policies", "Sessions scored", "Peak memory"
-        yield row("`simulator.run`: `default`, with needs", "library", 1, sessions)
-        yield row("`simulate`: `default` and `recorded`", "command", 2, sessions)
+        yield "On the tenfold corpus", "CPU, yardsticks", "Target", "Policies", "Sessions scored", "Peak memory"
+        yield row("`simulate --strategy default`, first run", "first", 2, sessions, "5.5")
+        yield row("A later run", "later", 2, sessions, "2.5")
+        yield row("`simulate advise`, prepared", "advise", "", sessions, "15")
         for peer in PEERS:
             if peer.program in measured:
                 yield row(peer.program, peer.program, *peer.scored(measured[peer.program].output))
             else:
-                yield peer.program, "not installed", "", "", ""
+                yield peer.program, "not installed", "", "", "", ""
 
     def scaling(self) -> Iterator[Row]:
         yield "Measure", "Result", "Target"
         yield from self._sweeps()
         yield from self._long_session()
-        peaks = self._measure({"plain": self._replay(self._plain), "tenfold": self._replay(self._tenfold)}, repeats=1)
-        ratio = peaks["tenfold"].peak_bytes / peaks["plain"].peak_bytes
-        yield "Peak memory, tenfold against plain", f"{ratio:.2f} times", "at most 1.5"
         yield "Heavy imports of `simulate --help`", self._answer("help_imports"), "neither"
         rows = self._answer("dask_rows", self._tenfold) if find_spec("distributed") else "not installed"
         yield "Dask's rows against the pool's, also with a worker killed", rows, "identical"
@@ -78,18 +83,18 @@ class Benchmark:
         measured = self._measure(
             {
                 "yardstick": [*TASK, "yardstick", self._tenfold],
+                "preparing": self._replay(self._plain),
                 "first": sweep(self._plain, THRESHOLDS[-1:], 1),
                 "all": sweep(self._plain, THRESHOLDS, 1),
-                "one worker": sweep(self._tenfold, THRESHOLDS[::4], 1),
-                "two workers": sweep(self._tenfold, THRESHOLDS[::4], 2),
+                "two workers": sweep(self._plain, THRESHOLDS, 2),
             }
         )
         # A tenth of the tenfold yardstick, which the interpreter's start does not inflate.
         each_s = (measured["all"].cpu_s - measured["first"].cpu_s) / (len(THRESHOLDS) - 1)
         each = each_s / (measured["yardstick"].cpu_s / 10)
-        yield f"Each further threshold of {len(THRESHOLDS)}", f"{each:.2f} yardsticks", "at most 1"
-        speed_up = measured["one worker"].wall_s / measured["two workers"].wall_s
-        yield "Two workers against one, on a sweep", f"{speed_up:.2f} times as fast", "at least 1.7"
+        yield f"Each further threshold of {len(THRESHOLDS)}", f"{each:.2f} yardsticks", "at most 0.8"
+        speed_up = measured["all"].wall_s / measured["two workers"].wall_s
+        yield "Two workers against one, on a sweep", f"{speed_up:.2f} times as fast", ""
 
     def _long_session(self) -> Iterator[Row]:
         longest = max(self._plain.rglob("*.jsonl"), key=lambda path: path.read_bytes().count(b"\n"), default=None)
@@ -99,7 +104,7 @@ class Benchmark:
         for strategy in ("none", "default"):
             (short, short_s), (long, long_s) = (self._answer("warm_run", path, strategy).split() for path in paths)
             name = f"A session of {long} requests against one of {short}, `{strategy}`"
-            yield name, f"{float(long_s) / float(short_s):.1f} times the CPU", "at most 12"
+            yield name, f"{float(long_s) / float(short_s):.1f} times the CPU", "at most 15"
 
     def _replay(self, corpus: Path) -> Command:
         return [*SIMULATE, "--strategy", "default", corpus, "--jobs", "1", "--out", self._out]

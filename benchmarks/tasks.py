@@ -1,5 +1,7 @@
 """Pieces that the benchmark runs in a process of their own: `python -m benchmarks.tasks NAME ARGUMENT...`."""
 
+import os
+import shutil
 import sys
 import time
 from contextlib import suppress
@@ -19,11 +21,16 @@ def yardstick(folder: str) -> None:
                     pass
 
 
-def library_run(folder: str, out: str) -> None:
-    """`default` alone. The command line replays `recorded` as well."""
+def first_run(cache: str, *command: str) -> None:
+    """Become the command, with nothing prepared."""
+    shutil.rmtree(cache, ignore_errors=True)
+    os.execv(command[0], command)
+
+
+def count_sessions(folder: str) -> None:
     import simulator
 
-    print(simulator.run(folder, "default", jobs=1, out=out).sessions.height)
+    print(simulator.run(folder, "none", jobs=1).sessions.height)
 
 
 def warm_run(transcript: str, strategy: str) -> None:
@@ -33,7 +40,7 @@ def warm_run(transcript: str, strategy: str) -> None:
     times_s = []
     for _ in range(4):
         started_s = time.process_time()
-        results = simulator.run(transcript, strategy, jobs=1)
+        results = simulator.run(transcript, strategy, jobs=1, prepared="off")
         times_s.append(time.process_time() - started_s)
     print(results.runs["recorded_requests"][0], min(times_s))
 
@@ -50,7 +57,6 @@ def help_imports() -> None:
 
 def dask_rows(folder: str) -> None:
     """Print whether two Dask workers give the local pool's rows, untouched and with one killed midway."""
-    import os
     import signal
     import threading
 
