@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from msgspec import Struct
-
 from simulator import plugins
+from simulator.analysis.advice import Saving
 from simulator.analysis.choice import Verdict, choose
 from simulator.analysis.comparison import compare
 from simulator.analysis.matrix import SessionMatrix
@@ -21,27 +20,6 @@ _REMEDIES: dict[str, tuple[Any, ...]] = {
     "every": (10, 20, 50),
 }
 _OTHER_STRATEGIES = ("default", "adaptive")
-
-
-class Saving(Struct, frozen=True):
-    """The options that make a change, its verdict, and its row of the comparison on all sessions."""
-
-    change: str
-    verdict: str
-    cost_usd: float
-    cost_usd_diff: float
-    cost_ratio: float
-    cost_ratio_low: float
-    cost_ratio_high: float
-    missed_needs: int
-    needs: int
-    missed_rate: float | None
-    instruction_retention: float | None
-    affected_sessions: int
-
-    @classmethod
-    def of(cls, change: str, verdict: str, compared: dict[str, Any]) -> "Saving":
-        return cls(change, verdict, *(compared[name] for name in cls.__struct_fields__[2:]))
 
 
 def best_savings(

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from simulator.advising.remedies import Saving
-from simulator.analysis.breakdown import Group
+from simulator.analysis.advice import Saving
 from simulator.analysis.spending import Cause, Detail
+from simulator.cli.advise import print_sections
 from simulator.cli.terminal import print_line, print_table
 from simulator.explain.explanation import Explanation
 from simulator.explain.request_log import LoggedRequest
 from simulator.explain.snapshot import SentContext
 from simulator.wording import units
+from simulator.wording.advice import breakdown_table, client_sections
 from simulator.wording.labels import NEEDS_NOTE
 
 _SHOWN_DETAILS = 4
@@ -36,35 +37,23 @@ def _print_findings(found: Explanation, by: str | None) -> None:
         + (f" ({kinds})" if kinds else ""),
         "bold",
     )
+    if found.bill_usd and found.label != "recorded":
+        print_line(f"The real bill was {units.dollars(found.bill_usd)}; --strategy recorded splits that instead.")
     print_line(NEEDS_NOTE, "dim")
     if found.priced_cost_usd:
         print_line()
         print_table(["where the money went", "tokens", "cost", "share"], _cause_rows(found))
     if by and found.breakdown:
-        print_breakdown(by, found.breakdown)
-    if found.savings is not None:
+        print_line()
+        print_table(*breakdown_table(by, found.breakdown))
+    if found.advice is not None:
+        print_sections(client_sections(found.advice, found.max_missed or 0))
+    elif found.savings is not None:
         _print_savings(found.savings, found.sessions, units.limit(found.max_missed or 0))
     if found.costliest:
         session_id, cost = found.costliest[0]["session_id"], units.dollars(found.costliest[0]["priced_cost_usd"])
         print_line()
         print_line(f"To follow the costliest session ({cost}) request by request, add --session {session_id}", "dim")
-
-
-def print_breakdown(by: str, groups: list[Group]) -> None:
-    total_usd = sum(group.cost_usd or 0 for group in groups)
-    rows = (
-        [
-            group.key,
-            f"{group.sessions:,}",
-            f"{group.requests:,}",
-            units.known_dollars(None if group.unpriced_requests else group.cost_usd, group.cost_usd or 0),
-            units.percent(group.cost_usd / total_usd if group.cost_usd else None),
-            units.percent(group.cache_hit_rate),
-        ]
-        for group in groups
-    )
-    print_line()
-    print_table(["week of" if by == "week" else by, "sessions", "requests", "cost", "share", "cache hits"], rows)
 
 
 def _cause_rows(found: Explanation) -> Iterator[list[str]]:

@@ -9,8 +9,7 @@ from simulator.cli.options import DEFAULT_OUT, Flag, Repeatable, RunOptions, Str
 from simulator.cli.replay import print_heading, print_marks, print_notes
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.errors import UsageError
-from simulator.wording import units
-from simulator.wording.labels import NEEDS_NOTE, REGRET_NOTE, cost_change, short_keys, short_labels, value_text
+from simulator.wording.labels import NEEDS_NOTE, REGRET_NOTE, comparison_columns, short_keys, short_labels, value_text
 
 if TYPE_CHECKING:
     from simulator.running.results import Results
@@ -87,7 +86,8 @@ def _print_findings(results: "Results") -> None:
     for mark in sorted(marks & notes.keys()):
         print_line(f"{mark} {notes[mark]}", "dim")
     print_marks(results, ["flagged"] * ("!" in marks))
-    print_line(_wrapped(NEEDS_NOTE + (f" {REGRET_NOTE}" if _has_regret(overall) else "")), "dim")
+    has_regret = any(row["regret"] is not None for row in overall)
+    print_line(_wrapped(f"{NEEDS_NOTE} {REGRET_NOTE}" if has_regret else NEEDS_NOTE), "dim")
     choices = choices_of(results)
     for choice, sentences in zip(choices, results.table("recommendations")["advice"], strict=True):
         own = [row for row in rows if row["window_tokens"] == choice.window_tokens]
@@ -124,21 +124,10 @@ def _mark(row: dict[str, Any]) -> str:
     return "*" if row["pareto"] else "^" if row["sees_future"] else "!" if row["flagged"] else ""
 
 
-def _has_regret(rows: list[dict[str, Any]]) -> bool:
-    return any(row["regret"] is not None for row in rows)
-
-
 def _print_comparison(heading: str, names: dict[str, str], rows: list[dict[str, Any]]) -> None:
-    columns = {
-        "cost": [units.dollars(row["cost_usd"]) for row in rows],
-        "change\n(95% interval)": [cost_change(row) for row in rows],
-        "regret": [units.change(row["regret"]) for row in rows],
-        "needs\nlost": [units.percent(row["missed_rate"]) for row in rows],
-        "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
-        "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
-        "sessions\naffected": [f"{row['affected_sessions']:,}" for row in rows],
-    }
-    del columns["compac-\ntions" if _has_regret(rows) else "regret"]  # There is room for one of them.
+    columns = comparison_columns(rows)
+    for crowded_out in ["user's\nlines kept", "compac-\ntions"][: 1 + ("regret" in columns)]:
+        del columns[crowded_out]
     widths = [max(map(len, [*title.split("\n"), *cells])) for title, cells in columns.items()]
     room = max(_WIDTH - sum(width + _COLUMN_GAP for width in widths), _MIN_NAME_WIDTH)
     first = [

@@ -8,10 +8,14 @@ from typing import Any, Unpack
 import polars as pl
 from msgspec import Struct
 
-from simulator.advising.remedies import Saving, best_savings
+from simulator.advising.advise import advise_with_results, unmet_what_if
+from simulator.advising.evidence import controls_of
+from simulator.advising.remedies import best_savings
+from simulator.analysis.advice import ClientAdvice, Saving
 from simulator.analysis.breakdown import Group, breakdown, check_key
+from simulator.analysis.choice import MIN_SESSIONS
 from simulator.analysis.spending import Cause, lost_needs, spending
-from simulator.analysis.standing import MAX_MISSED, loss_limit
+from simulator.analysis.standing import MAX_MISSED, STATUS_QUO, loss_limit
 from simulator.errors import UsageError, unknown_name
 from simulator.explain.bill import Bill
 from simulator.explain.request_log import LoggedRequest, RequestLog, request_log
@@ -47,6 +51,9 @@ class Explanation(Struct, omit_defaults=True):
     breakdown: list[Group] | None = None
     max_missed: float | None = None
     savings: list[Saving] | None = None
+    bill_usd: float | None = None
+    advice: list[ClientAdvice] | None = None
+    """These two are those of `advise`. They make the `savings`, unless another strategy was asked about."""
 
 
 def explain(
@@ -101,9 +108,22 @@ def explain(
     else:
         costliest = results.sessions.sort("priced_cost_usd", descending=True, maintain_order=True).head(3)
         found.costliest = costliest.select("session_id", "source", "priced_cost_usd").to_dicts()
-    if session is None and found.priced_cost_usd:
+    if session is not None or not found.priced_cost_usd:
+        return found
+    found.max_missed = limit
+    clients = results.sessions["client"].drop_nulls().value_counts().iter_rows()
+    is_advisable = any(count >= MIN_SESSIONS and controls_of(client) for client, count in clients)
+    if (
+        is_advisable
+        and (not strategy or configuration.name in STATUS_QUO)
+        and not params
+        and not unmet_what_if(options)
+    ):
+        advice, _ = advise_with_results(corpus, execution, options, limit)
+        found.bill_usd, found.advice = advice.bill_usd, advice.advice
+        found.savings = [one.compared for one in advice.advice if one.compared]
+    else:
         offers_ttl = "anthropic" in json.loads(totals["settings"])["caches"]
-        found.max_missed = limit
         found.savings = best_savings(corpus, configuration, max_missed=limit, offers_ttl=offers_ttl, **execution)
     return found
 

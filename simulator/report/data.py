@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from simulator.analysis.advice import advice_of
 from simulator.analysis.choice import Choice, Verdict, choices_of
 from simulator.analysis.comparison import comparison_of
 from simulator.analysis.spending import spending
@@ -22,7 +23,7 @@ class ReportData:
     def __init__(self, results: Results) -> None:
         if not isinstance(results, Results):
             raise UsageError(f"A report takes what run, sweep or Results.read returns, not a {type(results).__name__}.")
-        self.results = results
+        self.results, self.advice = results, advice_of(results)
         self.runs = results.runs.to_dicts()
         self.settings: dict[str, Row] = {run["run_id"]: json.loads(run["settings"]) for run in self.runs}
         self.names = full_labels(self.runs)
@@ -41,7 +42,8 @@ class ReportData:
             share = 1 - (choice.cost_ratio or 1) if is_recommended else 1
             return is_recommended, costs_usd[choice.window_tokens] * share
 
-        self.choices = sorted(choices_of(results) if len(self.runs) > 1 else [], key=weight, reverse=True)
+        self.is_comparison = len(self.runs) > 1 and self.advice is None
+        self.choices = sorted(choices_of(results) if self.is_comparison else [], key=weight, reverse=True)
         """For each window, the most useful first."""
 
     def compared(self, window_tokens: int | None = None) -> list[Row]:

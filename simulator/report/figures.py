@@ -1,6 +1,7 @@
 """Plots as images inside the page, each drawn for a desktop and again for a phone."""
 
 import io
+import json
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
@@ -34,19 +35,24 @@ class Picture:
 
 
 def pareto(data: ReportData) -> Picture | None:
-    if sum(row["cost_usd"] is not None for row in data.compared()) < 2:
+    if not data.is_comparison or sum(row["cost_usd"] is not None for row in data.compared()) < 2:
         return None
     return _picture("Each configuration's cost against its lost needs", partial(plots.pareto, data.results))
 
 
 def sweeps(data: ReportData) -> list[Picture]:
-    return [
+    swept = list(swept_values(data.results))
+    curves = [
         _picture(
             f"Cost, lost needs, cache hits and compactions against {parameter}",
             partial(plots.sweep_curves, data.results, parameter),
         )
-        for parameter in list(swept_values(data.results))[:_MAX_SWEEPS]
+        for parameter in swept[:_MAX_SWEEPS]
     ]
+    changes = (json.loads(run["changes"]).keys() for run in data.runs)
+    if len(swept) < 2 or not data.totals["priced_cost_usd"] or not any(keys >= {*swept[:2]} for keys in changes):
+        return curves
+    return [_picture(f"Cost against {swept[0]} and {swept[1]}", partial(plots.heatmap, data.results)), *curves]
 
 
 def costliest(data: ReportData) -> list[Picture]:

@@ -1,14 +1,13 @@
 """The top of the page: what was found, and on what."""
 
-import re
 from datetime import UTC, datetime
 
 import polars as pl
 
 from simulator.analysis.choice import Choice, Verdict
 from simulator.report.data import ReportData
+from simulator.wording import advice, units
 from simulator.wording import choice as words
-from simulator.wording import units
 from simulator.wording.caveats import caveats
 
 _LAST_DATE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
@@ -16,6 +15,8 @@ _LAST_DATE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 def headline(data: ReportData) -> str:
     """The verdict that matters most, in the words of the terminal."""
+    if data.advice:
+        return advice.headline(data.advice)
     if not data.choices or data.choices[0].verdict in (Verdict.UNPRICED, Verdict.NO_NEEDS):
         return _describe_baseline(data)
     best = data.choices[0]
@@ -44,7 +45,7 @@ def scope(data: ReportData) -> str:
     days = [f"{datetime.fromtimestamp(time_s, UTC):%d %b %Y}".lstrip("0") for time_s in times_s.row(0) if time_s]
     if days:
         parts.append(" to ".join(dict.fromkeys(days)))
-    return " · ".join([*parts, units.counted(len(data.runs), "configuration")])
+    return " · ".join(parts if data.advice else [*parts, units.counted(len(data.runs), "configuration")])
 
 
 def tiles(data: ReportData) -> list[tuple[str, str]]:
@@ -65,7 +66,7 @@ def choices(data: ReportData) -> list[tuple[Choice, str]]:
     return [(one, words.describe(one, data.names.get(one.run_id or ""), data.baseline_name)) for one in shown]
 
 
-def warnings(data: ReportData) -> list[list[str]]:
-    """The caveats, with the page's names for runs. Each is in pieces, of which every second is code."""
+def warnings(data: ReportData) -> list[str]:
+    """The caveats, with the page's names for runs."""
     renamed = data.results.runs.with_columns(label=pl.col("run_id").replace_strict(data.names))
-    return [re.split(r"`([\w -]+)`", caveat) for caveat in caveats(data.results.with_tables(runs=renamed))]
+    return data.advice.notes if data.advice else caveats(data.results.with_tables(runs=renamed))

@@ -11,7 +11,8 @@ from simulator.analysis.standing import standard_label
 from simulator.plots.misses import missed_by_cause
 from simulator.report.data import ReportData, Row, by_cost
 from simulator.wording import units
-from simulator.wording.labels import MISS_CAUSES, REGRET_NOTE, STANDING_NOTES, cost_change
+from simulator.wording.advice import breakdown_table, setting_text
+from simulator.wording.labels import MISS_CAUSES, REGRET_NOTE, STANDING_NOTES, comparison_columns
 
 _MAX_RUNS = 40
 _MAX_WINDOWS = 6
@@ -39,21 +40,8 @@ class Table:
 def comparison(data: ReportData, window_tokens: int | None = None) -> Table:
     """The baseline first, then from the cheapest."""
     rows = sorted(data.foremost(_MAX_RUNS, window_tokens), key=lambda row: (not row["baseline"], by_cost(row)))
-    columns = {
-        "Cost": [units.dollars(row["cost_usd"]) for row in rows],
-        "Change (95%)": [cost_change(row) for row in rows],
-        "Regret": [units.change(row["regret"]) for row in rows],
-        "Needs lost": [units.percent(row["missed_rate"]) for row in rows],
-        "User's lines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
-        "Cache hits": [units.percent(row["cache_hit_rate"]) for row in rows],
-        "Compac\N{SOFT HYPHEN}tions": [f"{row['compactions']:,.0f}" for row in rows],
-        "Sessions affected": [f"{row['affected_sessions']:,}" for row in rows],
-    }
-    notes = []
-    if any(row["regret"] is not None for row in rows):
-        notes.append(REGRET_NOTE)
-    else:
-        del columns["Regret"]
+    columns = comparison_columns(rows)
+    notes = [REGRET_NOTE] if "regret" in columns else []
     if any("flagged" in _tags(row) for row in rows):
         notes.append("Flagged: " + STANDING_NOTES["flagged"][1].format(standard=standard_label(data.results)))
     if any(row["unpriced_requests"] and row["cost_usd"] is not None for row in rows):
@@ -66,7 +54,8 @@ def comparison(data: ReportData, window_tokens: int | None = None) -> Table:
         Line(data.names[row["run_id"]], figures, _tags(row))
         for row, *figures in zip(rows, *columns.values(), strict=True)
     ]
-    return Table(["Configuration", *columns], lines, notes)
+    headings = [name.replace("-\n", "\N{SOFT HYPHEN}").replace("\n", " ").capitalize() for name in columns]
+    return Table(["Configuration", *headings], lines, notes)
 
 
 def comparison_by_window(data: ReportData) -> dict[int, Table]:
@@ -75,6 +64,39 @@ def comparison_by_window(data: ReportData) -> dict[int, Table]:
         return {}
     windows = [choice.window_tokens for choice in data.choices if choice is data.choices[0] or choice.sessions > 1]
     return {window: comparison(data, window) for window in windows[:_MAX_WINDOWS] if window}
+
+
+def tried(data: ReportData) -> dict[str, Table]:
+    """For each client, the settings that `advise` replayed."""
+    headings = ["Setting", "Cost", "Saves", "Needs lost", "Extra compactions"]
+    return {
+        one.title: Table(
+            headings,
+            [
+                Line(
+                    setting_text(trial.setting),
+                    [
+                        *map(units.dollars, (trial.cost_usd, trial.saving_usd)),
+                        units.percent(trial.missed_rate),
+                        f"{trial.extra_compactions:+,}",
+                    ],
+                )
+                for trial in one.tried
+            ],
+        )
+        for one in (data.advice.advice if data.advice else ())
+        if one.tried
+    }
+
+
+def breakdown(data: ReportData) -> Table:
+    if not (data.advice and data.advice.by and data.advice.breakdown):
+        return Table([], [])
+    headings, rows = breakdown_table(data.advice.by, data.advice.breakdown)
+    notes = [f"Showing {_MAX_RUNS} of {len(rows):,}."] if len(rows) > _MAX_RUNS else []
+    return Table(
+        [heading.capitalize() for heading in headings], [Line(row[0], row[1:]) for row in rows[:_MAX_RUNS]], notes
+    )
 
 
 def _tags(row: Row) -> list[str]:

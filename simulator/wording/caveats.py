@@ -159,13 +159,13 @@ def _failures(runs: list[dict[str, Any]]) -> list[str]:
 
 def _calibration(results: Results) -> list[str]:
     table = results.table("calibration") if "calibration" in results.table_names else pl.DataFrame()
-    return [
-        f"The {row['group']} sessions calibrate badly: the predicted hit rate is off by "
-        f"{row['hit_rate_error'] * 100:+.1f} points"
-        + ("" if row["cost_error"] is None else f" and the cost by {change(row['cost_error'])}")
-        + ". See `simulate calibrate`."
+    errors = [
+        f"{row['group']} ({row['hit_rate_error'] * 100:+.1f} points of cache hits"
+        + (")" if row["cost_error"] is None else f", {change(row['cost_error'])} cost)")
         for row in (poorly_calibrated(table) if table.height else ())
     ]
+    opening = "Some sessions calibrate badly, so what-ifs on them are less sure. The cache model alone is off for"
+    return [f"{opening} {', '.join(errors)}. See `simulate calibrate`."] if errors else []
 
 
 def _some(labels: list[str]) -> str:

@@ -85,7 +85,22 @@ def _labels(runs: Sequence[Mapping[str, Any]], *, with_strategy: bool) -> dict[s
     }
 
 
-def cost_change(row: Mapping[str, Any]) -> str:
+def comparison_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """Rows of the comparison as text, under headings that may break at their newlines."""
+    columns = {
+        "cost": [units.dollars(row["cost_usd"]) for row in rows],
+        "change\n(95% interval)": [_cost_change(row) for row in rows],
+        "regret": [units.change(row["regret"]) for row in rows],
+        "needs\nlost": [units.percent(row["missed_rate"]) for row in rows],
+        "user's\nlines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
+        "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
+        "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
+        "sessions\naffected": [f"{row['affected_sessions']:,}" for row in rows],
+    }
+    return {name: cells for name, cells in columns.items() if name != "regret" or set(cells) != {units.MISSING}}
+
+
+def _cost_change(row: Mapping[str, Any]) -> str:
     """From a row of the comparison: the change from the baseline, with its interval in percent."""
     if row["baseline"]:
         return "baseline"

@@ -14,7 +14,7 @@ from simulator import Strategy
 class Clear(Strategy):
     def before_request(self, context):
         if context.index == 2:
-            context.replace(context.tool_results()[0], "[cleared]", tokens=10)
+            context.replace(context.tool_results()[0], "[cleared]", tokens=50)
 """
 
 
@@ -32,7 +32,12 @@ def explain(cli, tmp_path):
 
 def script(pause_s=0.0, quote=""):
     """Prompts of 2,100, 12,150 and 13,200 tokens."""
-    made = Script().user().tools(call(QUOTE, 10_000, role=Role.READ, name="Read")).tools(call("ok", 1000, name="Bash"))
+    made = (
+        Script()
+        .user()
+        .tools(call(QUOTE + " x" * 14_979, 10_000, role=Role.READ, name="Read"))
+        .tools(call("ok", 1000, name="Bash"))
+    )
     return made.tools(call(role=Role.EDIT, quote=quote), delay_s=pause_s)
 
 
@@ -88,19 +93,19 @@ def test_an_edit_is_blamed_on_its_stage_and_block_and_a_missed_need_on_what_remo
     found = explain(script(quote=QUOTE), "--strategy", "clear.py:Clear", "--json")
     _, _, refetch, turn = found["story"]
     assert refetch["notes"] == [
-        "clear.py:Clear: 13.2k → 3.21k",
+        "clear.py:Clear: 13.2k → 3.25k",
         "lost need (quote): from Read at request 0, removed by clear.py:Clear; refetched 10k",
-        "cache miss of 1.11k: clear.py:Clear changed the prompt at the Read result of request 0",
+        "cache miss of 1.15k: clear.py:Clear changed the prompt at the Read result of request 0",
     ]
     assert turn["notes"] == []
-    # The prompt is 3,210 tokens, of which the first request's entry still serves 2,100.
-    assert costs(found)["rewriting after an edit", "clear.py:Clear"] == 1110 * 3.75
+    # The prompt is 3,250 tokens, of which the first request's entry still serves 2,100.
+    assert costs(found)["rewriting after an edit", "clear.py:Clear"] == 1150 * 3.75
     assert costs(found)["refetches", ""] == pytest.approx(2100 * 0.3 + 38 * 15 + 10_038 * 3.75)
 
 
 def test_the_context_of_a_request_shows_what_the_strategy_did(explain):
     found = explain(script(), "--strategy", "clear.py:Clear", "--at", 2, "--json")
-    assert [block["tokens"] for block in found["blocks"]] == [2000, 100, 50, 10, 50, 1000]
+    assert [block["tokens"] for block in found["blocks"]] == [2000, 100, 50, 50, 50, 1000]
     assert [block["cached"] for block in found["blocks"]] == [True, True, False, False, False, False]
     assert (
         "was 10,000 before clear.py:Clear]: [cleared]"
