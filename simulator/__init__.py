@@ -51,6 +51,7 @@ from simulator.transcript.model import (
 from simulator.transcript.reader import Reader
 
 if TYPE_CHECKING:
+    from simulator.advising.advise import advise
     from simulator.advising.sweep import sweep
     from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
@@ -59,7 +60,7 @@ if TYPE_CHECKING:
     from simulator.explain import explain
     from simulator.export import export
     from simulator.gate import check_gate, gate
-    from simulator.report import write_report
+    from simulator.report import report, write_report
     from simulator.running.catalogue import strategies
     from simulator.running.results import Results
     from simulator.running.runner import run
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
 # These need polars or matplotlib, which `simulate --help` must not wait for.
 _LAZY = {
     "Results": "simulator.running.results",
+    "advise": "simulator.advising.advise",
     "calibrate": "simulator.analysis.calibration",
     "check_gate": "simulator.gate",
     "check_strategy": "simulator.conformance",
@@ -75,6 +77,7 @@ _LAZY = {
     "export": "simulator.export",
     "gate": "simulator.gate",
     "league": "simulator.analysis.standing",
+    "report": "simulator.report",
     "run": "simulator.running.runner",
     "strategies": "simulator.running.catalogue",
     "sweep": "simulator.advising.sweep",
@@ -145,6 +148,7 @@ __all__ = [
     "Tool",
     "Usage",
     "UsageError",
+    "advise",
     "calibrate",
     "check_gate",
     "check_strategy",
@@ -158,6 +162,7 @@ __all__ = [
     "load",
     "load_object",
     "model_facts",
+    "report",
     "run",
     "session_window_tokens",
     "strategies",

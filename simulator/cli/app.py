@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
-from simulator.cli import calibrate, explain, export, gate, listing, replay, report, sweep
+from simulator.cli import advise, calibrate, explain, export, gate, listing, replay, report, sweep
 from simulator.cli.project import project_options
 from simulator.cli.terminal import print_error
 from simulator.errors import SimulatorError, as_simulator_error, unknown_name
@@ -33,6 +33,7 @@ def build_app(*, isolated: bool = False) -> App:
         app.config = partial(project_options, app)
     app.default(replay.replay)
     for command in (
+        advise.advise,
         sweep.sweep,
         gate.gate,
         explain.explain,
