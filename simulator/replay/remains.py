@@ -112,6 +112,8 @@ class Remains(Observer):
 
     def has_most_of(self, block: Block) -> bool:
         """Whether most of a block remains, or a preview of it, or a summary by a call that read it."""
+        if block.kind is Kind.THINKING and self._origins[block.id].removed_by is None:
+            return True  # The provider took it out, and not the strategy.
         recent = [one.text for one, index in self._written.values() if index > block.round]
         shreds = _shreds(block.text)
         kept = _count_in(shreds, recent)
@@ -122,15 +124,16 @@ class Remains(Observer):
             if shown_bytes >= MIN_PREVIEW_BYTES and kept * _SHRED_CHARS >= len(_squeezed(live.text)) / 4:
                 return True
         self._refresh()
+        is_wordless = not block.text or block.kind is Kind.THINKING  # No summary call could be shown it as text.
         for reading in reversed(self._readings):
             if reading.index <= block.round:
                 break
             if reading.whole_ids is None:
                 if reading.text in self._joined:
                     return True
-            elif block.id in reading.whole_ids or 2 * _count_in(shreds, reading.others) > len(shreds):
+            elif is_wordless or block.id in reading.whole_ids or 2 * _count_in(shreds, reading.others) > len(shreds):
                 standing_chars = sum([len(line) for line in reading.text.split("\n") if line in self._joined])
-                if standing_chars >= max(min(MIN_SUMMARY_CHARS, len(block.text) // 4), len(reading.text) // 4, 1):
+                if standing_chars >= max(min(MIN_SUMMARY_CHARS, block.tokens), len(reading.text) // 4, 1):
                     return True
         return False
 

@@ -13,11 +13,11 @@ from simulator.transcript.vocabulary import BOILERPLATE
 NAME_KINDS = frozenset({"reference", "code", "reply"})
 """Their pieces are names."""
 BLOCK_KINDS = frozenset({"unread", "attempt", "answer"})
-"""They need a whole block, and their one piece is empty. The pieces of all other kinds are lines or pairs of lines."""
+"""They need whole blocks, and their pieces are empty. The pieces of all other kinds are lines or pairs of lines."""
 
 MIN_PASSAGE_CHARS = 20
 MIN_ANSWERED_CHARS = 80
-"""A shorter reply is a sign-off, not something that the user's next message rests on."""
+"""A shorter text, such as a sign-off, is not something that the next reply rests on."""
 MAX_ARGUMENT_CHARS = 2000
 """A longer argument is a script or a document: only its start is searched for references."""
 ATTEMPT_REQUESTS = 10
@@ -26,6 +26,7 @@ _PROSE_ROLES = (Role.TODO, Role.PLAN, Role.AGENT, Role.SKILL)
 _PROSE_ARGUMENTS = frozenset(
     {"description", "explanation", "instruction", "justification", "prompt", "questions", "thought"}
 )
+_TEXTLESS_KINDS = (Kind.THINKING, Kind.IMAGE, Kind.OPAQUE)
 _WRITING_ROLES = (Role.EDIT, Role.WRITE)
 _ACKNOWLEDGED_ROLES = (*_WRITING_ROLES, Role.TODO)
 _PROGRAM = re.compile(r"\s*(?:cd\s+\S+\s*(?:&&|;)\s*)?(\S*(?: [a-z]+\b)?)")
@@ -175,11 +176,12 @@ class _WholeBlocks:
 
     def needs(self, index: int, step: Step) -> list[Need]:
         sources: list[tuple[NeedKind, Block]] = []
+        answered = [block for event in step.events if isinstance(event, Input) for block in event.blocks]
         if previous := self._previous:
             sources += [("unread", result) for result in previous.results if _has_news(result)]
-            if not previous.results and _follows_user(step):
-                said = [block for block in previous.reply if block.kind is Kind.ASSISTANT]
-                sources += [("answer", block) for block in said[-1:] if len(block.text) >= MIN_ANSWERED_CHARS]
+            # Reasoning is passed back only while a turn lasts.
+            goes_on = bool(previous.results) and not any(block.kind is Kind.USER for block in answered)
+            answered += [block for block in previous.reply if goes_on or block.kind is not Kind.THINKING]
         for block in step.reply if self._failed else ():
             if block.tool and (failure := self._failed.pop(_target(block.tool), None)):
                 failed_index, result = failure
@@ -190,15 +192,18 @@ class _WholeBlocks:
             if result.is_error and result.tool and result.text:
                 self._failed[_target(result.tool)] = index, result
         self._previous = step
-        return [Need(kind, ("",), (block.id,)) for kind, block in sources if block.id not in self._abandoned_ids]
+        needs = [Need(kind, ("",), (block.id,)) for kind, block in sources if block.id not in self._abandoned_ids]
+        if ids := tuple([block.id for block in answered if _has_weight(block) and block.id not in self._abandoned_ids]):
+            needs.append(Need("answer", ("",) * len(ids), ids))
+        return needs
 
 
 def _has_news(result: Block) -> bool:
     return bool(result.text or result.media_tokens) and (result.is_error or result.role not in _ACKNOWLEDGED_ROLES)
 
 
-def _follows_user(step: Step) -> bool:
-    return any(block.kind is Kind.USER for event in step.events if isinstance(event, Input) for block in event.blocks)
+def _has_weight(block: Block) -> bool:
+    return len(block.text) >= MIN_ANSWERED_CHARS or (block.kind in _TEXTLESS_KINDS and block.tokens > 0)
 
 
 def _target(tool: Tool) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from simulator.transcript.vocabulary import COMMON_NAMES, FILE_TYPES, LIBRARIES
@@ -34,15 +35,7 @@ def lines_of(text: str) -> list[str]:
 
 def names_in(text: str) -> list[str]:
     """File names, addresses and identifiers, once each, less those that anyone would know."""
-    candidates = dict.fromkeys(_CANDIDATE.findall(text))
-    return list(
-        {
-            name: None
-            for candidate in candidates
-            if not candidate.isalpha() or not candidate[1:].islower()
-            for name in _names(candidate)
-        }
-    )
+    return list(dict.fromkeys(chain.from_iterable(map(_names, dict.fromkeys(_CANDIDATE.findall(text))))))
 
 
 def is_file_name(name: str) -> bool:
@@ -51,6 +44,8 @@ def is_file_name(name: str) -> bool:
 
 @lru_cache(maxsize=1 << 15)
 def _names(candidate: str) -> tuple[str, ...]:
+    if candidate.isalpha() and candidate[1:].islower():  # Most are plain words.
+        return ()
     candidate = candidate.rstrip("./,:;*")
     if len(candidate) > _MAX_NAME_CHARS or "REDACTED" in candidate:
         return ()
@@ -117,7 +112,6 @@ class Texts:
             .filter(line != "")
             .select(place, piece=line + "\n" + line.shift(-1), is_inside=place == place.shift(-1))
             .filter("is_inside", pl.col("piece").is_in(wanted.implode()))
-            .collect()
         )
         return _grouped(found)
 
@@ -127,11 +121,18 @@ def _search(texts: "pl.Series", patterns: Collection[bytes]) -> Holders:
     if not patterns:
         return {}
     found = texts.str.extract_many(_strings(list(patterns)).implode(), overlapping=True)
-    return _grouped(found.to_frame("piece").with_row_index("place").explode("piece").drop_nulls())
+    return _grouped(found.to_frame("piece").lazy().with_row_index("place").explode("piece").drop_nulls())
 
 
-def _grouped(found: "pl.DataFrame") -> Holders:
-    grouped = found.select("piece", "place").unique(maintain_order=True).group_by("piece").agg("place")
+def _grouped(found: "pl.LazyFrame") -> Holders:
+    # The streaming engine takes longer to start than a conversation takes to search.
+    grouped = (
+        found.select("piece", "place")
+        .unique(maintain_order=True)
+        .group_by("piece")
+        .agg("place")
+        .collect(engine="in-memory")
+    )
     return dict(zip(grouped["piece"].to_list(), grouped["place"].to_list(), strict=True))
 
 

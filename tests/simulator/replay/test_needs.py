@@ -167,6 +167,18 @@ def test_the_users_answer_needs_the_reply_before_it():
     assert missed(play(script.user().reply(), Mute)) == ["answer"]
 
 
+@pytest.mark.parametrize("kind", [Kind.THINKING, Kind.IMAGE, Kind.OPAQUE, Kind.ATTACHMENT, Kind.USER])
+def test_what_has_just_arrived_must_be_sent_once_though_nothing_quotes_it(kind):
+    class Strip(Strategy):
+        def before_request(self, context):
+            context.drop([block for block in context.blocks if block.kind is kind and context.index == 1])
+
+    script = Script().user().tools(call(), thinking_tokens=500)
+    if kind is not Kind.THINKING:
+        script.user(LOG * (kind in (Kind.ATTACHMENT, Kind.USER)), 500, kind=kind)
+    assert missed(play(script.reply(), Strip)) == ["answer"]
+
+
 def test_an_older_copy_serves():
     class DropNewer(Strategy):
         def before_request(self, context):
