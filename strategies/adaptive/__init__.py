@@ -1,6 +1,7 @@
 """Our own strategy. docs/strategies.md explains it."""
 
 from simulator import Pipeline
+from strategies.adaptive.lifetime import Lifetime
 from strategies.adaptive.prune import Prune
 from strategies.stages.budget import Budget
 from strategies.stages.hooks import Hooks
@@ -16,5 +17,6 @@ class Adaptive(Pipeline):
     budget: Budget = Budget()
     reactive: Reactive = Reactive()
     prune: Prune = Prune()
+    lifetime: Lifetime = Lifetime()
     restore: Restore = Restore(files=0)
     hooks: Hooks = Hooks()

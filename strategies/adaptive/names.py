@@ -1,55 +1,92 @@
-"""A map of the files and symbols that removed output showed, so that the agent can find them again."""
+"""A map of the files and symbols that removed text showed, each in the lines that gave it meaning."""
 
 import re
-from collections.abc import Iterator
+import string
+from bisect import bisect
+from collections.abc import Iterable
+from itertools import accumulate, islice
+from typing import NamedTuple
 
-from simulator import Block
+from simulator import Block, Kind
 
-_PATH = re.compile(r"(?<![\w.@/-])([\w.@/-]{0,200}/)?([\w-][\w.-]{0,80}\.[a-z]+)(?![\w(/])", re.ASCII)
-_SYMBOL = re.compile(
-    r"\b(?:(?:class|const|def|enum|fn|func|function|interface|struct|trait|type) (\w{4,80})|(\w{4,80})\()", re.ASCII
-)
-_HEADING = "Files and symbols seen in output that was removed. Read or search again for more."
-_NOWHERE = "elsewhere"
-_NAMES_PER_RESULT = 200
+_WORD = re.compile(r"\b(?:[\w-]{2,80}+\.[a-z]{1,4}\b(?!\()|\w{7,80})", re.ASCII)
+_COMPOUND = re.compile(r"[a-z][A-Z]|[A-Za-z]_[A-Za-z]|\.", re.ASCII)
+_DECLARATION = re.compile(r"(?:\w+ ){0,2}(?:class|const|def|enum|fn|func|function|interface|struct|trait|type) ")
+_DECLARATION_OR_PATH = re.compile(f"{_DECLARATION.pattern}|[^ /]*/")
+_HEADING = "Excerpts of text that was removed. Read or search again for more."
+_GAP = "…"
+_GUTTER = string.digits + " \t→|:"
+_MAX_EXCERPT_CHARS = 300
+_UNUSED_PER_BLOCK = 30
 """So that one long listing cannot push out everything else."""
+_UNUSED_AGE_REQUESTS = 150
+"""A name that the agent has only seen ranks with one that it last used this long ago."""
+
+
+class _Excerpt(NamedTuple):
+    place: str
+    text: str
+    round: int
 
 
 class NameMap:
-    """File names by folder, and symbols by file."""
+    """Names that the agent has used come first, the latest first; then declarations and listed files."""
 
     def __init__(self) -> None:
-        self._place_of: dict[str, str] = {}
+        self._used_at: dict[str, int] = {}
+        self._excerpts: dict[str, _Excerpt] = {}
 
-    def add(self, result: Block) -> None:
-        for name, place in reversed(list(dict(_names(result)).items())[:_NAMES_PER_RESULT]):
-            known_place = self._place_of.pop(name, _NOWHERE)
-            self._place_of[name] = place or known_place
+    def note_use(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if block.kind in (Kind.TOOL_CALL, Kind.ASSISTANT):
+                said = block.path if block.path else block.text
+                self._used_at |= dict.fromkeys(_names(said), block.round)
 
-    def render(self, max_chars: int) -> str:
-        """The names that do not fit, which are those added longest ago, are forgotten."""
+    def add(self, block: Block) -> None:
+        """A block is leaving the context. A name keeps its line, and the shorter of that line's neighbours."""
+        lines = [line for raw in block.text.split("\n") if (line := raw.lstrip(_GUTTER).rstrip())]
+        text, place = "\n".join(lines), _tail(block.path or "")
+        starts = list(accumulate([len(line) + 1 for line in lines]))
+        rows = {
+            name: bisect(starts, text.find(name))
+            for name in dict.fromkeys(_WORD.findall(text))
+            if name in self._used_at
+        }
+        if block.kind is Kind.TOOL_RESULT:
+            introduces = _DECLARATION.match if block.path else _DECLARATION_OR_PATH.match
+            for row in islice((row for row, line in enumerate(lines) if introduces(line)), _UNUSED_PER_BLOCK):
+                rows |= dict.fromkeys(_names(lines[row])[:1], row)
+        for name, row in rows.items():
+            pairs = ["\n".join(lines[start : start + 2]) for start in (row, row - 1) if 0 <= start < len(lines) - 1]
+            if len(passage := min(pairs, key=len, default=text)) <= _MAX_EXCERPT_CHARS:
+                self._excerpts[name] = _Excerpt(place, passage, block.round)
+
+    def render(self, max_chars: int, kept_text: str) -> str:
+        """Names that `kept_text` still shows are left out, and those that do not fit are forgotten."""
+        shown = set(_WORD.findall(kept_text))
         by_place: dict[str, list[str]] = {}
-        kept = []
-        left_chars = max_chars - len(_HEADING)
-        for name, place in reversed(self._place_of.items()):
-            left_chars -= len(name) + 1 + (0 if place in by_place else len(place) + 2)
+        kept, left_chars = {}, max_chars - len(_HEADING)
+        for name, excerpt in sorted(self._excerpts.items(), key=self._rank, reverse=True):
+            place, text, _ = excerpt
+            if name in shown:
+                continue
+            left_chars -= len(text) + len(_GAP) + 2 + (0 if place in by_place else len(place) + 1)
             if left_chars < 0:
                 break
-            by_place.setdefault(place, []).append(name)
-            kept.append((name, place))
-        self._place_of = dict(reversed(kept))
-        lines = [f"{place}: {' '.join(names)}" for place, names in sorted(by_place.items())]
-        return "\n".join([_HEADING, *lines]) if lines else ""
+            kept[name] = excerpt
+            shown.update(_WORD.findall(text))
+            by_place.setdefault(place, []).append(text)
+        self._excerpts = kept
+        sections = [f"{_GAP} {place}\n" + f"\n{_GAP}\n".join(texts) for place, texts in sorted(by_place.items())]
+        return "\n".join([_HEADING, *sections]) if sections else ""
+
+    def _rank(self, entry: tuple[str, _Excerpt]) -> int:
+        name, excerpt = entry
+        return self._used_at.get(name, excerpt.round - _UNUSED_AGE_REQUESTS)
 
 
-def _names(result: Block) -> Iterator[tuple[str, str]]:
-    for folder, name in _PATH.findall(result.text):
-        # Inside a file, a dotted word with no folder is nearly always code.
-        if folder or not result.path:
-            yield name, _tail(folder)
-    file = _tail(result.path or "")
-    for declared, called in _SYMBOL.findall(result.text):
-        yield declared or called, file
+def _names(text: str) -> list[str]:
+    return [word for word in dict.fromkeys(_WORD.findall(text)) if _COMPOUND.search(word)]
 
 
 def _tail(path: str) -> str:

@@ -21,16 +21,16 @@ _MAX_FAILURES = 3
 class Prune(Stage):
     """Cuts stale output short when that pays, and summarises the rest only when it has grown long."""
 
-    keep_requests: Amount = 9
+    keep_requests: Amount = 12
     """For how many requests 1,000 tokens of shell output stay fresh. More costs more and loses less."""
-    map_chars: Count = 10_000
-    """The size of the map of files and symbols that removed output showed; 0 for no map."""
+    map_chars: Count = 20_000
+    """The size of the map: the lines of removed text that show its files and symbols; 0 for no map."""
 
     def on_start(self, context: Context) -> None:
         self._names = NameMap()
         self._breaker = Breaker()
         self._prefix = context.prefix
-        self._reviewed_index = self._reviewed_tokens = 0
+        self._reviewed_index = self._reviewed_tokens = self._noted = 0
         self._rent_usd = 0.0
         context.mark_threshold(round(_FULL_SHARE * context.window_tokens))
 
@@ -96,9 +96,13 @@ class Prune(Stage):
     def _rewrite(self, context: Context, found: Review, summary: str | None) -> None:
         self._rent_usd = 0.0
         leaving = [*(found.story if summary else ()), *(block for output in found.stale for block in output.blocks)]
-        for block in leaving:
-            if block.kind is Kind.TOOL_RESULT:
-                self._names.add(block)
+        if self.map_chars:
+            self._names.note_use(context.past[self._noted :])
+            self._noted = len(context.past)
+            # Results last, so that their lines take the place of the agent's own mentions.
+            for block in sorted(leaving, key=lambda block: (block.kind is Kind.TOOL_RESULT, block.round)):
+                if block.kind is not Kind.THINKING and (block.tool is None or context.is_intact(block)):
+                    self._names.add(block)
         context.drop([block for block in context.blocks if block.label == NAME_MAP])
         # After a summary, a stub would belong to a story that is gone.
         context.drop([block for block in leaving if summary or block.tool is None])
@@ -106,7 +110,8 @@ class Prune(Stage):
             if not summary and block.tool and (text := stub(block)):
                 context.replace(block, text)
         room_tokens = context.window_tokens - context.prefix_tokens
-        if names := self._names.render(min(self.map_chars, round(_MAP_CHARS_PER_ROOM_TOKEN * room_tokens))):
+        kept = "\n".join([block.text for block in context.blocks if context.is_intact(block)] if self.map_chars else ())
+        if names := self._names.render(min(self.map_chars, round(_MAP_CHARS_PER_ROOM_TOKEN * room_tokens)), kept):
             context.insert(names, before=context.blocks[0], label=NAME_MAP)
         if summary:
             context.compact([], summary)

@@ -10,13 +10,15 @@ from support import Script, call, play
 
 import simulator
 from simulator import FakeSummariser, Kind, ManualCompaction, PrefixChange, Rewind, Role
-from strategies.adaptive import prune
+from strategies.adaptive import Adaptive, prune
 from strategies.adaptive.names import NameMap
 from strategies.adaptive.staleness import judge
 from strategies.default import Default
 
 REMOVED = "[the rest was removed]"
 COLD_S = 600
+# The hand calculations below are for these values, whatever the defaults are.
+PLAIN = Adaptive().with_parameters({"prune.keep_requests": 9, "lifetime.choose": False, "lifetime.refreshes": 0})
 
 
 def lines(name, count=30):
@@ -98,16 +100,16 @@ class TestStaleness:
 class TestTiming:
     @pytest.mark.parametrize(("age", "is_cut"), [(9, False), (10, True)])
     def test_a_cold_cache_is_rewritten_at_once(self, age, is_cut):
-        played = play(after_pause(idle(Script().user().tools(shell()), age - 1)), "adaptive")
+        played = play(after_pause(idle(Script().user().tools(shell()), age - 1)), PLAIN)
         assert rewrites(played) == ([age] if is_cut else [])
 
     def test_a_change_of_prefix_or_model_is_as_good_as_an_expiry(self):
         def script():
             return idle(Script().user().tools(shell(), read("a.py", 2000)), 10)
 
-        assert rewrites(play(script().reply(), "adaptive")) == []
-        assert rewrites(play(script().event(PrefixChange()).reply(), "adaptive")) == [11]
-        assert rewrites(play(script().reply(model="claude-sonnet-4-5"), "adaptive")) == [11]
+        assert rewrites(play(script().reply(), PLAIN)) == []
+        assert rewrites(play(script().event(PrefixChange()).reply(), PLAIN)) == [11]
+        assert rewrites(play(script().reply(model="claude-sonnet-4-5"), PLAIN)) == [11]
 
     @pytest.mark.parametrize(("ttl", "index"), [("5m", 8), ("1h", 13)])
     def test_a_warm_cache_is_rewritten_when_the_rent_is_six_times_the_cost(self, ttl, index, monkeypatch):
@@ -115,22 +117,22 @@ class TestTiming:
         # again, at 11.5 or 19 reads each: six times that is 7.04 or 11.6 rents, so the 8th or the 12th pays it.
         monkeypatch.setattr(prune, "_REVIEW_GROWTH", 1.0)
         script = Script().user(tokens=9900).tools(shell(tokens=100_000))
-        assert rewrites(play(idle(script, 20), "adaptive", ttl=ttl)) == [index]
+        assert rewrites(play(idle(script, 20), PLAIN, ttl=ttl)) == [index]
 
     def test_without_a_cache_nothing_is_worth_waiting_for(self):
         script = Script().user(tokens=10_000).tools(shell(tokens=100_000)).tools(shell(tokens=9000)).reply()
-        assert rewrites(play(script, "adaptive")) == []
-        assert rewrites(play(script, "adaptive", cache="none")) == [2]
+        assert rewrites(play(script, PLAIN)) == []
+        assert rewrites(play(script, PLAIN, cache="none")) == [2]
 
     @pytest.mark.parametrize(("prefix_tokens", "expected"), [(8000, [11]), (9000, [])])
     def test_a_rewrite_must_save_a_tenth_of_the_prompt(self, prefix_tokens, expected):
         script = idle(Script(prefix_tokens).user().tools(shell()), 10)
-        assert rewrites(play(after_pause(script), "adaptive")) == expected
+        assert rewrites(play(after_pause(script), PLAIN)) == expected
 
     def test_a_nearly_full_window_does_not_wait(self):
         def played(window):
             script = Script(window=window).user(tokens=10_000).tools(shell(tokens=100_000)).tools(shell(tokens=60_000))
-            return play(script.reply(), "adaptive")
+            return play(script.reply(), PLAIN)
 
         assert rewrites(played(200_000)) == [2]
         assert rewrites(played(210_000)) == []
@@ -138,7 +140,7 @@ class TestTiming:
     def test_reviews_are_spaced_by_growth(self, monkeypatch):
         reviewed, review = [], prune.review
         monkeypatch.setattr(prune, "review", lambda *arguments: reviewed.append(1) or review(*arguments))
-        play(idle(Script(20_000).user(), 500), "adaptive")
+        play(idle(Script(20_000).user(), 500), PLAIN)
         assert len(reviewed) == 1 + math.floor(math.log(30_080 / 20_100, 1.05))
 
 
@@ -147,7 +149,7 @@ class TestRewrite:
         write = call("ok", 10, role=Role.WRITE, path="a.py", arguments={"content": lines("a")}, call_tokens=20_000)
         script = Script().user("Keep me.").tools(shell(is_error=True), write, thinking_tokens=2000)
         idle(script, 20).tools(read("b.py")).tools(shell("newest", 90_000))
-        played = play(after_pause(script), "adaptive")
+        played = play(after_pause(script), PLAIN)
         assert texts(played)[:2] == [f"{lines('log')[:100]} {REMOVED}", "ok"]
         assert texts(played)[-2:] == [lines("b.py"), lines("newest")]
         assert texts(played, Kind.TOOL_CALL)[1] == f"a.py {REMOVED}"
@@ -161,38 +163,67 @@ class TestRewrite:
         script = Script(window=window).user()
         for number in range(6):
             script.tools(read(f"{number}.py", 10_000))
-        played = play(after_pause(idle(script, 1)), "adaptive", {"prune.keep_requests": keep})
+        played = play(after_pause(idle(script, 1)), PLAIN, {"prune.keep_requests": keep})
         assert [REMOVED not in text for text in texts(played)[:6]] == [False] * (6 - kept) + [True] * kept
 
-    def test_the_map_lists_names_but_meets_no_need(self):
-        text = f"{lines('a')}\ndef load_settings(path):\n    return merge_defaults(path)"
+    def test_the_map_answers_for_a_declared_name_but_not_for_a_quote(self):
+        text = f"{lines('a')}\ndef load_settings(path):\n    return path"
         script = after_pause(idle(Script().user().tools(read("/repo/src/app/config.py", text=text)), 80))
         script.user().tools(
-            call(arguments={"command": "grep load_settings"}), call(role=Role.EDIT, quote="return merge_defaults(path)")
+            call(arguments={"command": "grep load_settings"}), call(role=Role.EDIT, quote=lines("a", 9))
         )
-        played = play(script, "adaptive")
-        assert played.prompts[-1][0].text.endswith("\nsrc/app/config.py: load_settings merge_defaults")
-        assert [need.kind for need in played.needs if not need.met] == ["reference", "quote"]
+        played, unmapped = (play(script, PLAIN, {"prune.map_chars": chars}) for chars in (1000, 0))
+        assert played.prompts[-1][0].text.endswith("src/app/config.py\ndef load_settings(path):\nreturn path")
+        assert [need.kind for need in played.needs if not need.met] == ["quote"]
+        assert [need.kind for need in unmapped.needs if not need.met] == ["reference", "quote"]
 
-    def test_the_map_forgets_the_oldest_names_and_resists_a_long_listing(self):
+    def test_the_map_prefers_used_names_resists_a_long_listing_and_skips_what_is_still_shown(self):
         names, script = NameMap(), Script()
-        for text in ("old/first.py", "new/second.py", " ".join(f"big/f{number}.py" for number in range(5000))):
+        names.note_use([script.block(Kind.ASSISTANT, "See first.py and second.py.")])
+        for text in ("old/first.py", "new/second.py", "\n".join(f"big/f{number}.py" for number in range(5000))):
             names.add(script.block(Kind.TOOL_RESULT, text))
-        whole = names.render(10_000)
-        assert [len(line.split()) - 1 for line in whole.split("\n")[1:]] == [200, 1, 1]
-        assert names.render(len(whole) - 1) == whole.removesuffix("\nold/: first.py")
+        assert 15 <= names.render(10_000, "").count("big/") <= 60  # 30 names, each with a neighbour.
+        small = names.render(90, "second.py is still here")
+        assert ("old/first.py" in small, "second" in small, "big/" in small) == (True, False, False)
+
+
+class TestLifetime:
+    @staticmethod
+    def paused(pause_s, pauses, **options):
+        script = Script(ttl_s=3600.0).user(tokens=12_000).reply()
+        for _ in range(pauses):
+            script.user(after_s=pause_s).reply()
+        return play(script, "adaptive", **options)
+
+    def test_short_pauses_get_the_cheap_lifetime_and_two_refreshes_past_the_end(self):
+        played = self.paused(60, 5)
+        assert not any(row.cache_write_1h_tokens for row in played.requests)
+        assert [row.kind for row in played.requests] == ["turn"] * 6 + ["keep_warm"] * 2
+
+    def test_refreshes_bridge_a_middling_pause(self):
+        assert [row.miss_cause for row in self.paused(700, 3).turns] == ["first", None, None, None]
+
+    def test_long_pauses_move_it_to_the_hour(self):
+        # An hour cost 0.75 more for each token written. One pause costs 1.35, so the second clears a margin of 0.625.
+        played = self.paused(1800, 5)
+        assert [row.miss_cause for row in played.turns] == ["first", "expired", "expired", None, None, None]
+        assert played.requests[-1].kind == "turn"
+
+    @pytest.mark.parametrize("options", [{"ttl": "1h"}, {"cache": "none"}, {"params": {"lifetime.choose": False}}])
+    def test_no_refresh_is_sent_where_it_cannot_pay(self, options):
+        assert {row.kind for row in self.paused(700, 2, **options).requests} == {"turn"}
 
 
 class TestSummary:
     @pytest.mark.parametrize(("turns", "summaries"), [(8, 0), (9, 1)])
     def test_the_story_is_summarised_past_15k_tokens(self, turns, summaries):
-        played = play(after_pause(talk(Script(), turns).user()), "adaptive")
+        played = play(after_pause(talk(Script(), turns).user()), PLAIN)
         assert sum(row.kind == "summary" for row in played.requests) == summaries
 
     def test_the_users_words_fresh_output_and_the_todo_list_outlast_it(self):
         script = Script().user("Never push.").tools(read("a.py"), shell(role=Role.TODO, state=(("todo", "[ ] test"),)))
         script.reply("A long answer.", 16_000).user("Go on.").tools(call("ok", 10))
-        played = play(after_pause(script), "adaptive", {"prune.keep_requests": 5})
+        played = play(after_pause(script), PLAIN, {"prune.keep_requests": 5})
         kinds = [Kind.SUMMARY, Kind.USER, Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.USER, Kind.TOOL_CALL, Kind.TOOL_RESULT]
         assert [block.kind for block in played.prompts[-1]] == [*kinds, Kind.ATTACHMENT]
         assert texts(played) == [lines("a.py"), "ok"]
@@ -201,11 +232,11 @@ class TestSummary:
 
     def test_a_long_paste_is_summarised_and_older_requests_still_stay(self):
         script = Script().user("Never push.").reply().user(lines("paste"), 30_000).reply().user("Go on.")
-        assert texts(play(after_pause(script), "adaptive"), Kind.USER) == ["Never push.", "Go on."]
+        assert texts(play(after_pause(script), PLAIN), Kind.USER) == ["Never push.", "Go on."]
 
     def test_on_a_cold_cache_the_call_is_sent_the_story_alone(self):
         script = Script().user(tokens=100).tools(read("a.py", 30_000)).reply(tokens=16_000).user(tokens=100)
-        played = play(after_pause(idle(script, 1)), "adaptive")
+        played = play(after_pause(idle(script, 1)), PLAIN)
         (row,) = [row for row in played.requests if row.kind == "summary"]
         assert (row.prompt_tokens, row.cache_write_tokens) == (100 + 16_000 + 100 + 1200, 0)
 
@@ -214,7 +245,7 @@ class TestSummary:
 
         def is_kept(focus):
             script = Script().user().tools(call(f"{lines('before', 400)}\n{fact}\n{lines('after', 400)}", 9000))
-            played = play(idle(script, 5).event(ManualCompaction(focus=focus)).user().reply(), "adaptive")
+            played = play(idle(script, 5).event(ManualCompaction(focus=focus)).user().reply(), PLAIN)
             assert [(row.trigger, row.ok) for row in played.compactions if row.summarised] == [("manual", True)]
             return fact in texts(played, Kind.SUMMARY)[0]
 
@@ -222,19 +253,17 @@ class TestSummary:
         assert not is_kept("")
 
     def test_a_manual_compaction_of_nothing_makes_no_call(self):
-        assert [row.kind for row in play(Script().event(ManualCompaction()).user().reply(), "adaptive").requests] == [
-            "turn"
-        ]
+        assert [row.kind for row in play(Script().event(ManualCompaction()).user().reply(), PLAIN).requests] == ["turn"]
 
     def test_failing_calls_stop_after_three_and_pruning_goes_on(self):
         script = idle(talk(Script(), 40).user().tools(shell(tokens=50_000)), 2)
-        played = play(after_pause(script), "adaptive", summariser=FakeSummariser(failure_rate=1))
+        played = play(after_pause(script), PLAIN, summariser=FakeSummariser(failure_rate=1))
         assert sum(row.kind == "summary" for row in played.requests) == 3
         assert [row.reason for row in played.compactions if row.gave_up] == ["summary calls keep failing"]
         assert texts(played)[0].endswith(REMOVED)
 
     def test_a_hook_can_block_it(self):
-        played = play(after_pause(talk(Script(), 9).user()), "adaptive", {"hooks.functions": (lambda event: False,)})
+        played = play(after_pause(talk(Script(), 9).user()), PLAIN, {"hooks.functions": (lambda event: False,)})
         assert played.compactions == []
 
     def test_an_overflow_that_pruning_cannot_cure_falls_back_on_a_full_summary(self):
@@ -297,7 +326,7 @@ def test_on_real_sessions_it_beats_a_fixed_threshold(real_transcripts):
     """Looser than the measured figures, which a small change to the model can move by a percent."""
     fixed = Default().with_parameters({"auto_compact.threshold": "160k"})
     own, other = simulator.run(real_transcripts / "claude-code", ["adaptive", fixed], jobs=1).runs.to_dicts()
-    assert own["cost_usd"] <= 1.02 * other["cost_usd"]
+    assert own["cost_usd"] <= other["cost_usd"]
     assert own["missed_needs"] <= 0.6 * other["missed_needs"]
     assert own["instruction_retention"] > other["instruction_retention"]
     assert own["overflows"] == 0
