@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from simulator import plugins, units
+from simulator import plugins
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import SimulatorError, UsageError
 from simulator.messages import Part, encode
@@ -122,9 +122,9 @@ def calls_announced(own: Summariser, rehearse: Callable[[Summariser], object]) -
         expected = len(list(stand_in.tally.iterdir()))
         limited.most_calls = expected and 2 * expected + _SPARE_CALLS
         logging.getLogger("simulator").warning(
-            "The summariser '%s' will make at most %s%s. Its answers are kept in %s.",
+            "The summariser '%s' will make at most %s calls%s. Its answers are kept in %s.",
             own.name,
-            units.counted(limited.most_calls, "call"),
+            f"{limited.most_calls:,}",
             f", probably {expected:,}" if expected else "",
             own.folder,
         )
