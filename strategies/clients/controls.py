@@ -24,6 +24,7 @@ from simulator import (
 from strategies.clients.evidence import Check, checks_before_requests, threshold_shown
 from strategies.stages.lifetime import LIFETIMES_S
 
+_SIZING_SLACK = 0.03
 Model = tuple[str | None, str, int]
 """A provider, a model's id and its window."""
 
@@ -43,7 +44,7 @@ class Controls(ClientControls):
     threshold_parameter = "compact.threshold"
     lifted: ClassVar[Mapping[str, object]] = {}
     """The parameters that let the preset go past the factory's threshold."""
-    slack = 0.03
+    slack = _SIZING_SLACK
     """How far the client's own measure of a prompt can be from ours."""
 
     @abstractmethod
@@ -74,7 +75,8 @@ class Controls(ClientControls):
         main, window_tokens = session.conversations[0], session_window_tokens(session)
         fullest = max(main.steps, key=lambda step: step.prompt_tokens or 0)
         factory_tokens = self.factory_tokens(fullest.model, window_tokens, main.steps[0].client_version)
-        evidence, threshold_tokens = threshold_shown(self.checks(main), factory_tokens, self.slack)
+        checks = list(self.checks(main))
+        evidence, threshold_tokens = threshold_shown(checks, factory_tokens, _SIZING_SLACK)
         parameters = self.habits(session)
         if evidence == "raised":
             threshold_tokens = None
@@ -83,6 +85,9 @@ class Controls(ClientControls):
             parameters[self.threshold_parameter] = threshold_tokens
             if factory_tokens and threshold_tokens and threshold_tokens > factory_tokens:
                 parameters |= self.lifted
+        if evidence == "changed" and threshold_shown(checks, factory_tokens, self.slack)[0] == "factory":
+            # The replay follows the client's own measure, but the user has set nothing.
+            evidence, threshold_tokens = "factory", factory_tokens
         names = {seconds: name for name, seconds in LIFETIMES_S.items()}
         ttl = next((names[step.ttl_s] for step in reversed(main.steps) if step.ttl_s in names), None)
         models = dict.fromkeys((_provider(step), step.model, window_tokens) for step in main.steps)

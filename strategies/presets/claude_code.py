@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import replace
 
-from simulator import ClientFacts, Context, Count, InForce, Positive, Stage, Summary, model_facts
+from simulator import Block, ClientFacts, Context, Count, InForce, Positive, Stage, Summary, model_facts
 from strategies.clients.controls import ClientPreset, Controls, facts_on, models_of, user_file
 from strategies.stages.auto_compact import AutoCompact, shared_threshold
 from strategies.stages.budget import Budget
@@ -22,6 +22,8 @@ from strategies.stages.summarising import stand_in
 _KEEPS_ROUND_SINCE = (2, 1, 222)
 _INSTRUCTIONS_BYTES = 5500
 _FILE_NOTE_CHARS = 200
+_SENT_AGAIN = ("environment", "model", "date", "remote_session_change", "skill_listing")
+"""The attachments that follow a summary afresh, besides the notices that every release restores."""
 _RESERVE_TOKENS = 33_000
 _LOWEST_WINDOW_TOKENS = 100_000
 _TOKENS_PER_PERCENT = 800
@@ -57,6 +59,8 @@ class ClaudeCompact(AutoCompact):
     """The round that the model has not yet seen stays whole if it is within this, and leaves room to go on."""
     tail_tokens: Count = 0
     """Earlier rounds stay while the tail is within this."""
+    refill_requests: Count = 2
+    """A refill is quick within this many requests of a compaction."""
 
     def on_resume(self, context: Context) -> None:
         self._model = context.model
@@ -99,10 +103,19 @@ class ClaudeCompact(AutoCompact):
 
 
 class ClaudeRestore(Restore):
-    """Today's client names the files that were read. Earlier ones brought their content back."""
+    """Today's client names the files that were read, and lists its skills anew. Earlier ones brought files back."""
 
     contents: bool | None = None
     """Whether files return with their content. By default as the release does."""
+
+    def after_compaction(self, context: Context, summary: Block) -> None:
+        super().after_compaction(context, summary)
+        if not (self.notices and _is_recent(context)):
+            return
+        newest = {block.label: block for block in context.past if block.label in _SENT_AGAIN}
+        for label, block in newest.items():
+            if not context.is_intact(block):
+                self._restored.append(context.insert(block.text, label=RESTORED + label, tokens=block.tokens))
 
     def restore_files(self, context: Context) -> None:
         if not _is_recent(context) if self.contents is None else self.contents:

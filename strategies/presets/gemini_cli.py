@@ -17,14 +17,17 @@ from simulator import (
     Input,
     Kind,
     Positive,
+    RecordedClearing,
     RecordedCompaction,
+    RecordedEdit,
     Role,
+    Session,
     Stage,
 )
 from strategies.clients.controls import ClientPreset, Controls, user_file
-from strategies.clients.evidence import Check, checks_before_requests
+from strategies.clients.evidence import Check, checks_before_requests, events_of
 from strategies.stages.clearing import beyond_protection
-from strategies.stages.clip import Clip
+from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten
 from strategies.stages.grouping import Message, messages_of, unanswered_from
 from strategies.stages.measures import Tally, chars_of, guessed_tokens, reported_tokens
@@ -35,6 +38,7 @@ _PROMPT_TOKENS = 900
 _ACKNOWLEDGEMENT = stand_in("Understood", 42)
 _MASK_TAG = "<tool_output_masked>"
 _COLLAPSE_NOTE_CHARS = 88
+_SESSION_CONTEXT = "<session_context>"
 _PREVIEW_CHARS = 250
 _PREVIEW_LINES = 10
 _ASKING_TOOLS = ("ask_user", "AskUserQuestion")
@@ -88,6 +92,8 @@ class Compression(Summarising):
 
     def compact(self, context: Context, instructions: str) -> None:
         history = context.blocks[: unanswered_from(context.blocks)]
+        if history and history[0].text.startswith(_SESSION_CONTEXT):
+            history = history[1:]  # The CLI puts it back in front.
         old = beyond_protection([block for block in history if block.kind is Kind.TOOL_RESULT], self.result_tokens)
         if self._has_inflated and context.trigger == "auto":
             self._clip_all(context, old)
@@ -215,7 +221,7 @@ class Collapse(Stage):
 
 
 def _is_retrieval(result: Block) -> bool:
-    return result.role in (Role.READ, Role.SEARCH)
+    return result.role in (Role.READ, Role.SEARCH) and not ran_in_shell(result)
 
 
 def _history_bytes(block: Block) -> int:
@@ -241,6 +247,13 @@ class GeminiControls(Controls):
         for index, check in checks_before_requests(conversation):
             if check.compacted or can_cut[index]:
                 yield check._replace(tokens=check.sure_tokens)
+
+    def habits(self, session: Session) -> dict[str, object]:
+        """Its files name no version, and earlier ones did not collapse results."""
+        if any(isinstance(event, RecordedClearing | RecordedEdit | RecordedCompaction) for event in events_of(session)):
+            return {}
+        results = [result for step in session.conversations[0].steps[:-2] for result in step.results]
+        return {"collapse.enabled": False} if sum(map(_history_bytes, results)) > Collapse().history_bytes else {}
 
     def write(
         self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]

@@ -21,7 +21,7 @@ from simulator import (
 )
 from strategies.clients.controls import ClientPreset, Controls, models_of, provider_of, user_file
 from strategies.clients.evidence import events_of
-from strategies.stages.clip import Clip
+from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, back_to_call, last_spoken_by, messages_of
 from strategies.stages.lifetime import LIFETIMES_S, Lifetime
@@ -42,7 +42,7 @@ class PiClip(Clip):
     """Of shell output the end stays, and the whole is saved to a file."""
 
     def apply(self, context: Context, result: Block) -> None:
-        if result.role is not Role.SHELL:
+        if not ran_in_shell(result):
             super().apply(context, result)
         elif (text := self.clipped_to_end(result.text)) is not result.text:
             context.replace(result, text, label=PERSISTED)

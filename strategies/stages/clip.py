@@ -61,3 +61,10 @@ def cut_middle(text: str, limit: int, head_share: float = 0.5, *, in_bytes: bool
 
 def _marker(removed_size: int) -> str:
     return f"…{math.ceil(removed_size / CHARS_PER_TOKEN)} tokens truncated…"
+
+
+def ran_in_shell(result: Block) -> bool:
+    """Also true of `cat` and `grep`, whose role is to read or search. A client goes by the tool."""
+    if result.tool and result.role in (Role.READ, Role.SEARCH):
+        return "command" in result.tool.arguments or "cmd" in result.tool.arguments
+    return result.role is Role.SHELL

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import polars as pl
 import pytest
 from harness import clients
-from harness.provider import SUMMARY
+from harness.provider import summary_text
 
 import simulator
 from simulator import SummaryReply
@@ -27,16 +27,17 @@ class Scenario:
     rounds_by_turn: tuple[int, ...]
     """Enough to pass the client's own trigger. Gemini CLI collapses results long before that."""
     threshold_tokens: int
+    """Well between two prompts' sizes, since a client estimates the newest result in its own way."""
     ttl: str | None = None
 
 
 SCENARIOS = {
-    "claude-code": Scenario("claude-code", clients.ClaudeCode, "claude-opus-4-8", (32,), 140_000, "1h"),
-    "claude-code-200k": Scenario("claude-code", clients.ClaudeCode, "claude-opus-4-6", (19,), 64_000, "5m"),
+    "claude-code": Scenario("claude-code", clients.ClaudeCode, "claude-opus-4-8", (32,), 137_000, "1h"),
+    "claude-code-200k": Scenario("claude-code", clients.ClaudeCode, "claude-opus-4-6", (19,), 61_600, "5m"),
     "codex": Scenario("codex", clients.Codex, "gpt-5.5", (34,), 120_000),
     "codex-custom-provider": Scenario("codex", clients.CodexElsewhere, "gpt-5.5", (34,), 150_000),
     "gemini-cli": Scenario("gemini-cli", clients.GeminiCli, "gemini-3.1-pro-preview", (5, 8), 62_000),
-    "opencode": Scenario("opencode", clients.OpenCode, "claude-haiku-4-5", (21,), 120_000, "1h"),
+    "opencode": Scenario("opencode", clients.OpenCode, "claude-haiku-4-5", (21,), 116_000, "1h"),
     "pi": Scenario("pi", clients.Pi, "claude-haiku-4-5", (23,), 100_000, "1h"),
 }
 
@@ -45,7 +46,7 @@ class MocksSummary:
     """The model's summary is as long as it likes, so the replay is given the mock's."""
 
     def summarise(self, request):
-        return SummaryReply(SUMMARY)
+        return SummaryReply(summary_text(request.seed[-4:]))
 
 
 def replay(recording, strategy, params=None):

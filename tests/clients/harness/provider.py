@@ -8,8 +8,13 @@ from threading import Lock, Thread
 from harness.dialects import Anthropic, Gemini, OpenAI, Reply
 from harness.ledger import Ledger, tokens_in
 
-SUMMARY = f"<summary>{'The parts so far were printed, and each was in order. ' * 150}</summary>"
+_PROSE = "The parts so far were printed, and each was in order. " * 150
 _ROUTES = {"/v1/messages": Anthropic, "/v1/responses": OpenAI, "GenerateContent": Gemini, ":generateContent": Gemini}
+
+
+def summary_text(seed):
+    """In the tags that the clients ask for. No two are the same, or the cache would serve one for another."""
+    return f"<state_snapshot><summary>{seed} {_PROSE}</summary></state_snapshot>"
 
 
 class Provider(ThreadingHTTPServer):
@@ -25,8 +30,7 @@ class Provider(ThreadingHTTPServer):
     def answer(self, dialect, path, body):
         request = dialect.read(path, body)
         with self._lock:
-            # No two summaries are the same, or the cache would serve one in place of another.
-            reply = Reply(f"{len(self.ledger.entries)} {SUMMARY}") if request.is_summary else self.script.pop(0)
+            reply = Reply(summary_text(len(self.ledger.entries))) if request.is_summary else self.script.pop(0)
             kind = "summary" if request.is_summary else "turn"
             entry = self.ledger.serve(kind, request.model, request.pieces, request.marks)
         entry.output = tokens_in(reply.text or f"{reply.tool} {json.dumps(reply.arguments)}", request.model)

@@ -1,11 +1,12 @@
 """The presets of real clients, their settings, and `client`. Expected sizes are those observed against a mock."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from support import Script, call, play
 
-from simulator import InForce, Kind, RecordedCompaction, Role, UsageError
+from simulator import InForce, Kind, RecordedCompaction, Role, SummaryReply, UsageError
 from strategies.clients.evidence import Check, threshold_shown
 from strategies.presets.claude_code import ClaudeCode
 from strategies.presets.codex import Codex
@@ -66,6 +67,12 @@ def test_todays_claude_code_keeps_the_newest_round_and_only_names_files():
     # Six rounds are read. The seventh call is written, and its result and 5,500 bytes of instructions are uncached.
     (summary,) = summaries(played)
     assert (summary.cache_read_tokens, summary.cache_write_tokens, summary.uncached_tokens) == (131_000, 50, 21_783)
+
+
+def test_todays_claude_code_lists_its_skills_again():
+    script = Script().user("One skill.", 3000, kind=Kind.ATTACHMENT, label="skill_listing").user()
+    played = play(script.tools(call(tokens=160_000)).tools(call(tokens=9000)).reply(), "claude-code")
+    assert [(block.text, block.tokens) for block in played.prompts[-1] if block.label] == [("One skill.", 3000)]
 
 
 def test_earlier_claude_code_keeps_no_round_and_restores_files():
@@ -136,12 +143,24 @@ def test_pi_keeps_the_cache_warm_where_that_pays(prefix_tokens, in_tool, pause_s
 
 def test_gemini_collapses_old_results_but_spares_recent_reads():
     script = Script(model="gemini-3.1-pro-preview", window=1_000_000).user()
-    for role in [Role.READ] * 3 + [Role.SHELL] * 7:
-        script.tools(call("x" * 30_000, role=role))
+    for arguments in [None] * 3 + [{"command": "cat a.py"}] * 7:
+        script.tools(call("x" * 30_000, role=Role.READ, arguments=arguments))
     played = play(script.reply(), "gemini-cli", {"masking.enabled": False})
     before, after = ([len(b.text) > 3000 for b in one if b.kind is Kind.TOOL_RESULT] for one in played.prompts[-2:])
     assert before == [True] * 9  # The newest is still arriving, and eight are under 256 KiB.
     assert after == [False, True, True, False, False, False, True, True, True, True]
+
+
+@pytest.mark.parametrize(("repeats", "compacted_before"), [(True, [3, 4, 5]), (False, [3])])
+def test_gemini_summarises_its_own_summary_while_one_turn_stays_full(repeats, compacted_before):
+    script = Script(model="gemini-3.1-pro-preview").user("x" * 30_000, 8000).reply().user()
+    for tokens in (60_000, 100, 100, 100):
+        script.tools(call("y" * 20_000, tokens))
+    lengths = iter(range(9000, 0, -100))
+    shorter_each_time = SimpleNamespace(summarise=lambda request: SummaryReply("s" * next(lengths)))
+    params = {"compact.threshold": "50k", "compact.repeats": repeats}
+    played = play(script.reply(), "gemini-cli", params, summariser=shorter_each_time)
+    assert sorted({row.index for row in summaries(played)}) == compacted_before
 
 
 @pytest.mark.parametrize(
