@@ -75,7 +75,7 @@ class ConversationBuilder:
         self.first_s: float | None = None
         self.last_s: float | None = None
         self._ids = ids
-        self._prefix: list[Block] = []
+        self.prefix: list[Block] = []
         self._pending: list[Timed] = []
         self._open_calls: dict[str, deque[Tool]] = {}
         self._call_ids: set[str] = set()
@@ -84,7 +84,7 @@ class ConversationBuilder:
 
     def add_prefix(self, text: str, *, label: str = "system", **fields: Any) -> None:
         """A recorded system prompt, tool definitions, or project instructions (labelled `instructions`)."""
-        self._prefix.append(self.block(Kind.PREFIX, text, label=label, **fields))
+        self.prefix.append(self.block(Kind.PREFIX, text, label=label, **fields))
 
     def add_input(self, kind: Kind, text: str, time_s: float | None, **fields: Any) -> Block:
         """Something for the next request that is no tool result. `Kind.USER` is a person's own words."""
@@ -217,7 +217,7 @@ class ConversationBuilder:
         ]
         ending = self._timed_events(self._pending[: max(paid, default=0)], is_first=False)
         steps = [request.step for request in self.requests]
-        return Conversation(steps=steps, agent_id=self.agent_id, prefix=tuple(self._prefix), ending=ending)
+        return Conversation(steps=steps, agent_id=self.agent_id, prefix=tuple(self.prefix), ending=ending)
 
     def _content(self, kind: Kind, text: str, **fields: Any) -> Block:
         block_id = next(self._ids)

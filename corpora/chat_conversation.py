@@ -1,5 +1,6 @@
 """Turning a list of API messages into a conversation. Each assistant message is one request."""
 
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -19,10 +20,12 @@ UNKNOWN_MODEL = "unknown"
 class ChatConversation:
     """Takes messages in order. Agents that keep more than the API's fields pass those beside each message."""
 
-    def __init__(self, model: str | None = None, ttl_s: float | None = None) -> None:
-        self.builder = ConversationBuilder(count())
+    def __init__(
+        self, model: str | None = None, *, ids: Iterator[int] | None = None, agent_id: str | None = None
+    ) -> None:
+        self.builder = ConversationBuilder(ids or count(), agent_id)
         self.model = model or UNKNOWN_MODEL
-        self._ttl_s = ttl_s
+        self._ttl_s: float | None = None
         self._replying: Message | None = None
         """The last message, if the model wrote it."""
         self._text_call_id: str | None = None
@@ -33,21 +36,30 @@ class ChatConversation:
         if tools:
             self.builder.add_prefix(msgspec.json.encode(tools, order="sorted").decode(), label="tools")
         if text := text_of(content):
-            self._note_lifetime(list(parts_of(Message(content=content))))
+            self.note_lifetimes([part.cache_ttl_s for part in parts_of(Message(content=content))])
             self.builder.add_prefix(text)
 
-    def add(self, message: Message, *, time_s: float | None = None, response: Response | None = None) -> None:
-        """Any message. Roles that are never sent to a model are ignored."""
+    def add(
+        self,
+        message: Message,
+        *,
+        time_s: float | None = None,
+        response: Response | None = None,
+        parts: list[Part] | None = None,
+    ) -> None:
+        """Any message, or these `parts` of it, which are told their blocks. Roles that no model sees are ignored."""
         if time_s is None:
             time_s = parse_time_s(message.timestamp or message.created_at)
-        role, parts = role_of(message), list(parts_of(message))
-        self._note_lifetime(parts)
+        role, parts = role_of(message), _parts(message) if parts is None else parts
+        self.note_lifetimes([part.cache_ttl_s for part in parts])
         if role == "assistant" or message.object == "response":
             self._assistant(message, parts, time_s, response)
             return
         self._replying = None
         if role == "system" and self.builder.blocks:
-            self.builder.add_input(Kind.ATTACHMENT, text_of(message.content), time_s, label="system")
+            block = self.builder.add_input(Kind.ATTACHMENT, text_of(message.content), time_s, label="system")
+            for part in parts[-1:]:
+                part.blocks = (block,)
         elif role == "system":
             self.add_prefix(message.content)
         elif role == "user":
@@ -77,14 +89,21 @@ class ChatConversation:
 
     def add_reply(self, message: Message, time_s: float | None) -> None:
         """What the model wrote, in the current request."""
-        for item in _as_items(message.output) if message.object == "response" else [message]:
-            for part in parts_of(item):
-                if part.kind == "call":
-                    self.builder.add_call(describe_tool(part.key, part.name, part.arguments), time_s)
-                elif part.kind == "thinking":
-                    self.builder.add_reply(Kind.THINKING, part.text, time_s)
-                elif part.kind in ("text", "document") and part.text:
-                    self.builder.add_reply(Kind.ASSISTANT, part.text, time_s)
+        self._reply(_parts(message), time_s)
+
+    def note_lifetimes(self, ttls_s: Iterable[float | None]) -> None:
+        """Those of cache marks. An agent that asks for an hour is taken to go on doing so."""
+        if 3600 in ttls_s:
+            self._ttl_s = 3600.0
+
+    def _reply(self, parts: list[Part], time_s: float | None) -> None:
+        for part in parts:
+            if part.kind == "call":
+                part.blocks = (self.builder.add_call(describe_tool(part.key, part.name, part.arguments), time_s),)
+            elif part.kind == "thinking":
+                part.blocks = (self.builder.add_reply(Kind.THINKING, part.text, time_s),)
+            elif part.kind in ("text", "document") and part.text:
+                part.blocks = (self.builder.add_reply(Kind.ASSISTANT, part.text, time_s),)
 
     def _assistant(self, message: Message, parts: list[Part], time_s: float | None, response: Response | None) -> None:
         request_id = message.id if isinstance(message.id, str) else None
@@ -93,7 +112,7 @@ class ChatConversation:
         last, self._replying = self._replying, message
         if last is None or message.usage or not {last.type, message.type} & set(REPLY_ITEMS):
             self.start_request(response)
-        self.add_reply(message, time_s)
+        self._reply(parts, time_s)
 
     def _compaction(self, summary: str, response: Response) -> None:
         """Anthropic compacts on its side before it replies. An attempt that gives no summary is billed too."""
@@ -114,15 +133,21 @@ class ChatConversation:
         for part in parts:
             media_tokens = part.media_tokens(self.model)
             if part.kind == "result":
-                builder.add_result(part.key, part.text, time_s, is_error=part.is_error, media_tokens=media_tokens)
+                block = builder.add_result(
+                    part.key, part.text, time_s, is_error=part.is_error, media_tokens=media_tokens
+                )
             elif part.media:
-                builder.add_input(Kind.IMAGE, "", time_s, media_tokens=media_tokens, label="image")
+                block = builder.add_input(Kind.IMAGE, "", time_s, media_tokens=media_tokens, label="image")
             elif part.text:
-                builder.add_input(part.block_kind, part.text, time_s)
+                block = builder.add_input(part.block_kind, part.text, time_s)
+            else:
+                continue
+            part.blocks = (block,)
 
-    def _note_lifetime(self, parts: list[Part]) -> None:
-        if any(part.cache_ttl_s == 3600 for part in parts):
-            self._ttl_s = 3600.0
+
+def _parts(message: Message) -> list[Part]:
+    items = _as_items(message.output) if message.object == "response" else [message]
+    return [part for item in items for part in parts_of(item)]
 
 
 def _as_items(output: Any) -> list[Message]:

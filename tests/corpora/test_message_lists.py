@@ -88,7 +88,9 @@ def test_without_times_the_stated_pace_applies_and_the_run_says_so(save, cli):
 def test_a_text_only_list_reads_alike_in_both_dialects(save):
     chat = only_session(save([{"role": "system", "content": "Be brief"}, user("Hi"), assistant("Hello")]))
     parts = [user([{"type": "text", "text": "Hi"}]), assistant([{"type": "text", "text": "Hello"}])]
-    assert only_session(save({"system": "Be brief", "messages": parts})).conversations == chat.conversations
+    body = only_session(save({"system": "Be brief", "messages": parts}))
+    body.conversations[0].steps[0].request_id = chat.conversations[0].steps[0].request_id  # It names the file.
+    assert body.conversations == chat.conversations
     assert [block.text for block in chat.conversations[0].prefix] == ["Be brief"]
 
 

@@ -1,0 +1,1 @@
+"""What agent frameworks save, read as data: none of them is imported."""

@@ -1,0 +1,187 @@
+"""Sorting interleaved requests into conversations, by what they hold."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, islice
+
+from corpora.logs.exchange import Entry, Exchange
+from simulator.messages import Part
+
+_CANDIDATES = 50
+"""Of the conversations that fit, and of the calls that may have written a summary, only the latest are tried."""
+_UNIQUE_ID_CHARS = 16
+_UNIQUE_TEXT_CHARS = 40
+"""Shorter ids and texts, such as `call_1` and `Done`, recur in unrelated conversations."""
+_SUMMARY_CHARS = 20
+_OPENING_ENTRIES = 3
+
+
+@dataclass(eq=False)
+class Thread:
+    """The requests of one conversation."""
+
+    conversation_id: str | None
+    is_fork: bool
+    """Its first request holds calls that another conversation made."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    keys: list[object] = field(default_factory=list)
+    """Where the index holds it."""
+
+    @property
+    def last(self) -> Exchange:
+        return self.exchanges[-1]
+
+
+def link(exchanges: Iterable[Exchange]) -> list[Thread]:
+    """The conversations, in the order in which they began."""
+    linking = _Linking()
+    for exchange in exchanges:
+        linking.add(exchange)
+    return [thread for thread in linking.threads if thread.exchanges]
+
+
+class _Linking:
+    """Indexes each conversation by its latest request: by the whole prompt, and by each part of its latest turn."""
+
+    def __init__(self) -> None:
+        self.threads: list[Thread] = []
+        self._index: defaultdict[object, dict[Thread, None]] = defaultdict(dict)
+        self._call_ids: set[str] = set()
+        self._replies: deque[tuple[str, Exchange, Thread]] = deque(maxlen=_CANDIDATES)
+
+    def add(self, exchange: Exchange) -> None:
+        prompt = exchange.prompt
+        hashes = list(accumulate([entry.digest for entry in prompt], _chained, initial=hash(exchange.conversation_id)))
+        thread = self._repeated(exchange, prompt, hashes[-1])
+        if thread and (thread.last.response is None or _is_copy(thread.last, exchange)):
+            thread.exchanges.pop()
+        extended = [] if thread else list(self._extended(exchange, prompt, hashes))
+        thread = thread or next((one for one, is_echoed in extended if is_echoed), None)
+        if thread is None:
+            thread = self._edited(exchange, prompt) or next((one for one, _ in extended), None)
+            thread = self._summarised(exchange, prompt, thread) or thread or self._named(exchange)
+        if thread is None:
+            is_fork = not self._call_ids.isdisjoint(_unique_call_ids(prompt))
+            self.threads.append(thread := Thread(exchange.conversation_id, is_fork))
+        thread.exchanges.append(exchange)
+        self._note(thread, prompt, hashes[-1])
+
+    def _note(self, thread: Thread, prompt: list[Entry], whole: int) -> None:
+        exchange, named = thread.last, thread.conversation_id
+        replied_at = next((at for at in reversed(range(len(prompt))) if prompt[at].role == "assistant"), 0)
+        turn = exchange.reply or prompt[replied_at:]
+        self._call_ids.update(_unique_call_ids(turn))
+        if exchange.response is None and prompt and prompt[-1].role == "assistant":
+            turn = []  # A saved conversation, which only its own extension continues.
+        for key in thread.keys:
+            self._index[key].pop(thread, None)
+        thread.keys = [whole, named, *[(named, part.identity) for part in _parts(turn) if part.key or part.text]]
+        for key in thread.keys:
+            self._index[key][thread] = None
+        if len(text := exchange.reply_text) >= _SUMMARY_CHARS:
+            self._replies.append((text, exchange, thread))
+
+    def _at(self, key: object) -> list[Thread]:
+        return [thread for thread in islice(reversed(self._index.get(key, {})), _CANDIDATES) if thread.exchanges]
+
+    def _repeated(self, exchange: Exchange, prompt: list[Entry], whole: int) -> Thread | None:
+        """A retry, or a second answer. But an opening that was answered, and is sent again, is another user's."""
+        has_replies = any(entry.role == "assistant" for entry in prompt)
+        for thread in self._at(whole):
+            last = thread.last
+            if last.prefix == exchange.prefix and (
+                last.response is None or _is_copy(last, exchange) or (has_replies and len(thread.exchanges) > 1)
+            ):
+                return thread
+        return None
+
+    def _extended(self, exchange: Exchange, prompt: list[Entry], hashes: list[int]) -> Iterator[tuple[Thread, bool]]:
+        """Those whose last prompt starts this one, and whether the reply that they got is here too."""
+        for size in reversed(range(1, len(prompt))):
+            if hashes[size] not in self._index:
+                continue
+            following = {part.identity for part in _parts(prompt[size:])}
+            for thread in sorted(self._at(hashes[size]), key=lambda one: one.last.prefix != exchange.prefix):
+                reply = [part.identity for part in _parts(thread.last.reply)]
+                if "assistant" in (prompt[size].role, prompt[size - 1].role) or len(thread.exchanges) > 1:
+                    yield thread, not reply or not following.isdisjoint(reply)
+
+    def _edited(self, exchange: Exchange, prompt: list[Entry]) -> Thread | None:
+        """One whose latest turn is in this prompt, whatever became of the history before it."""
+        is_answered = False
+        for at in reversed(range(len(prompt))):
+            for part in prompt[at].parts:
+                threads = self._at((exchange.conversation_id, part.identity))
+                threads = [one for one in threads if is_answered or one.last.reply]
+                if threads:
+                    digests = {entry.digest for entry in prompt}
+                    shared = {one: len(digests & {e.digest for e in one.last.prompt}) for one in threads}
+                    best = max(threads, key=lambda one: (shared[one], one.last.prefix == exchange.prefix))
+                    if shared[best] or _is_unique(part) or _has_same_setup(best.last, exchange):
+                        return best
+            is_answered = is_answered or prompt[at].role == "assistant"
+        return None
+
+    def _summarised(self, exchange: Exchange, prompt: list[Entry], thread: Thread | None) -> Thread | None:
+        """The conversation whose history made way for an earlier reply. That call becomes its summary call."""
+        opening = [part.text for part in _parts(prompt[:_OPENING_ENTRIES]) if part.role != "assistant"]
+        for text, call, caller in reversed(self._replies):
+            if not caller.exchanges or caller.last is not call or not any(text in one for one in opening):
+                continue
+            if len(caller.exchanges) > 1:  # It asked at the end of the conversation itself.
+                owner = caller if thread is caller or (not thread and _has_same_setup(call, exchange)) else None
+            else:
+                owner = thread or self._quoted(call, exchange)
+            if owner is None or owner.exchanges == [call] or not _drops_replies(owner.last, prompt):
+                continue
+            exchange.summary_call = caller.exchanges.pop()
+            return owner
+        return None
+
+    def _quoted(self, call: Exchange, exchange: Exchange) -> Thread | None:
+        """The conversation that a call with a prompt of its own was asked about."""
+        asked = "\n".join([part.text for part in _parts(call.prompt)])
+        for thread in self._at(exchange.conversation_id):
+            if thread.last is not call and _has_same_setup(thread.last, exchange):
+                said = [part.text.partition("\n")[0][:_UNIQUE_TEXT_CHARS] for part in _parts(thread.last.prompt)]
+                if sum(len(text) for text in set(said) if text in asked) >= _SUMMARY_CHARS:
+                    return thread
+        return None
+
+    def _named(self, exchange: Exchange) -> Thread | None:
+        """Under one id, another system prompt and other tools are a subagent's, or a side call's."""
+        threads = self._at(exchange.conversation_id) if exchange.conversation_id else []
+        return next((thread for thread in threads if _has_same_setup(thread.last, exchange)), None)
+
+
+def _chained(before: int, digest: int) -> int:
+    return hash((before, digest))
+
+
+def _parts(entries: Sequence[Entry]) -> list[Part]:
+    return [part for entry in entries for part in entry.parts]
+
+
+def _is_unique(part: Part) -> bool:
+    return len(part.key) >= _UNIQUE_ID_CHARS if part.key else len(part.text) >= _UNIQUE_TEXT_CHARS
+
+
+def _unique_call_ids(entries: Sequence[Entry]) -> list[str]:
+    return [part.key for part in _parts(entries) if part.kind == "call" and _is_unique(part)]
+
+
+def _is_copy(one: Exchange, other: Exchange) -> bool:
+    """The same request, logged twice."""
+    return bool(one.response and one.response.id) and (one.response, one.start_s) == (other.response, other.start_s)
+
+
+def _has_same_setup(one: Exchange, other: Exchange) -> bool:
+    """The same tools in any order, or else the same system prompt."""
+    tools = [{piece.text for piece in each.prefix if piece.label == "tools"} for each in (one, other)]
+    return tools[0] == tools[1] and (bool(tools[0]) or [p.text for p in one.prefix] == [p.text for p in other.prefix])
+
+
+def _drops_replies(before: Exchange, prompt: list[Entry]) -> bool:
+    kept = {part.identity for part in _parts(prompt)}
+    return any(p.role == "assistant" and p.identity not in kept for p in _parts([*before.prompt, *before.reply]))
