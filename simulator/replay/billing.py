@@ -9,6 +9,7 @@ from simulator.core.state import State
 from simulator.model_facts import model_facts
 from simulator.providers.cache import FIVE_MINUTES_S, CacheOutcome, CacheRequest
 from simulator.replay import surprises
+from simulator.replay.miss_position import POSITIONED_CAUSES, miss_position
 from simulator.replay.place import Place
 from simulator.replay.pricing import Pricing, billed_parts
 from simulator.replay.probes import Watched
@@ -105,6 +106,7 @@ class Billing:
         if not call.follows_prefix:
             # It leaves the conversation's prompt alone, so it says nothing of that prompt's stability.
             row.stable_prefix_tokens = row.previous_prompt_tokens = 0
+            row.miss_position = None
             if row.miss_cause not in (None, "minimum"):
                 row.miss_cause, row.miss_stage = "prefix" if marks else "minimum", state.stage if marks else None
         self._pricing.price(row, (recorded and recorded.service) or self._place.step.service, usage, expected)
@@ -271,7 +273,9 @@ class Billing:
         else:
             return
         row.missed_tokens = possible_tokens - row.cache_read_tokens
-        if row.miss_cause in ("edit", "compaction", "prefix"):
+        if row.miss_cause in POSITIONED_CAUSES:
+            has_text = not self._environment.session.is_export
+            row.miss_position = miss_position(prompt.blocks, shared, prompt.displaced, has_text=has_text)
             row.miss_stage = self._state.edit_stage if shared >= len(prompt.prefix) else self._state.prefix_stage
 
     def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome, marks: Marks) -> str:

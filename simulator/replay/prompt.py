@@ -14,6 +14,8 @@ class Prompt:
         self.blocks: list[Block] = []
         self.identities = [0]
         self.offsets = [0]
+        self.displaced: Block | None = None
+        """The first block of the prompt before that this one does not share."""
 
     def copy(self) -> "Prompt":
         other = Prompt()
@@ -32,12 +34,13 @@ class Prompt:
         else:
             start, fresh = 0, [*prefix, *history]
             self.prefix = prefix
-        shared = start
+        shared, self.displaced = start, None
         if start < len(blocks):
             for old, new in zip(blocks[start:], fresh, strict=False):
                 if old.key != new.key:
                     break
                 shared += 1
+            self.displaced = blocks[shared] if shared < len(blocks) else None
             del blocks[start:], identities[start + 1 :], offsets[start + 1 :]
         # Each identity is hashed from the one before it, which `zip` reads from the list as that grows.
         chain = identities[-1:]

@@ -54,6 +54,7 @@ class RequestRow(Struct, gc=False):
     client_version: str | None = None
     blind_cache_read_tokens: int | None = None
     blind_cost_usd: float | None = None
+    miss_position: str | None = None
 
     def parts(self) -> list[int]:
         """The prompt's tokens, in the order of `Kind`."""

@@ -263,7 +263,9 @@ class RecordedEdit(Event):
     block_ids: frozenset[int]
     """These leave."""
     blocks: tuple[Block, ...] = ()
-    """Each takes the place of a leaving block of its kind and call, else of the first that leaves."""
+    """Each takes the place of the next leaving block of its kind and call, if there is one."""
+    before_id: int | None = None
+    """The others go before this block, else before the first that leaves, else at the end."""
 
 
 class Need(Struct, frozen=True):

@@ -12,6 +12,7 @@ from simulator.transcript.model import (
     Conversation,
     Input,
     Kind,
+    NewPrefix,
     RecordedClearing,
     RecordedCompaction,
     RecordedEdit,
@@ -48,8 +49,8 @@ def rescale_session(session: Session, model: str) -> None:
     for conversation in session.conversations:
         factor = model_facts(conversation.steps[0].model).bytes_per_token / model_facts(model).bytes_per_token
         for block in all_blocks(conversation):
-            if block.id not in resized:
-                resized.add(block.id)
+            if id(block) not in resized:
+                resized.add(id(block))
                 force_setattr(block, "tokens", round(block.tokens * factor))
         conversation.warm_tokens = round(conversation.warm_tokens * factor)
         for step in conversation.steps:
@@ -128,6 +129,12 @@ class _Anchoring:
         self._fallen_tokens = 0
         """How far the recorded prompt is below the blocks, after falls that nothing explains."""
         self._tail_tokens = 0
+        self._prefix = conversation.prefix
+        """The visible part, as it is now."""
+        self._hidden_prefix: tuple[Block, ...] = ()
+        self._prefix_ids = {block.id for block in conversation.prefix}
+        self._prefix_scale = 1.0
+        """Of the first prefix's size to its estimate."""
         # Where writes go unreported, every new token looks uncached, and says nothing of a breakpoint.
         self._shows_tails = any(step.usage and step.usage.cache_write_tokens for step in conversation.steps)
 
@@ -165,6 +172,18 @@ class _Anchoring:
                 self._client_edited, self._client_added_tokens = True, _total(event.blocks)
             elif isinstance(event, RecordedClearing):
                 self._client_edited = True
+            elif isinstance(event, NewPrefix):
+                self._change_prefix(event)
+
+    def _change_prefix(self, event: NewPrefix) -> None:
+        """New blocks are as dense as the first ones, and what the log never showed of the prefix stays."""
+        for block in event.blocks:
+            if block.id not in self._prefix_ids:
+                self._prefix_ids.add(block.id)
+                force_setattr(block, "tokens", round(block.tokens * self._prefix_scale))
+        if self._base_tokens is not None:
+            self._base_tokens += _total(event.blocks) - _total(self._prefix)
+        self._prefix, event.blocks = event.blocks, (*self._hidden_prefix, *event.blocks)
 
     def _was_still_sent(self, ids: frozenset[int], step: Step) -> bool:
         """A link to an older record is no rewind if the prompt did not shrink, and nothing new can have filled it."""
@@ -238,6 +257,7 @@ class _Anchoring:
         hidden_tokens = usage.prompt_tokens - _total(visible)
         conversation.warm_tokens = usage.cache_read_tokens if is_first_request else 0
         if hidden_tokens <= 0:
+            self._prefix_scale = usage.prompt_tokens / max(_total(visible), 1)
             _share(visible, usage.prompt_tokens)
             return
         if hidden_tokens > MAX_PREFIX_TOKENS:
@@ -250,7 +270,8 @@ class _Anchoring:
             # Another session's entry ended here, so this is where the client puts its system breakpoint.
             sizes = [conversation.warm_tokens, hidden_tokens - conversation.warm_tokens]
             conversation.prefix_breakpoint = 1
-        conversation.prefix = (*(self._block(Kind.PREFIX, size, "system") for size in sizes), *conversation.prefix)
+        self._hidden_prefix = tuple([self._block(Kind.PREFIX, size, "system") for size in sizes])
+        conversation.prefix = (*self._hidden_prefix, *conversation.prefix)
 
     def _block(self, kind: Kind, tokens: int, label: str, round_index: int = -1) -> Block:
         block_id = next(self._ids)
