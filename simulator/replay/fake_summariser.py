@@ -114,10 +114,10 @@ def _lines(text: str) -> list[str]:
     return list(map(_shorten, filter(None, map(str.strip, text.split("\n")))))
 
 
-def _retold(block: Block) -> list[str]:
+def _retold(block: Block) -> Iterable[str]:
     """A real summary keeps the names in code and output, but seldom a line that an edit could quote."""
     lines = _lines(block.text)
-    return lines if block.tool is None else [line.translate(_WITHOUT_SYNTAX) for line in lines]
+    return lines if block.tool is None else (line.translate(_WITHOUT_SYNTAX) for line in lines)
 
 
 def _texts_newest_first(blocks: Sequence[Block], kind: Kind) -> list[str]:

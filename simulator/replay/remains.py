@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from simulator.core.state import Observer, State
 from simulator.transcript.model import Block, Kind
@@ -15,6 +16,7 @@ MIN_SUMMARY_CHARS = 150
 _STRETCH_CHARS = 200
 """In a line that was cut, this much recorded text around a name does what a neighbouring line would."""
 _SHRED_CHARS = 32
+_MOST = 0.5
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
@@ -104,34 +106,32 @@ class Remains(Observer):
         texts = self._refresh()
         if name not in self._joined:
             return False
-        for text in texts:
-            for start in mentions(text, name):
-                if _stands_as_recorded(text, start, holders):
-                    return True
-        return any(self._tells(reading, name, holders, self._joined) for reading in reversed(self._readings))
+        return any(self._tells(reading, name, holders, self._joined) for reading in reversed(self._readings)) or any(
+            _stands_as_recorded(text, start, holders) for text in texts for start in mentions(text, name)
+        )
 
     def has_most_of(self, block: Block) -> bool:
         """Whether most of a block remains, or a preview of it, or a summary by a call that read it."""
-        if block.kind is Kind.THINKING and self._origins[block.id].removed_by is None:
+        origin = self._origins[block.id]
+        if block.kind is Kind.THINKING and origin.removed_by is None:
             return True  # The provider took it out, and not the strategy.
-        recent = [one.text for one, index in self._written.values() if index > block.round]
-        shreds = _shreds(block.text)
-        kept = _count_in(shreds, recent)
-        if 2 * kept > len(shreds) and not block.media_tokens:
+        if self._is_summarised(block):
             return True
-        if self._origins[block.id].persisted and (live := self._live(block.id)):
-            shown_bytes = len(live.text.encode(errors="replace"))
-            if shown_bytes >= MIN_PREVIEW_BYTES and kept * _SHRED_CHARS >= len(_squeezed(live.text)) / 4:
-                return True
+        live = self._live(block.id)
+        preview = live.text if live and origin.persisted else ""
+        if len(preview.encode(errors="replace")) >= MIN_PREVIEW_BYTES and _share_in(preview, [block.text]) > _MOST:
+            return True
+        recent = [one.text for one, index in self._written.values() if index > block.round]
+        return not block.media_tokens and _share_in(block.text, recent) > _MOST
+
+    def _is_summarised(self, block: Block) -> bool:
         self._refresh()
         is_wordless = not block.text or block.kind is Kind.THINKING  # No summary call could be shown it as text.
-        for reading in reversed(self._readings):
-            if reading.index <= block.round:
-                break
+        for reading in takewhile(lambda reading: reading.index > block.round, reversed(self._readings)):
             if reading.whole_ids is None:
                 if reading.text in self._joined:
                     return True
-            elif is_wordless or block.id in reading.whole_ids or 2 * _count_in(shreds, reading.others) > len(shreds):
+            elif is_wordless or block.id in reading.whole_ids or _share_in(block.text, reading.others) > _MOST:
                 standing_chars = sum([len(line) for line in reading.text.split("\n") if line in self._joined])
                 if standing_chars >= max(min(MIN_SUMMARY_CHARS, block.tokens), len(reading.text) // 4, 1):
                     return True
@@ -192,12 +192,8 @@ def _squeezed(text: str) -> str:
     return "".join(_plain(_COLOUR.sub("", text)).split()) or text
 
 
-def _shreds(text: str) -> set[str]:
-    """Short runs of a text. Each spans a line's end more often than not, so order counts."""
-    squeezed = _squeezed(text)
-    return {squeezed[start : start + _SHRED_CHARS] for start in range(0, len(squeezed), _SHRED_CHARS)}
-
-
-def _count_in(shreds: set[str], texts: Sequence[str]) -> int:
-    joined = "\0".join(map(_squeezed, dict.fromkeys(texts)))
-    return sum([shred in joined for shred in shreds])
+def _share_in(text: str, others: Sequence[str]) -> float:
+    """By short runs of the text. Most of them span the end of a line, so order counts."""
+    squeezed, joined = _squeezed(text), "\0".join(map(_squeezed, dict.fromkeys(others)))
+    shreds = {squeezed[start : start + _SHRED_CHARS] for start in range(0, len(squeezed), _SHRED_CHARS)}
+    return sum([shred in joined for shred in shreds]) / max(len(shreds), 1)
