@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 PACKAGES = ("strategies", "corpora")
 _ROOT = Path(__file__).parents[1]
@@ -54,11 +55,16 @@ def give_way(package: str, needed: Iterable[str], folders: Sequence[Path] = (), 
         places = list(theirs.submodule_search_locations or ())
         for name, module in set_aside.items():
             top, *below = name.split(".")
-            if top == package and below and not (places and PathFinder.find_spec(below[0], places)):
+            if top == package and below and not any(_has_module(Path(place, *below)) for place in places):
                 sys.modules[name] = module
         sys.modules.update(their_modules)
     if is_beside:
         sys.meta_path.insert(0, _TheirsFirst(theirs))
+
+
+def our_object(module_name: str, name: str) -> Any:
+    """A class or function of ours, also where its module's name now leads to theirs."""
+    return getattr(set_aside.get(module_name) or import_module(module_name), name)
 
 
 def _spec_in_use(package: str) -> ModuleSpec | None:
@@ -71,6 +77,10 @@ def _spec_in_use(package: str) -> ModuleSpec | None:
 def _is_theirs(spec: ModuleSpec) -> bool:
     """A folder without `__init__.py`, such as one of transcripts, has no origin."""
     return spec.origin is not None and Path(spec.origin).resolve() != (_ROOT / spec.name / "__init__.py").resolve()
+
+
+def _has_module(path: Path) -> bool:
+    return path.is_dir() or path.with_suffix(".py").is_file()
 
 
 def _take(package: str) -> dict[str, ModuleType]:

@@ -10,13 +10,14 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import polars as pl
 from msgspec import Meta
 
-from simulator import plugins
+from simulator import own_packages, plugins
 from simulator.errors import SimulatorError, StrategyError
 from simulator.replay.environment import cache_class
 from simulator.running.corpus import Source
@@ -126,6 +127,10 @@ def _texts(job: Job) -> Iterator[str]:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if own_packages.set_aside and isinstance(value, type | FunctionType):
+            module = own_packages.set_aside.get(value.__module__)
+            if module is not None and getattr(module, value.__qualname__, None) is value:
+                return own_packages.our_object, (value.__module__, value.__qualname__)
         # A cached function pickles by name, which a worker cannot look up in a user's file or notebook.
         if type(value) is _CACHED_FUNCTION:
             if value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value()):

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from support import same_tables, simulate, wait_until
@@ -47,7 +46,7 @@ class Cluster(ExitStack):
         return self
 
     def _start(self, *arguments):
-        command = [Path(sys.executable).with_name("dask"), *arguments, *LOOPBACK]
+        command = [sys.executable, "-P", "-m", "dask", *arguments, *LOOPBACK]
         process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.callback(process.wait)
         self.callback(process.kill)

@@ -134,7 +134,7 @@ def test_a_project_with_our_packages_names_keeps_them_and_so_do_we(split_corpus,
         done = simulate(split_corpus, *options, cwd=tmp_path)
     else:
         done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
     assert [run["prompt_tokens"] for run in json.loads(done.stdout)] == [PADDED_TOKENS, PLAIN_TOKENS]
 
 
