@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from simulator.running.catalogue import strategies
     from simulator.running.results import Results
     from simulator.running.runner import run
+    from simulator.view import view
 
 # These need polars or matplotlib, which `simulate --help` must not wait for.
 _LAZY = {
@@ -81,6 +82,7 @@ _LAZY = {
     "run": "simulator.running.runner",
     "strategies": "simulator.running.catalogue",
     "sweep": "simulator.advising.sweep",
+    "view": "simulator.view",
     "write_report": "simulator.report",
 }
 
@@ -168,6 +170,7 @@ __all__ = [
     "strategies",
     "sweep",
     "unknown_name",
+    "view",
     "write_report",
 ]
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, Phase, settings
 from support.claude_files import write_corpus
 
 from simulator.cli import main
+
+QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 
 settings.register_profile(
     "quick",
@@ -56,3 +59,14 @@ def cli(capsys, monkeypatch, tmp_path):
 def split_corpus(tmp_path_factory):
     """Four generated sessions, of 26 requests in all, that run as four tasks."""
     return write_corpus(tmp_path_factory.mktemp("split"), padded=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if found is None:
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found, args=[*QUIET.split(), "--disable-sync"])

@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
-from simulator.cli import advise, calibrate, explain, export, gate, listing, replay, report, sweep
+from simulator.cli import advise, calibrate, explain, export, gate, listing, replay, report, sweep, view
 from simulator.cli.project import project_options
 from simulator.cli.terminal import print_error
 from simulator.errors import SimulatorError, as_simulator_error, unknown_name
@@ -37,6 +37,7 @@ def build_app(*, isolated: bool = False) -> App:
         sweep.sweep,
         gate.gate,
         explain.explain,
+        view.view,
         report.report,
         export.export,
         calibrate.calibrate,

@@ -83,16 +83,16 @@ def explain(
     corpus = as_corpus(corpus)
     if at is not None:
         results = execute(corpus, [configuration], probes=[partial(Snapshot, session or "", agent, at)], **execution)
-        return sent_context(results, _one_session(results, session), agent, at, caveats(results))
+        return sent_context(results, one_session(results, session), agent, at, caveats(results))
     may_be_one = session is not None or len(corpus.sources) == 1
     probes: list[Any] = [Bill, partial(RequestLog, session or "")] if may_be_one else [Bill]
     results = execute(corpus, [configuration], probes=probes, **execution)
     totals, notes = results.runs.row(0, named=True), caveats(results)
     session_id = (
-        _one_session(results, session) if session is not None or (may_be_one and totals["sessions"] == 1) else None
+        one_session(results, session) if session is not None or (may_be_one and totals["sessions"] == 1) else None
     )
     if session_id is not None:
-        results = _of_session(results, session_id)
+        results = of_session(results, session_id)
         totals |= results.sessions.row(0, named=True) | {"sessions": 1}
     run_id = totals["run_id"]
     found = Explanation(
@@ -128,7 +128,7 @@ def explain(
     return found
 
 
-def _one_session(results: Results, wanted: str | None) -> str:
+def one_session(results: Results, wanted: str | None) -> str:
     ids: list[str] = results.sessions["session_id"].to_list()
     matches = [wanted] if wanted in ids else [one for one in ids if one.startswith(wanted or "")]
     if not matches:
@@ -138,7 +138,7 @@ def _one_session(results: Results, wanted: str | None) -> str:
     return str(matches[0])
 
 
-def _of_session(results: Results, session_id: str) -> Results:
+def of_session(results: Results, session_id: str) -> Results:
     scans = {name: results.scan(name) for name in results.table_names}
     own = {name: scan for name, scan in scans.items() if "session_id" in scan.collect_schema()}
     is_its = pl.col("session_id") == session_id

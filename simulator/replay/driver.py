@@ -100,7 +100,7 @@ class ConversationReplay:
         self.state = state = State(conversation.prefix)
         self._repeats = repeats = type(prototype) is recorded_type()
         self._billing = Billing(place, state, repeats_recording=repeats)
-        self._scoring = Scoring(place, state, refetches=environment.settings.refetch and not repeats)
+        self._scoring = Scoring(place, self._billing.watched, refetches=environment.settings.refetch and not repeats)
         self._retention = Retention(state.history)
         state.observers.append(self._retention)
         host, session = ReplayHost(place, state, self._billing, is_repeated=repeats), environment.session

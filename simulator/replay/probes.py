@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from simulator.core.state import State
 from simulator.providers.prices import Rates
-from simulator.replay.rows import RequestRow
+from simulator.replay.rows import NeedRow, RequestRow
 from simulator.transcript.model import Block, Session
 
 
@@ -34,6 +34,9 @@ class Probe:
 
     def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
         """A request was sent. Its first `shared_blocks` blocks are those of the previous one."""
+
+    def on_lost(self, watched: Watched, row: NeedRow, pieces: Sequence[str], source: Block) -> None:
+        """The coming request needs these pieces, which are gone. Most of them were in `source`."""
 
     def on_tool(self, watched: Watched, result: Block, start_s: float, end_s: float) -> None:
         """A tool finished."""

@@ -5,8 +5,8 @@ from statistics import mode
 
 from msgspec.structs import replace
 
-from simulator.core.state import State
 from simulator.replay.place import Place
+from simulator.replay.probes import Watched
 from simulator.replay.remains import Remains
 from simulator.replay.rows import NeedRow
 from simulator.transcript.model import Block, Kind, Need, RecordedCompaction, Role, Tool
@@ -25,9 +25,10 @@ Refetches = dict[int, tuple[Block, Block]]
 class Scoring:
     """One conversation's needs."""
 
-    def __init__(self, place: Place, state: State, *, refetches: bool) -> None:
+    def __init__(self, place: Place, watched: Watched, *, refetches: bool) -> None:
         self._refetches = refetches
-        self._state = state
+        self._watched = watched
+        self._state = state = watched.state
         self._place = place
         self._remains = Remains(state, place.conversation.holders)
         state.observers.append(self._remains)
@@ -58,9 +59,9 @@ class Scoring:
             self._remains.refetched(origins[source_id].original, result)
         return list(refetched.values())
 
-    def _lost(self, need: Need) -> list[list[Block]]:
+    def _lost(self, need: Need) -> dict[str, list[Block]]:
         """For each piece that is gone, the recorded blocks that held it, newest first."""
-        remains, lost = self._remains, []
+        remains, lost = self._remains, {}
         for piece, source_id in zip(need.pieces, need.source_ids, strict=True):
             holders = []
             for holder in remains.holders(piece, source_id):
@@ -69,7 +70,7 @@ class Scoring:
                 holders.append(holder)
             else:
                 if holders and not self._is_in_written_text(need, piece, holders):
-                    lost.append(holders)
+                    lost[piece] = holders
         return lost
 
     def _is_in_written_text(self, need: Need, piece: str, holders: Sequence[Block]) -> bool:
@@ -77,8 +78,8 @@ class Scoring:
             return self._remains.has_most_of(holders[0])
         return self._remains.has_name(piece, holders) if need.kind in NAME_KINDS else self._remains.has_passage(piece)
 
-    def _miss(self, row: NeedRow, lost: list[list[Block]], refetched: Refetches) -> None:
-        sources = [_best_source(holders) for holders in lost]
+    def _miss(self, row: NeedRow, lost: dict[str, list[Block]], refetched: Refetches) -> None:
+        sources = [_best_source(holders) for holders in lost.values()]
         origin = self._state.provenance.origins[mode([source.id for source in sources])]
         main_source = origin.original
         row.met, row.rated = False, True
@@ -86,7 +87,9 @@ class Scoring:
         row.source_index = main_source.round
         row.source_tool = main_source.tool.name if main_source.tool else None
         row.recoverable = main_source.role in _FILE_ROLES or origin.persisted
-        for source, holders in zip(sources, lost, strict=True) if self._refetches else ():
+        for probe in self._place.environment.probes:
+            probe.on_lost(self._watched, row, list(lost), main_source)
+        for source, holders in zip(sources, lost.values(), strict=True) if self._refetches else ():
             if _can_be_fetched(source) and not any(holder.id in refetched for holder in holders):
                 refetched[source.id] = call, result = self._copy(source)
                 row.refetch_tokens += call.tokens + result.tokens

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from support.view_support import MARKUP, write_scenario
 
@@ -8,19 +6,7 @@ from strategies.default import Default
 
 pytestmark = pytest.mark.slow
 
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 STRATEGY = "</title></td><script>alert(2)</script>" + "long" * 20
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if found is None:
-        pytest.skip("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=[*QUIET.split(), "--disable-sync"])
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,28 @@
+"""`simulate view`"""
+
+from pathlib import Path
+
+from simulator.cli.options import RunOptions, StrategyOptions
+from simulator.cli.terminal import print_line
+
+
+def view(
+    *paths: Path,
+    session: str | None = None,
+    out: Path = Path("session.html"),
+    chosen: StrategyOptions | None = None,
+    run: RunOptions | None = None,
+) -> None:
+    """Write one page that shows a session request by request, under one strategy or two.
+
+    Args:
+        paths: Transcripts, scenarios or folders.
+        session: The start of the session's id. Needed where there are several.
+        out: The page to write. It holds transcript text.
+    """
+    from simulator.view import view as write_page
+
+    chosen, run = chosen or StrategyOptions(), run or RunOptions()
+    arguments = {"session": session, "out": out, "params": chosen.params, **run.execution}
+    write_page(run.corpus(paths), chosen.strategies, **arguments, **run.options)
+    print_line(f"Wrote {out}. It holds transcript text.")
