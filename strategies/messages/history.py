@@ -1,8 +1,8 @@
-"""The messages that the user's agent would have stored. Only comparing the lists costs more as they grow."""
+"""The messages that the user's agent would have stored. Only handing over the list costs more as it grows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count
-from operator import is_, ne
+from operator import is_not
 from typing import Any
 
 from simulator import Block, Context, Kind
@@ -11,6 +11,7 @@ from strategies.messages.editing import Edit
 from strategies.messages.forms import Entry, Message, Writer, as_messages
 from strategies.messages.hook import Hook
 from strategies.messages.services import Services
+from strategies.messages.watching import is_watched, watched
 
 __tracebackhide__ = True
 
@@ -18,7 +19,7 @@ __tracebackhide__ = True
 class History:
     """If it `mirrors` the context, it follows every change there; otherwise only arrivals and rewinds."""
 
-    def __init__(self, context: Context, hook: Hook, *, mirrors: bool) -> None:
+    def __init__(self, context: Context, hook: Hook, *, mirrors: bool, watches: bool) -> None:
         self._context = context
         self._hook = hook
         self._mirrors = mirrors
@@ -26,6 +27,10 @@ class History:
         self.entries: list[Entry] = []
         self.messages: list[Any] = []
         self._as_read: list[Message] = []
+        """Each message as it was read: itself, for as long as it is watched and has reported no change."""
+        self._watches = watches
+        self._changed_ids: set[int] = set()
+        self._places: dict[int, int] = {}
         self._arrived: list[Block] = []
         self._left: Sequence[Block] | None = []
         """The context as it was left, if it then held just these entries."""
@@ -48,31 +53,49 @@ class History:
 
     def store(self, returned: list[Any], services: Services) -> None:
         """Make these the history, and the context."""
-        start, entries = self._apply(returned, services)
-        if not all(map(is_, returned[:start], self.messages)):
-            for number, message in enumerate(returned[:start]):
-                self.entries[number].message = self.messages[number] = message
+        start, entries, copies = self._apply(returned, services)
+        for number in copies:
+            entry = self.entries[number]
+            entry.message = self.messages[number] = returned[number]
+            self._as_read[number] = entry.as_read
         self._replace(start, entries)
         self._left = self._context.blocks
 
     def send(self, returned: list[Any], services: Services) -> list[Entry]:
         """Make the context hold these, and leave the history. Returns the entries from the first that differs."""
-        start, entries = self._apply(returned, services)
+        start, entries, _ = self._apply(returned, services)
         if entries or start < len(self.entries):
             self._left = None
         return entries
 
     def undo_changes_in_place(self) -> None:
-        for number in compress(count(), map(ne, self._hook.plain(self.messages), self._as_read)):
-            entry = self.entries[number]
-            entry.message = self.messages[number] = self._hook.wrap(copied(entry.as_read), entry, self._context)
+        plain = self._hook.plain(self.messages)
+        for number in self._unsure(plain):
+            if plain[number] != (entry := self.entries[number]).as_read:
+                entry.message = self.messages[number] = self._handed(copied(entry.as_read), entry)
 
-    def _apply(self, returned: list[Any], services: Services) -> tuple[int, list[Entry]]:
-        plain, start = self._hook.plain(returned), 0
+    def _unsure(self, plain: list[Message]) -> Iterator[int]:
+        """The places where only a comparison can tell whether the message is as it was read."""
+        for place in map(self._places.get, self._changed_ids):
+            if place is not None:
+                self._as_read[place] = self.entries[place].as_read
+        self._changed_ids.clear()
+        return compress(count(), map(is_not, plain, self._as_read))
+
+    def _apply(self, returned: list[Any], services: Services) -> tuple[int, list[Entry], list[int]]:
+        """Returns where the lists begin to differ, the entries from there, and the places of equal copies before."""
+        plain, start, copies = self._hook.plain(returned), 0, []
         if self._left is not None:
-            if plain == self._as_read:
-                return len(plain), []
-            start = self._round_start(next(compress(count(), map(ne, plain, self._as_read)), len(plain)))
+            start = min(len(plain), len(self.entries))
+            for number in self._unsure(plain):
+                if plain[number] != self._as_read[number]:
+                    start = number
+                    break
+                if returned[number] is not self.messages[number]:
+                    copies.append(number)
+            if start == len(plain) == len(self.entries):
+                return start, [], copies
+            start = self._round_start(start)
         tail = as_messages(plain[start:], "the function returned")
         edit = Edit(self._context, self.entries[start:], services.system_text, services.summaries)
         entries = edit.read(tail if plain is returned else returned[start:], tail)
@@ -80,12 +103,11 @@ class History:
             self._left = None
             return self._apply(returned, services)
         edit.apply(entries, is_tail=start > 0)
-        return start, entries
+        return start, entries, [number for number in copies if number < start]
 
     def _round_start(self, number: int) -> int:
         """The nearest place, up to this one, that parts no call from its result."""
         entries = self.entries
-        number = min(number, len(entries))
         while number and (
             any(part.role == "assistant" for part in entries[number - 1].parts)
             or any(part.kind == "result" for entry in entries[number : number + 1] for part in entry.parts)
@@ -124,11 +146,22 @@ class History:
     def _written(self, blocks: Iterable[Block]) -> list[Entry]:
         entries = self._writer.entries(list(blocks))
         for entry in entries:
-            if (wrapped := self._hook.wrap(entry.message, entry, self._context)) is not entry.message:
-                entry.message, entry.as_read = wrapped, copied(self._hook.plain([wrapped])[0])
+            plain, entry.message = entry.message, self._handed(entry.message, entry)
+            if entry.message is not plain and not self._watches:
+                entry.as_read = copied(self._hook.plain([entry.message])[0])
         return entries
 
+    def _handed(self, message: Message, entry: Entry) -> Any:
+        return watched(message, self._changed_ids) if self._watches else self._hook.wrap(message, entry, self._context)
+
     def _replace(self, start: int, entries: list[Entry]) -> None:
+        while self._places and next(reversed(self._places.values())) >= start:
+            self._places.popitem()
         self.entries[start:] = entries
         self.messages[start:] = [entry.message for entry in entries]
         self._as_read[start:] = [entry.as_read for entry in entries]
+        for place, entry in enumerate(entries, start):
+            # One message may stand in the list twice, and then only its first place is watched.
+            if id(entry.message) not in self._places and is_watched(entry.message) and entry.message == entry.as_read:
+                self._places[id(entry.message)], self._as_read[place] = place, entry.message
+                self._changed_ids.discard(id(entry.message))

@@ -180,3 +180,33 @@ def test_a_hook_that_swallows_a_refused_connection_still_stops_the_run():
             except BaseException:
                 print("carrying on")
         client.connect(server.getsockname())  # It would fail on a socket that had been connected.
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda result: result.update(content="x"),
+        lambda result: result.__ior__({"content": "x"}),
+        lambda result: (result.pop("content"), result.setdefault("content", "x")),
+    ],
+)
+@pytest.mark.parametrize(
+    ("history", "holder"),
+    [("full", lambda m: m), ("returned", lambda m: m), ("returned", dict), ("returned", copy.deepcopy)],
+)
+def test_a_late_change_deep_inside_an_old_message_is_seen(change, history, holder):
+    def function(messages):
+        if len(messages) == 3:
+            messages[2] = holder(messages[2])
+        elif len(messages) == 5:
+            change(messages[2]["content"][0])
+        return messages
+
+    prompts = play(agent(), function, {"form": "anthropic", "history": history}).prompts
+    assert [prompt[2].text for prompt in prompts[1:]] == ["one", "x"]
+
+
+def test_code_that_asks_for_exact_types_gets_plain_ones():
+    seen = set()
+    play(agent(), lambda messages: seen.update(type(message) for message in messages) or messages)
+    assert seen == {dict}
