@@ -1,0 +1,32 @@
+"""Finding a cache model by its name, or by the model that it serves."""
+
+from functools import cache
+
+from simulator import plugins
+from simulator.errors import UsageError
+from simulator.providers.cache import Cache
+
+FALLBACK_CACHE = "ideal"
+
+
+@cache
+def cache_class(name: str) -> type[Cache]:
+    found = plugins.find("cache", name)
+    if not (isinstance(found, type) and issubclass(found, Cache)):
+        raise UsageError(f"'{name}' is not a subclass of simulator.Cache.")
+    try:
+        found()
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Could not create the cache '{name}':\n{plugins.user_traceback(error)}") from error
+    return found
+
+
+@cache
+def default_cache_name(model: str) -> str:
+    """The cache of the model's provider. An installed cache that claims the model comes before a bundled one."""
+    names = [name for name in plugins.registered("cache") if cache_class(name).is_default_for(model)]
+    return min(names, key=lambda name: is_bundled(cache_class(name)), default=FALLBACK_CACHE)
+
+
+def is_bundled(cache_type: type[Cache]) -> bool:
+    return cache_type.__module__.startswith("simulator.providers.")
