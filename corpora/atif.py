@@ -13,13 +13,13 @@ from corpora.builder import DEFAULT_LATENCY_S, ConversationBuilder
 from corpora.drift import Drift
 from corpora.groups import read_each
 from corpora.subagents import join_session
-from corpora.tools import describe_tool
 from corpora.values import Time, Usd, parse_time_s
 from simulator import Kind, Reader, RecordedCall, RecordedCompaction, Service, Session, SourceFile, Usage
 from simulator.messages import (
     CacheCreation,
     Content,
     Tokens,
+    describe_tool,
     inclusive_usage,
     media_tokens_of,
     render_arguments,

@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from corpora.tools import todo_state
 from simulator import (
     Block,
     Conversation,
@@ -26,7 +25,7 @@ from simulator import (
     ThinkingSwitch,
     Tool,
 )
-from simulator.messages import render_arguments
+from simulator.messages import render_arguments, todo_state
 
 # The pace of a transcript without timestamps.
 DEFAULT_LATENCY_S = 8.0

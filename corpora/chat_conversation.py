@@ -9,10 +9,19 @@ from msgspec.structs import replace
 
 from corpora.builder import ConversationBuilder, Request
 from corpora.chat import Message, Response
-from corpora.tools import describe_tool
 from corpora.values import parse_time_s
 from simulator import InputError, Kind, RecordedCompaction, SideCall, Tool
-from simulator.messages import REPLY_ITEMS, ApiUsage, Content, Part, media_tokens_of, parts_of, role_of, text_of
+from simulator.messages import (
+    REPLY_ITEMS,
+    ApiUsage,
+    Content,
+    Part,
+    describe_tool,
+    media_tokens_of,
+    parts_of,
+    role_of,
+    text_of,
+)
 
 UNKNOWN_MODEL = "unknown"
 

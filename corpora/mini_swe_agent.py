@@ -9,10 +9,9 @@ from corpora.chat import Message, Response
 from corpora.chat_conversation import ChatConversation
 from corpora.groups import split_sessions
 from corpora.subagents import join_session
-from corpora.tools import describe_tool
 from corpora.values import Time, Usd, parse_time_s
 from simulator import Kind, Reader, Session, SourceFile
-from simulator.messages import text_of
+from simulator.messages import describe_tool, text_of
 
 _PROMPT_MARKERS = re.compile(rb"mswea_bash_command|COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
 _COMMAND_BLOCK = re.compile(

@@ -12,7 +12,6 @@ from corpora.builder import ConversationBuilder
 from corpora.drift import Drift
 from corpora.groups import split_sessions
 from corpora.subagents import join_session
-from corpora.tools import describe_tool
 from corpora.values import SignedTokens, Time, Usd, exclusive_usage, parse_time_s
 from simulator import (
     Block,
@@ -30,7 +29,7 @@ from simulator import (
     Usage,
     client_facts,
 )
-from simulator.messages import Tokens, image_tokens
+from simulator.messages import Tokens, describe_tool, image_tokens
 
 _CLIENT = "pi"
 _USED_TYPES = ("session", "message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")

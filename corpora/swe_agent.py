@@ -11,12 +11,10 @@ from msgspec.structs import force_setattr, replace
 
 from corpora.chat import Message, Response
 from corpora.chat_conversation import ChatConversation
-from corpora.shell import resolve
 from corpora.subagents import join_session
-from corpora.tools import describe_tool
 from corpora.values import Usd
 from simulator import Kind, Reader, RecordedClearing, Session, SourceFile, Tool
-from simulator.messages import text_of
+from simulator.messages import describe_tool, resolve, text_of
 
 _ON_OPEN_FILE = ("goto", "scroll_up", "scroll_down", "edit", "insert")
 _COMMANDS = (*_ON_OPEN_FILE, "open", "create", "find_file", "search_dir", "search_file", "str_replace_editor", "submit")

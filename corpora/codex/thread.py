@@ -9,7 +9,6 @@ from msgspec import structs
 from corpora.builder import ConversationBuilder, Request
 from corpora.codex.records import CALLS, CLIENT, COPYING_GAP_S, OUTPUTS, Counts, Info, Line, Payload, Segment, Totals
 from corpora.drift import Drift
-from corpora.tools import describe_tool
 from corpora.values import parse_time_s
 from simulator import (
     Block,
@@ -22,7 +21,7 @@ from simulator import (
     Usage,
     client_facts,
 )
-from simulator.messages import inclusive_usage, items_of, media_tokens_of, text_of
+from simulator.messages import describe_tool, inclusive_usage, items_of, media_tokens_of, text_of
 
 _INSTRUCTIONS = ("# AGENTS.md instructions", "<user_instructions>")
 _INJECTED = re.compile(r"<([a-z]+(?:_[a-z]+)+|skill)[ >].*</\1>\s*|</?image\b[^\n]*>", re.DOTALL)

@@ -8,7 +8,6 @@ from corpora.builder import ConversationBuilder
 from corpora.drift import Drift
 from corpora.gemini_cli.history import Rewrite, history_of
 from corpora.gemini_cli.records import MASKED, Part, Record, parts_of, text_of, usage_of
-from corpora.tools import describe_tool
 from corpora.values import parse_time_s
 from simulator import (
     Block,
@@ -18,7 +17,7 @@ from simulator import (
     Usage,
     model_facts,
 )
-from simulator.messages import image_tokens
+from simulator.messages import describe_tool, image_tokens
 
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _INJECTED = ("<session_context>", "<hook_context>", "This is the Gemini CLI.", "System: Please continue.")

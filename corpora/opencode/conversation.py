@@ -7,10 +7,9 @@ import msgspec
 from corpora.builder import ConversationBuilder
 from corpora.drift import Drift
 from corpora.opencode.records import Counts, Export, Info, Message, Part
-from corpora.tools import describe_tool
 from corpora.values import exclusive_usage, parse_time_s
 from simulator import Kind, ManualCompaction, RecordedCall, RecordedClearing, RecordedCompaction, Service, Usage
-from simulator.messages import MEDIA_ALLOWANCE_TOKENS, image_tokens, render_arguments
+from simulator.messages import MEDIA_ALLOWANCE_TOKENS, describe_tool, image_tokens, render_arguments
 
 _INLINED_FILES = ("text/plain", "application/x-directory")
 """Their content follows as synthetic text."""

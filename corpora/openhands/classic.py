@@ -5,9 +5,8 @@ from typing import Any
 from corpora.chat import Message, Response
 from corpora.openhands.records import Arguments, Event, EventId, TokenUsage
 from corpora.openhands.stream import Stream
-from corpora.tools import describe_tool
 from simulator import Kind, RecordedCall, Usage
-from simulator.messages import Item, items_of, text_of
+from simulator.messages import Item, describe_tool, items_of, text_of
 
 # For models without function calling, whose actions carry no response.
 _ACTION_TOOLS = {"run": "execute_bash", "run_ipython": "execute_ipython_cell", "browse_interactive": "browser"}

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from corpora.chat import Message, Response
 from corpora.openhands.records import Agent, Event, Observation, Stats, TokenUsage
 from corpora.openhands.stream import Stream
-from corpora.tools import describe_tool
 from simulator import Kind, RecordedCall, SideCall, Usage
-from simulator.messages import media_tokens_of, text_of
+from simulator.messages import describe_tool, media_tokens_of, text_of
 
 _RESULT_KINDS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 

@@ -11,7 +11,6 @@ from corpora.synthetic.generator import Agent
 from corpora.synthetic.script import Attachment, Call, Scenario, Script, ScriptStep, Subagent
 from corpora.synthetic.stable_random import StableRandom
 from corpora.synthetic.text import log, prose
-from corpora.tools import describe_tool
 from simulator import (
     Block,
     Conversation,
@@ -30,7 +29,7 @@ from simulator import (
     Step,
     Tool,
 )
-from simulator.messages import render_arguments
+from simulator.messages import describe_tool, render_arguments
 
 _TTLS_S = {"5m": 300.0, "1h": 3600.0}
 _FIRST_TOKEN_S = 2.0

@@ -84,12 +84,19 @@ class Context(View):
             self._state.provenance.note(live, persisted=True)
         return self._put(live, replace(live, key=key, text=text, tokens=tokens, label=label, media_tokens=0))
 
+    def save(self, block: Block, folder: str = "tool-results") -> str | None:
+        """Keep a block's original text in a file, and return the path for its placeholder to name.
+
+        A replay writes nothing, and names a file in `folder`. A live agent uses its own folder; without one, None.
+        """
+        return self._host.save(self.original(block), folder)
+
     def delete_from_cache(self, blocks: Iterable[Block]) -> None:
         """A cache edit: the blocks stop counting and the model no longer sees them, yet the prefix stays warm.
 
-        No public API offers this, and the results say so.
+        No public API offers this, and the results say so. In a live agent it does nothing.
         """
-        for block in list(blocks):
+        for block in list(blocks) if self._host.allows_cache_edit() else ():
             live = self._live(block)
             if live.label != CACHE_DELETED:
                 self._put(live, replace(live, text="", tokens=0, label=CACHE_DELETED, media_tokens=0))

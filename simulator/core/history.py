@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from simulator.transcript.model import Block, Kind
 from simulator.transcript.read_only import ReadOnlyList
+from simulator.transcript.sizing import share_tokens
 
 NOT_EDITED = 1 << 60
 
@@ -84,6 +85,12 @@ class History:
             self._renumber(first)
         self._touch(first, is_edit=any(block.kind is not Kind.THINKING for block in removed))
         return removed
+
+    def resize(self, blocks: Sequence[Block], tokens: int) -> None:
+        """These live blocks turned out to have this size together. That is no edit."""
+        self._count(blocks, -1)
+        share_tokens(blocks, tokens)
+        self._count(blocks, 1)
 
     def mark_sent(self) -> None:
         self.unchanged, self.edited_from, self.is_rearranged = len(self.blocks), NOT_EDITED, False

@@ -19,6 +19,8 @@ class SessionFacts(NamedTuple):
     client_version: str | None = None
     started_at_s: float | None = None
     """Seconds since the Unix epoch."""
+    is_live: bool = False
+    """A running agent holds it, and no replay."""
 
 
 @dataclass(kw_only=True)
@@ -93,6 +95,12 @@ class Host(Protocol):
 
     def charge(self, call: SummaryCall) -> None:
         """A summary call fitted its window, and so was made."""
+
+    def save(self, block: Block, folder: str) -> str | None:
+        """Keep a block's text in a file. Returns the path, or None if there is no such file."""
+
+    def allows_cache_edit(self) -> bool:
+        """Whether blocks can be deleted from the provider's cache."""
 
     def wait_until(self, time_s: float) -> None:
         """The conversation is held until then."""

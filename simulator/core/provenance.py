@@ -38,6 +38,10 @@ class Provenance:
         for block in blocks:
             origins[block.id] = Origin(block)
 
+    def revised(self, block: Block) -> None:
+        self.origins[block.id] = Origin(block)
+        self.past = ReadOnlyList([block if old.id == block.id else old for old in self.past])
+
     def origin(self, block: Block) -> Origin:
         """A block that the conversation never had, such as one of the prefix, is its own original."""
         return self.origins.get(block.id) or Origin(block)

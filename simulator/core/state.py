@@ -72,6 +72,12 @@ class State:
         self.history.extend(blocks)
         self.provenance.arrived(blocks)
 
+    def revise(self, block: Block) -> None:
+        """The agent itself gave an earlier block another text."""
+        self.provenance.revised(block)
+        if self.history.get(block.id):
+            self.history.put(block)
+
     def abandon(self, ids: Collection[int]) -> None:
         """Content leaves the conversation for good, through no act of the strategy."""
         gone = self.provenance.abandon(ids)

@@ -19,6 +19,8 @@ class Strategy(Configurable):
     """False where the recording already holds what was fetched again. Only `recorded` is taken at its word."""
     server_side: ClassVar[bool] = False
     """Edits made by the provider do not invalidate later thinking blocks."""
+    cache_edit_switch: ClassVar[str | None] = None
+    """The parameter that turns its cache edits on. A live agent sets it to false."""
     client_controls: ClassVar[ClientControls | None] = None
     """For a preset: what its real client's settings can express."""
 

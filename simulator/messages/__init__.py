@@ -5,6 +5,9 @@ from simulator.messages.decoding import REPLY_ITEMS, as_dict, decode, parts_of, 
 from simulator.messages.encoding import Form, copied, encode
 from simulator.messages.matching import Diff, diff
 from simulator.messages.parts import REPLY_KINDS, Part
+from simulator.messages.pydantic_ai import pydantic_ai_items
+from simulator.messages.shell import resolve
+from simulator.messages.tools import describe_tool, todo_state
 from simulator.messages.usage import ApiUsage, CacheCreation, Tokens, inclusive_usage
 from simulator.messages.wire import (
     MEDIA_ALLOWANCE_TOKENS,
@@ -38,6 +41,7 @@ __all__ = [
     "check_order",
     "copied",
     "decode",
+    "describe_tool",
     "diff",
     "encode",
     "image_tokens",
@@ -46,7 +50,10 @@ __all__ = [
     "media_tokens_of",
     "parse_arguments",
     "parts_of",
+    "pydantic_ai_items",
     "render_arguments",
+    "resolve",
     "role_of",
     "text_of",
+    "todo_state",
 ]

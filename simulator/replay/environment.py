@@ -1,13 +1,11 @@
 """What the conversations of one replayed session share."""
 
 from collections.abc import Sequence
-from functools import cache
 
-from simulator import plugins
 from simulator.core.host import Action
-from simulator.errors import UsageError
 from simulator.providers.cache import Cache
 from simulator.providers.checked import CheckedCache
+from simulator.providers.lookup import cache_class, default_cache_name, is_bundled
 from simulator.providers.prices import PriceBook
 from simulator.providers.windows import session_window_tokens
 from simulator.replay.clock import Clock
@@ -15,8 +13,6 @@ from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.replay.settings import TTLS_S, Settings
 from simulator.transcript.model import Session
-
-FALLBACK_CACHE = "ideal"
 
 
 class Environment:
@@ -44,28 +40,5 @@ class Environment:
             for key, value in self.settings.cache_parameters.items():
                 if key in made.parameters():
                     made.set(key, value)
-            self.caches[name] = made if _is_bundled(type(made)) else CheckedCache(name, made)
+            self.caches[name] = made if is_bundled(type(made)) else CheckedCache(name, made)
         return self.caches[name]
-
-
-@cache
-def cache_class(name: str) -> type[Cache]:
-    found = plugins.find("cache", name)
-    if not (isinstance(found, type) and issubclass(found, Cache)):
-        raise UsageError(f"'{name}' is not a subclass of simulator.Cache.")
-    try:
-        found()
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"Could not create the cache '{name}':\n{plugins.user_traceback(error)}") from error
-    return found
-
-
-@cache
-def default_cache_name(model: str) -> str:
-    """The cache of the model's provider. An installed cache that claims the model comes before a bundled one."""
-    names = [name for name in plugins.registered("cache") if cache_class(name).is_default_for(model)]
-    return min(names, key=lambda name: _is_bundled(cache_class(name)), default=FALLBACK_CACHE)
-
-
-def _is_bundled(cache_type: type[Cache]) -> bool:
-    return cache_type.__module__.startswith("simulator.providers.")

@@ -7,7 +7,7 @@ from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.providers.prices import Rates
 from simulator.replay.billing import Billing
 from simulator.replay.place import Place
-from simulator.transcript.model import Kind, RecordedCall
+from simulator.transcript.model import Block, Kind, RecordedCall
 
 
 class ReplayHost:
@@ -35,6 +35,12 @@ class ReplayHost:
 
     def charge(self, call: SummaryCall) -> None:
         self._billing.send_summary(call)
+
+    def save(self, block: Block, folder: str) -> str | None:
+        return f"{folder}/{block.id}.txt"
+
+    def allows_cache_edit(self) -> bool:
+        return True
 
     def wait_until(self, time_s: float) -> None:
         self.conditions.now_s = time_s

@@ -7,7 +7,7 @@ from typing import Any
 from simulator import plugins
 from simulator.errors import SimulatorError
 from simulator.parameters import Configurable
-from simulator.replay.environment import cache_class
+from simulator.providers.lookup import cache_class
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.running.configuration import configure, to_json
 

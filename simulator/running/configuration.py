@@ -13,20 +13,19 @@ from typing import Any, TypedDict
 import msgspec
 
 from simulator import plugins
-from simulator.core.hooks import check_runnable
+from simulator.core.making import StrategyLike as StrategyLike
+from simulator.core.making import make_strategy
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
 from simulator.parameters import Configurable, Positive, convert
+from simulator.providers.lookup import cache_class
 from simulator.providers.prices import Rates, parse_rates
-from simulator.replay.environment import cache_class
 from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
 from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
 from simulator.running.prepared import OFF
 from simulator.transcript.model import Session
 from simulator.transcript.tokens import estimator
-
-StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
 
 
 class Options(TypedDict, total=False):
@@ -199,21 +198,7 @@ def _plain(value: Any) -> str:
 
 def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
     found = plugins.find("strategy", given) if isinstance(given, str) else given
-    if isinstance(found, type) and issubclass(found, Strategy):
-        try:
-            with plugins.prints_diverted():
-                strategy = found()
-        except (Exception, SystemExit) as error:
-            raise UsageError(f"Could not create {found.__name__}:\n{plugins.user_traceback(error)}") from error
-    elif isinstance(found, Strategy):
-        strategy = found
-    elif not isinstance(found, type) and plugins.registered("adapter"):
-        strategy = plugins.find("adapter", "messages")(
-            function=found, reference=given if isinstance(given, str) else None
-        )
-    else:
-        raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")
-    check_runnable(strategy)
+    strategy = make_strategy(found, given)
     if isinstance(given, str):
         # The folder is left out, so that rows do not depend on where the file lies.
         location, colon, name = given.rpartition(":")

@@ -19,7 +19,7 @@ from msgspec import Meta
 
 from simulator import own_packages, plugins
 from simulator.errors import SimulatorError, StrategyError
-from simulator.replay.environment import cache_class
+from simulator.providers.lookup import cache_class
 from simulator.running.corpus import Source
 from simulator.running.worker import Job, Report, run_task
 

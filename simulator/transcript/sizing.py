@@ -72,7 +72,7 @@ def _plausible_tokens(estimate: int) -> int:
     return 2 * estimate + 300
 
 
-def _share(blocks: Sequence[Block], tokens: int) -> None:
+def share_tokens(blocks: Sequence[Block], tokens: int) -> None:
     """Resize in proportion, to an exact sum."""
     total = _total(blocks)
     running = given = 0
@@ -94,21 +94,21 @@ def _estimate(conversation: Conversation, tokenizer: str) -> None:
     for step in conversation.steps:
         size((*event_blocks(step.events), *step.reply, *step.results), step.model)
         if step.usage and step.usage.output_is_final and step.usage.output_tokens:
-            _fit_reply(step.reply, step.usage.output_tokens, step.usage.thinking_tokens)
+            fit_reply(step.reply, step.usage.output_tokens, step.usage.thinking_tokens)
     size(list(event_blocks(conversation.ending)), conversation.steps[-1].model)
 
 
-def _fit_reply(reply: Sequence[Block], output_tokens: int, thinking_tokens: int) -> None:
+def fit_reply(reply: Sequence[Block], output_tokens: int, thinking_tokens: int) -> None:
     """Thinking is often blank or abridged, so it takes what the visible reply leaves."""
     thinking = [block for block in reply if block.kind is Kind.THINKING]
     estimate = _total(reply)
     if 0 < thinking_tokens < output_tokens:
-        _share(thinking, thinking_tokens)
-        _fit_reply([block for block in reply if block.kind is not Kind.THINKING], output_tokens - thinking_tokens, 0)
+        share_tokens(thinking, thinking_tokens)
+        fit_reply([block for block in reply if block.kind is not Kind.THINKING], output_tokens - thinking_tokens, 0)
     elif thinking and output_tokens > estimate:
-        _share(thinking, _total(thinking) + output_tokens - estimate)
+        share_tokens(thinking, _total(thinking) + output_tokens - estimate)
     else:
-        _share(reply, min(output_tokens, _plausible_tokens(estimate)))
+        share_tokens(reply, min(output_tokens, _plausible_tokens(estimate)))
 
 
 class _Anchoring:
@@ -243,11 +243,11 @@ class _Anchoring:
         if growth_tokens > estimate:
             blank = [block for block in blocks if block.kind is Kind.THINKING and not block.text]
             if blank:
-                _share(blank, _total(blank) + growth_tokens - estimate)
+                share_tokens(blank, _total(blank) + growth_tokens - estimate)
                 return 0
             if not blocks or growth_tokens > _plausible_tokens(estimate):
                 return growth_tokens - estimate
-        _share(blocks, growth_tokens)
+        share_tokens(blocks, growth_tokens)
         return 0
 
     def _open(self, usage: Usage, *, is_first_request: bool) -> None:
@@ -258,7 +258,7 @@ class _Anchoring:
         conversation.warm_tokens = usage.cache_read_tokens if is_first_request else 0
         if hidden_tokens <= 0:
             self._prefix_scale = usage.prompt_tokens / max(_total(visible), 1)
-            _share(visible, usage.prompt_tokens)
+            share_tokens(visible, usage.prompt_tokens)
             return
         if hidden_tokens > MAX_PREFIX_TOKENS:
             history = self._block(Kind.OPAQUE, hidden_tokens - TYPICAL_PREFIX_TOKENS, "history")

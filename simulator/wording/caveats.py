@@ -9,7 +9,7 @@ import polars as pl
 from simulator import plugins
 from simulator.analysis.calibration import poorly_calibrated
 from simulator.analysis.standing import STATUS_QUO
-from simulator.replay.environment import FALLBACK_CACHE, cache_class, default_cache_name
+from simulator.providers.lookup import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.running.results import Results
 from simulator.wording.units import change, counted, dollars
 

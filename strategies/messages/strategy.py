@@ -106,8 +106,10 @@ class MessagesFunction(Strategy):
 
     @contextmanager
     def _surroundings(self, context: Context, services: Services) -> Iterator[None]:
-        with replay_time(context), ExitStack() as stack:
-            if not self._is_plain:
+        with ExitStack() as stack:
+            if not context.session.is_live:  # A live agent's clock and network are its own.
+                stack.enter_context(replay_time(context))
+            if not (self._is_plain or context.session.is_live):
                 for patch in (*self._hook.intercepting(services.answer), offline()):
                     stack.enter_context(patch)
             yield

@@ -152,7 +152,7 @@ class OutputMasking(Stage):
             return
         self._maskable_tokens.reset()  # Another stage may have shortened a result since it was measured.
         for result in context.blocks[: self._masks_before(context) or 0]:
-            if _is_maskable(result) and len(text := _masked(result)) < chars_of([result]):
+            if _is_maskable(result) and len(text := _masked(context, result)) < chars_of([result]):
                 context.replace(result, text, label=PERSISTED)
         self._maskable_tokens.reset()
 
@@ -168,14 +168,16 @@ def _is_maskable(block: Block) -> bool:
     return block.role not in (Role.SKILL, Role.PLAN) and block.tool.name not in _ASKING_TOOLS
 
 
-def _masked(result: Block) -> str:
+def _masked(context: Context, result: Block) -> str:
     preview = result.text
     if result.role is Role.SHELL:
         if len(lines := preview.split("\n")) > 2 * _PREVIEW_LINES:
             preview = "\n".join([*lines[:_PREVIEW_LINES], "...", *lines[-_PREVIEW_LINES:]])
     elif len(preview) > 2 * _PREVIEW_CHARS:
         preview = f"{preview[:_PREVIEW_CHARS]}\n...\n{preview[-_PREVIEW_CHARS:]}"
-    return f"{_MASK_TAG}\n{preview}\nThe whole output is in tool-outputs/{result.id}.txt\n</tool_output_masked>"
+    path = context.save(result, "tool-outputs")
+    ending = f"The whole output is in {path}" if path else "The rest is gone."
+    return f"{_MASK_TAG}\n{preview}\n{ending}\n</tool_output_masked>"
 
 
 class Collapse(Stage):

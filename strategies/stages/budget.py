@@ -20,7 +20,7 @@ class Budget(Stage):
     preview_bytes: Count = 2000
     """How much of a persisted result stays."""
     persist_dir: str = "tool-results"
-    """The folder named in the preview. Nothing is written there."""
+    """The folder named in the preview. A replay writes nothing there."""
     frozen: bool = True
     """Keep past decisions across a resume. If false, they are made afresh under the limits then in force."""
 
@@ -28,7 +28,7 @@ class Budget(Stage):
         if len(results) > 1 or len(results[0].text) > min(
             self.max_chars, self.shell_chars, self.search_chars, self.round_chars
         ):
-            for result, preview in self.decide(results):
+            for result, preview in self.decide(results, context):
                 context.replace(result, preview, label=PERSISTED)
 
     def on_resume(self, context: Context) -> None:
@@ -37,21 +37,23 @@ class Budget(Stage):
         for _, group in groupby(context.tool_results(), lambda result: result.round):
             # What another stage has changed since is not this one's to redo.
             own = [result for result in group if result.label == PERSISTED or context.is_intact(result)]
-            previews = {result.id: text for result, text in self.decide([context.original(result) for result in own])}
+            originals = [context.original(result) for result in own]
+            previews = {result.id: text for result, text in self.decide(originals, context)}
             for result in own:
                 if result.id in previews:
                     context.replace(result, previews[result.id], label=PERSISTED)
                 else:
                     context.restore(result)
 
-    def decide(self, results: Sequence[Block]) -> list[tuple[Block, str]]:
+    def decide(self, results: Sequence[Block], context: Context | None = None) -> list[tuple[Block, str]]:
         """The results to persist, with their previews: those over their limit, then the largest until all fit."""
         total_chars = sum(len(result.text) for result in results)
         eligible = [result for result in results if result.role is not Role.READ and not result.media_tokens]
         decisions = []
         for result in sorted(eligible, key=lambda result: (not self._is_over(result), -len(result.text))):
             if self._is_over(result) or total_chars > self.round_chars:
-                preview = self._preview(result)
+                path = context.save(result, self.persist_dir) if context else f"{self.persist_dir}/{result.id}.txt"
+                preview = self._preview(result, path)
                 if len(preview) < len(result.text):
                     decisions.append((result, preview))
                     total_chars -= len(result.text) - len(preview)
@@ -61,12 +63,14 @@ class Budget(Stage):
         own_chars = {Role.SHELL: self.shell_chars, Role.SEARCH: self.search_chars}.get(result.role or Role.OTHER)
         return len(result.text) > (self.max_chars if own_chars is None else min(own_chars, self.max_chars))
 
-    def _preview(self, result: Block) -> str:
+    def _preview(self, result: Block, path: str | None) -> str:
         data = result.text.encode(errors="replace")
         head = data[: self.preview_bytes]
         if (newline := head.rfind(b"\n")) >= self.preview_bytes / 2:
             head = head[:newline]
+        if path is None:
+            return f"{len(data)} bytes in all, of which only the start is kept:\n{head.decode(errors='ignore')}"
         return (
-            f"<persisted-output>\n{len(data)} bytes in all, saved to {self.persist_dir}/{result.id}.txt. It begins:\n"
+            f"<persisted-output>\n{len(data)} bytes in all, saved to {path}. It begins:\n"
             f"{head.decode(errors='ignore')}\n</persisted-output>"
         )

@@ -1,5 +1,7 @@
 """Clearing old tool results without a model call."""
 
+from typing import ClassVar
+
 from simulator import Amount, Block, Context, Count, Role, Stage
 
 CLEARED = "[Old tool result content cleared]"
@@ -8,6 +10,8 @@ CLEARABLE_ROLES = frozenset({Role.READ, Role.SHELL, Role.SEARCH, Role.WEB, Role.
 
 class Microcompact(Stage):
     """Clears all but the newest results: when the cache is cold anyway, or by a cache edit."""
+
+    cache_edit_switch: ClassVar[str | None] = "cached"
 
     idle: bool = True
     """Clear after a long pause."""

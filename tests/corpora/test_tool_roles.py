@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpora.shell import command_effect
-from corpora.tools import describe_tool, todo_state
 from simulator import Role
+from simulator.messages import describe_tool, todo_state
+from simulator.messages.shell import command_effect
 
 PATCH = """*** Begin Patch
 *** Add File: new.py

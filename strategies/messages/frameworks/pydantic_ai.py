@@ -1,14 +1,14 @@
 """History processors and capabilities of pydantic-ai."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from importlib import import_module
 from typing import Any
 
 from simulator import Context, StrategyError
-from simulator.messages import Form, Part
+from simulator.messages import Form, Part, pydantic_ai_items
 from strategies.messages.forms import Entry, Message
 from strategies.messages.hook import Hook, Request, finished, is_a, overrides, several
 from strategies.messages.inspection import annotations, attributes, modules, required_arguments
@@ -91,7 +91,7 @@ class PydanticAiHook(Hook):
             return [
                 {
                     "role": "assistant" if message.kind == "response" else "user",
-                    "content": [item for part in message.parts for item in _items(part)],
+                    "content": [item for part in message.parts for item in pydantic_ai_items(part)],
                 }
                 for message in messages
             ]
@@ -150,28 +150,3 @@ def _wrapped(ai: Any, part: Part) -> Any:
     if part.kind == "thinking":
         return ai.ThinkingPart(part.text, signature=part.key)
     return ai.TextPart(part.text) if part.role == "assistant" else ai.UserPromptPart(images or part.text)
-
-
-def _items(part: Any) -> Iterator[Message]:
-    kind = part.part_kind
-    if kind == "tool-call":
-        yield {"type": "tool_use", "id": part.tool_call_id, "name": part.tool_name, "input": part.args}
-    elif kind == "tool-return":
-        images = [_item(file) for file in part.files] if not isinstance(part.content, str) else []
-        text = part.content[0] if images and isinstance(part.content, list) else None
-        text = text if isinstance(text, str) else part.model_response_str()
-        yield {"type": "tool_result", "tool_use_id": part.tool_call_id, "content": [text, *images]}
-    elif kind == "retry-prompt" and part.tool_name:
-        yield {"type": "tool_result", "tool_use_id": part.tool_call_id, "content": part.model_response()}
-    elif kind == "thinking":
-        yield {"type": "thinking", "thinking": part.content, "signature": part.signature}
-    elif isinstance(part.content, str):
-        yield _item(part.content)
-    else:
-        yield from (_item(item) for item in part.content if getattr(item, "kind", None) != "cache-point")
-
-
-def _item(content: Any) -> Message:
-    if isinstance(text := getattr(content, "content", content), str):
-        return {"type": "text", "text": text}
-    return {"type": "image_url", "image_url": getattr(content, "url", None) or content.data_uri}

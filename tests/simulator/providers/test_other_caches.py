@@ -8,9 +8,9 @@ from simulator import Block, CacheRequest, Kind, model_facts
 from simulator.providers.deepseek import DeepSeekCache
 from simulator.providers.gemini import GeminiCache
 from simulator.providers.ideal import IdealCache
+from simulator.providers.lookup import default_cache_name
 from simulator.providers.openai import OpenAIBreakpointCache, OpenAICache
 from simulator.providers.prefix_tree import PrefixTree
-from simulator.replay.environment import default_cache_name
 from simulator.replay.prompt import Prompt
 
 KINDS = {"S": Kind.PREFIX, "call": Kind.TOOL_CALL, "result": Kind.TOOL_RESULT, "reply": Kind.ASSISTANT}
