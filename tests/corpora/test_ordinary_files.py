@@ -85,6 +85,9 @@ STAMPS = {
 
 def content(path):
     session = only_session(path)
+    for step in (step for conversation in session.conversations for step in conversation.steps):
+        if "/" in step.request_id:  # Made up for a request that has none, from the file's bytes.
+            step.request_id = None
     return session.format, session.id, session.started_at_s, session.estimated, session.conversations
 
 

@@ -59,7 +59,7 @@ function blockLine(side, number, remark = "") {
   const text = texts[textNumber];
   const where = round < 0 ? "" : ` of request ${round}`;
   const start = element("span", "muted", text.slice(0, 120));
-  const line = element("details", "", element("summary", "", `${what}${where}, ${count(tokens)}${remark}`, start));
+  const line = element("details", "", element("summary", "", `${what}${where} · ${count(tokens)} tokens${remark}`, start));
   line.addEventListener("toggle", () => {
     if (line.children.length === 1) line.append(element("pre", "", text || "(no text was recorded)"));
   });
@@ -104,8 +104,8 @@ function panel(side, number) {
     element("ul", "notes", ...turn.notes.map((note) => element("li", "", note))),
     list("lost", "Lost needs", turn.lost, (need) => lostNeed(side, need)),
     list("summaries", "Summary", turn.summaries, opened),
-    list("cut", `Cut before this request (${count(turn.cut.length)}), with sizes in tokens`, turn.cut, cutLine),
-    list("context", `Context (${count(blocks.length)} blocks), with sizes in tokens`, blocks, (n) => blockLine(side, n)),
+    list("cut", `Cut before this request (${count(turn.cut.length)})`, turn.cut, cutLine),
+    list("context", `Context (${count(blocks.length)} blocks)`, blocks, (n) => blockLine(side, n)),
   );
 }
 
