@@ -172,7 +172,7 @@ def test_anthropics_client_is_the_summariser():
 
 
 def test_a_litellm_callback():
-    import litellm
+    litellm = pytest.importorskip("litellm")  # It is too large for the dev extra.
     from litellm.integrations.custom_logger import CustomLogger
 
     class Newest(CustomLogger):
