@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
@@ -23,7 +22,7 @@ from simulator.errors import InputError, UsageError
 from simulator.outputs import user_path
 from simulator.parameters import convert
 from simulator.running.configuration import Options, configure
-from simulator.running.corpus import Corpus, Paths, as_corpus
+from simulator.running.corpus import Corpus, Paths, load
 from simulator.running.results import Results
 from simulator.running.runner import execute
 from simulator.running.store import CORE_TABLES, check_writable
@@ -39,6 +38,10 @@ def advise(
     by: str | None = None,
     changed_on: date | str | None = None,
     max_missed: float | str = MAX_MISSED,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    client: str | None = None,
+    sample: int | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
     strict: bool = False,
@@ -46,6 +49,8 @@ def advise(
     **options: Unpack[Options],
 ) -> Advice:
     """What the sessions cost and, for each client, the one change of its settings that is worth making.
+
+    `since`, `until`, `client` and `sample` are those of `load`, and the other options those of `run`.
 
     Args:
         corpus: From `load`, or paths. None means the installed clients' own folders.
@@ -55,26 +60,22 @@ def advise(
         out: A folder for the tables that a report takes.
     """
     execution = {"jobs": jobs, "scheduler": scheduler, "strict": strict}
-    paths = installed_paths() if corpus is None else []
+    filters: dict[str, Any] = {"since": since, "until": until, "client": client, "sample": sample}
+    installed = plugins.find("corpus", "installed")() if corpus is None else []
+    if corpus is None and not installed:
+        raise InputError("No client keeps sessions in its usual folder here; name one: simulate advise PATH...")
+    if not isinstance(corpus, Corpus):
+        corpus = load(installed or corpus, seed=options.get("seed", 0), **filters)
+    elif any(filters.values()):
+        raise UsageError("A loaded corpus is filtered already; give since, until, client and sample to `load`.")
     if out is not None:
         check_writable(out := user_path(out), (*CORE_TABLES, ADVICE_TABLE))
-    found, results = advise_with_results(as_corpus(paths or corpus), execution, options, max_missed, by, changed_on)
+    found, results = advise_with_results(corpus, execution, options, max_missed, by, changed_on)
     if out is not None:
         results.write(out)
-    return say_where(found, paths)
-
-
-def installed_paths() -> list[Path]:
-    if paths := plugins.find("corpus", "installed")():
-        return list(paths)
-    raise InputError("No client keeps sessions in its usual folder here; name one: simulate advise PATH...")
-
-
-def say_where(advice: Advice, paths: list[Path]) -> Advice:
-    """Stored results name no folder of this machine, so this is added last."""
-    advice.read = list(map(str, paths))
-    advice.text = as_text(advice)
-    return advice
+    found.read = list(map(str, installed))  # Only now, since stored results name no folder of this machine.
+    found.text = as_text(found)
+    return found
 
 
 def unmet_what_if(options: Options) -> str | None:
@@ -132,7 +133,7 @@ def advise_with_results(
         breakdown=breakdown(bill, run_ids[0], by) if by else None,
         notes=caveats(bill),
     )
-    say_where(advice, [])
+    advice.text = as_text(advice)
     kept = everything.only(run_ids[:2])
     tables = {name: kept.scan(name) for name in kept.table_names if name != Evidence.table}
     stored = pl.DataFrame({"json": [msgspec.json.encode(advice).decode()]})

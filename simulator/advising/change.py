@@ -50,7 +50,7 @@ def _period(seen: Mapping[str, Seen], recorded: Results) -> Period | None:
 
 def _differs(session: InForce, old: Setting, new: Setting) -> bool | None:
     """Whether a session shows another setting than the old one; None if it is too short to tell."""
-    if old.ttl and session.ttl and session.ttl != old.ttl:
+    if new.ttl and session.ttl == new.ttl != old.ttl:
         return True
     old_tokens = old.threshold_tokens or session.factory_tokens
     if session.evidence == "unseen":
@@ -58,7 +58,7 @@ def _differs(session: InForce, old: Setting, new: Setting) -> bool | None:
         if old.threshold_tokens and session.peak_tokens > old.threshold_tokens * (1 + _SAME_THRESHOLD):
             return True
         is_past_new = new.threshold_tokens and session.peak_tokens > new.threshold_tokens * (1 + _SAME_THRESHOLD)
-        return False if is_past_new or (session.ttl and new.ttl and new.ttl != session.ttl) else None
+        return False if is_past_new or (session.ttl and new.ttl and session.ttl == old.ttl != new.ttl) else None
     if old_tokens and session.threshold_tokens:
         return abs(session.threshold_tokens / old_tokens - 1) > _SAME_THRESHOLD
     return old_tokens != session.threshold_tokens

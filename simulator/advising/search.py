@@ -21,6 +21,8 @@ from simulator.running.results import Results
 _THRESHOLDS_TOKENS = (80_000, 100_000, 120_000, 150_000, 200_000, 300_000, 450_000)
 _CROSSED_THRESHOLDS = 2
 """So many of the best thresholds are also tried with each other lifetime."""
+_HOPELESS_LIFETIME = 0.1
+"""One that alone costs this much more is not tried with thresholds."""
 _MIN_SAVING = 0.01
 _CONDITIONS: dict[Reason, Options] = {"high recovery": {"recovery": "high"}, "blind": {"blind": True}}
 _REASONS: dict[str, Reason] = {
@@ -58,7 +60,7 @@ class Search:
     def advise(self, bill_usd: float, max_missed: float) -> ClientAdvice:
         candidates = self._candidates(max_missed)
         best, choice, reason = self._decide(candidates, max_missed)
-        settings = [None] if choice is None else [None, *candidates, *filter(None, [self._now])]
+        settings: list[Setting | None] = [None] if choice is None else [None, *candidates, *filter(None, [self._now])]
         table = compare(self.results(settings), seed=self._options.get("seed", 0))
         was, *rows = table.filter(pl.col("window_tokens").is_null()).to_dicts()
         trials = {
@@ -133,11 +135,17 @@ class Search:
         if len(in_force) < MIN_SESSIONS:
             return alone
         self.results([None, self._now, *alone])
+
+        def cost_usd(setting: Setting | None) -> float:
+            return float(self.results([setting]).runs["priced_cost_usd"][0])
+
+        ceiling_usd = cost_usd(self._now) * (1 + _HOPELESS_LIFETIME)
+        hopeful = [ttl for ttl in self._lifetimes if cost_usd(structs.replace(self._own, ttl=ttl)) <= ceiling_usd]
         crossed = []
-        for _ in range(_CROSSED_THRESHOLDS if self._lifetimes else 0):
+        for _ in range(_CROSSED_THRESHOLDS if hopeful else 0):
             if best := self._choose(thresholds, max_missed)[0]:
                 thresholds.remove(best)
-                crossed += [structs.replace(best, ttl=ttl) for ttl in self._lifetimes]
+                crossed += [structs.replace(best, ttl=ttl) for ttl in hopeful]
         return alone + crossed
 
     def _decide(self, candidates: list[Setting], max_missed: float) -> tuple[Setting | None, Choice | None, Reason]:

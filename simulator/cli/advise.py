@@ -33,16 +33,23 @@ def advise(
         out: Also write tables to this folder, for `simulate report`.
         json: Print only JSON.
     """
-    from simulator.advising import advise as advising
+    from simulator.advising.advise import advise as run_advise
     from simulator.wording import advice as words
 
     run = run or RunOptions()
-    installed = [] if paths else advising.installed_paths()
-    corpus = run.corpus(paths or tuple(installed))
-    found = advising.advise(
-        corpus, by=by, changed_on=changed_on, max_missed=max_missed, out=out, **run.execution, **run.options
+    found = run_advise(
+        paths or None,
+        by=by,
+        changed_on=changed_on,
+        max_missed=max_missed,
+        since=run.since,
+        until=run.until,
+        client=run.client,
+        sample=run.sample,
+        out=out,
+        **run.execution,
+        **run.options,
     )
-    advising.say_where(found, installed)
     if json:
         print_json(msgspec.to_builtins(found))
         return

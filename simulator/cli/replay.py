@@ -30,6 +30,7 @@ def replay(
         out: The folder for the tables.
         json: Print only the rows of `runs`, as JSON.
     """
+    from simulator.advising.evidence import controls_of
     from simulator.analysis.calibration import calibration_table
     from simulator.replay.tool_times import ToolTimes
     from simulator.running.configuration import configure
@@ -60,6 +61,8 @@ def replay(
     print_heading(results)
     _print_league(shown)
     print_notes(results, out)
+    if any(map(controls_of, results.sessions["client"].drop_nulls().unique())):
+        print_line("For a setting to paste into your client, run `simulate advise` on the same sessions.", "dim")
 
 
 def print_heading(results: "Results") -> None:

@@ -67,7 +67,7 @@ def client_sections(clients: list[ClientAdvice], max_missed: float, changed_on: 
         lines = _change(one, one.best) if one.verdict == "change" and one.best else [_no_change(one, max_missed)]
         found.append(Section(f"{one.title}: {one.verdict} ({scope})", lines, one.verdict))
         if one.change:
-            found.append(Section(f"{one.title} since {changed_on}", _since(one.change)))
+            found.append(Section(f"{one.title} since {changed_on}", _since(one.change), "measured"))
     return found
 
 
@@ -87,7 +87,7 @@ def laid_out(line: str) -> str:
 def setting_text(setting: Setting) -> str:
     parts = [f"compact at {tokens(setting.threshold_tokens)} tokens"] if setting.threshold_tokens else []
     parts += [f"keep the cache for {_LIFETIMES.get(setting.ttl, setting.ttl)}"] if setting.ttl else []
-    return " and ".join(parts) or "the client's own setting"
+    return " and ".join(parts) or "the client's default"
 
 
 def breakdown_table(by: str, groups: list[Group]) -> tuple[list[str], list[list[str]]]:
@@ -122,8 +122,8 @@ def _change(one: ClientAdvice, trial: Trial) -> list[str]:
     return [
         *lines,
         f"{saving} {_in_return(trial)}",
-        "Later, `simulate advise --changed-on DATE` shows whether it worked. To replay it now, give `simulate` the same "
-        "sessions and:",
+        "Later, `simulate advise --changed-on DATE` shows whether it worked. To replay it now, give `simulate` "
+        "the same sessions and:",
         Code(shlex.join(trial.reproduce)),
     ]
 
@@ -145,7 +145,7 @@ def _in_return(trial: Trial) -> str:
         parts.append(f"{more(trial.extra_missed_needs, 'time')} that the agent must re-read what a compaction dropped")
     if not parts:
         return "It adds no compaction, waiting or re-reading."
-    return f"In return, over all sessions: {', '.join(parts)}. What those cost is already taken off."
+    return f"In return, over all sessions: {', '.join(parts)}. The saving allows for these."
 
 
 def _no_change(one: ClientAdvice, max_missed: float) -> str:
@@ -183,8 +183,8 @@ def _since(change: Change) -> list[str]:
     follows = f"None of {counted(after.sessions, 'session')} shows a new setting: {counts}."
     if change.following_sessions:
         follows = (
-            f"{change.following_sessions:,} of {counted(after.sessions, 'session')} follow a new setting "
-            f"({setting_text(after.setting)}); {counts}."
+            f"A new setting ({setting_text(after.setting)}) shows in {change.following_sessions:,} of "
+            f"{counted(after.sessions, 'session')}; {counts}."
         )
     columns = zip(
         (

@@ -43,7 +43,9 @@ def _skips(results: Results) -> list[str]:
     if damage.height > _SHOWN_SKIPS:
         notes.append(f"The `skips` table lists {damage.height - _SHOWN_SKIPS:,} more damaged lines or files.")
     if unrelated := skips.height - damage.height:
-        notes.append(f"Passed over {counted(unrelated, 'file')} with no model request to bill (see the `skips` table).")
+        notes.append(
+            f"Passed over {counted(unrelated, 'file')} with no request to bill (see `skips` in a replay's tables)."
+        )
     return notes
 
 

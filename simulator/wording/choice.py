@@ -31,7 +31,7 @@ def evidence(choice: Choice) -> str:
         return ""
     lost = f"{units.percent(choice.missed_rate)} of needs lost"
     if not choice.held_out_sessions:
-        return f"It has {lost}."
+        return f"It loses {units.percent(choice.missed_rate)} of needs."
     is_forced = choice.verdict == Verdict.RECOMMENDED and choice.cost_ratio_high >= 1
     return (
         f"Checked on {choice.held_out_sessions:,} sessions that played no part in the choice: "

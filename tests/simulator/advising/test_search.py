@@ -43,7 +43,7 @@ def advice(cost, bill_usd=120, missed_needs=0):
 
 
 def test_threshold_and_lifetime_are_searched_together():
-    together = advice(lambda threshold, ttl, _: (9 if threshold else 11) - (2 if threshold and ttl else 0))
+    together = advice(lambda threshold, ttl, _: (9 if threshold else 10.5) - (2 if threshold and ttl else 0))
     assert together == ("change", "saves", "80000", "1h")
 
 

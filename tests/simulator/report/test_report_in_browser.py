@@ -6,6 +6,7 @@ from strategies.default import Default
 
 pytestmark = pytest.mark.slow
 
+UNFOLD = "document.querySelectorAll('details').forEach(one => one.open = true)"
 STRATEGY = "</title></td><script>alert(2)</script>" + "long" * 20
 
 
@@ -29,8 +30,8 @@ def test_the_page_fits_shows_names_as_text_and_fetches_nothing(browser, address,
     page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(address)
-    for closed in reversed(page.locator("details:not([open]) > summary").all()):
-        closed.click()
+    assert page.locator("section > details[open]").count() == 0
+    page.evaluate(UNFOLD)
 
     assert (requests, complaints) == ([address], [])
     assert page.locator("script, img[onerror]").count() == 0
@@ -46,6 +47,7 @@ def test_the_page_fits_shows_names_as_text_and_fetches_nothing(browser, address,
 def test_every_figure_loads_with_legible_text(browser, address, width):
     page = browser.new_page(viewport={"width": width, "height": 700}, offline=True)
     page.goto(address)
+    page.evaluate(UNFOLD)
     sizes = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.width])")
     assert len(sizes) == 7
     for drawn_px, shown_px in sizes:
