@@ -1,4 +1,4 @@
-"""Sending a conversation's requests to the cache model, and pricing and explaining each."""
+"""Sending a conversation's requests to the cache model, and making a row of each."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from simulator.core.state import State
 from simulator.model_facts import model_facts
 from simulator.providers.cache import FIVE_MINUTES_S, CacheOutcome, CacheRequest
 from simulator.replay import surprises
-from simulator.replay.miss_position import POSITIONED_CAUSES, miss_position
+from simulator.replay.last_request import LastRequest
 from simulator.replay.place import Place
 from simulator.replay.pricing import Pricing, billed_parts
 from simulator.replay.probes import Watched
@@ -19,15 +19,10 @@ from simulator.replay.surprises import Reach
 from simulator.transcript.model import Block, Kind, RecordedCall, Step, Usage
 
 _SUMMARY_FIRST_TOKEN_S = 2.0
-_UNEXPLAINED_SHARE = 0.01
-"""A smaller loss is carried, but is too small to call a miss."""
 
 
 class Billing:
-    """Remembers the previous request, against which stability and misses are judged.
-
-    A summary call counts as that request only when it blocks and extends the conversation's own prefix.
-    """
+    """One conversation's requests."""
 
     def __init__(self, place: Place, state: State, *, repeats_recording: bool) -> None:
         self._place = place
@@ -36,13 +31,7 @@ class Billing:
         self._pricing = Pricing(place)
         self.watched = Watched(environment.session.id, place.agent_id, state, environment.prices.rates)
         self._prompt = Prompt()
-        self._marks: Marks = ()
-        self.previous: RequestRow | None = None
-        self.last_sent_s = 0.0
-        """When the previous prompt last went out, if only to keep it warm."""
-        self._sent_blocks = 0
-        self._unstored_tokens = 0
-        """The end of the previous prompt that even a perfect follow-up could not read."""
+        self.last = LastRequest(place, state)
         self._reply_tokens = 0
         self._repeats_recording = repeats_recording
         self._finds = environment.finds_surprises and surprises.ever_caches(place.conversation)
@@ -70,10 +59,10 @@ class Billing:
         row.set_parts(history.tokens_by_kind.values())
         row.prefix_tokens += state.prefix_tokens
         row.overflow = row.prompt_tokens > self._place.window_tokens
-        self._judge(row, self._prompt, shared, expected, marks)
+        self.last.judge(row, self._prompt, shared, expected, marks)
         self._pricing.price(row, step.service, usage, expected)
         self._publish(row, self._prompt.blocks, shared)
-        self._remember(row, expected, marks)
+        self.last.remember(row, len(self._prompt.blocks), expected, marks)
         self._reply_tokens = sum([block.tokens for block in reply])
         return row
 
@@ -85,7 +74,7 @@ class Billing:
         marks = self._default_marks(prompt)
         if not call.follows_prefix:
             marks = marks[-1:] if call.write_cache else ()
-        elif self.previous is not None and not self._marks:
+        elif self.last.row is not None and not self.last.marks:
             marks = ()
         elif recorded is not None and recorded.marked_id is not None:
             marks = [(min(position, len(prompt.blocks) - 1), ttl_s) for position, ttl_s in marks]
@@ -102,7 +91,7 @@ class Billing:
         row = self._row("summary", call.model, prompt, outcome, call.output_tokens, call.duration_s)
         row.set_parts(_tokens_by_kind(prompt.blocks))
         row.stage, row.wait_s = state.stage, call.duration_s if call.blocking else 0.0
-        self._judge(row, prompt, shared, expected, marks)
+        self.last.judge(row, prompt, shared, expected, marks)
         if not call.follows_prefix:
             # It leaves the conversation's prompt alone, so it says nothing of that prompt's stability.
             row.stable_prefix_tokens = row.previous_prompt_tokens = 0
@@ -113,21 +102,21 @@ class Billing:
         self._publish(row, prompt.blocks, shared)
         if extends_conversation and call.blocking:
             self._prompt, state.history.unchanged, self._reply_tokens = prompt, 0, 0
-            self._remember(row, expected, marks)
+            self.last.remember(row, len(self._prompt.blocks), expected, marks)
 
     def keep_warm(self, recorded: RecordedCall | None = None) -> None:
         """Send the previous prompt again, for one token of output."""
-        if self.previous is None:
+        if self.last.row is None:
             return
-        prompt, model, usage = self._prompt, self.previous.model, recorded.usage if recorded else None
+        prompt, model, usage = self._prompt, self.last.row.model, recorded.usage if recorded else None
         outcome = expected = self._refresh(prompt)
         if usage is not None and self._bills_usage():
             outcome = _recorded_outcome(usage, outcome)
         row = self._row("keep_warm", model, prompt, outcome, usage.output_tokens if usage else 1, 0.0)
-        row.set_parts(self.previous.parts())
+        row.set_parts(self.last.row.parts())
         self._pricing.price(row, self._place.step.service, usage, expected)
         self._publish(row, prompt.blocks, len(prompt.blocks))
-        self.last_sent_s = self._place.now_s
+        self.last.sent_s = self._place.now_s
 
     def side_call(self, call: RecordedCall, label: str) -> None:
         """Bill model work whose prompt is not the conversation's, as it was recorded."""
@@ -153,8 +142,8 @@ class Billing:
 
     def _refresh(self, prompt: Prompt) -> CacheOutcome:
         place = self._place
-        marks = [(len(prompt.blocks) if end == self._sent_blocks else end, ttl_s) for end, ttl_s in self._marks]
-        outcome = self._serve(prompt, place.last_model or place.model, marks, 0.0, self._unstored_tokens)
+        marks = [(len(prompt.blocks) if end == self.last.blocks else end, ttl_s) for end, ttl_s in self.last.marks]
+        outcome = self._serve(prompt, place.last_model or place.model, marks, 0.0, self.last.unstored_tokens)
         place.cache_expires_s = place.now_s + outcome.lifetime_s if outcome.stored_tokens else None
         return outcome
 
@@ -189,7 +178,7 @@ class Billing:
             warm_tokens = step.warm_tokens
         system_tokens = step.system_tokens and min(step.system_tokens, state.prefix_tokens)
         # Warmth beyond the prefix is history from before the file, which only an unedited first request reads.
-        if warm_tokens > state.prefix_tokens and (self.previous is not None or state.edit_stage is not None):
+        if warm_tokens > state.prefix_tokens and (self.last.row is not None or state.edit_stage is not None):
             warm_tokens = state.prefix_tokens
         if state.is_prefix_rewritten or prompt.prefix is not state.prefix:
             warm_tokens, system_tokens = 0, None
@@ -223,7 +212,7 @@ class Billing:
     def _as_it_happened(self, expected: CacheOutcome, prompt: Prompt, shared: int, usage: Usage | None) -> CacheOutcome:
         """A step's surprise meets the first of its requests that extends the conversation."""
         step = self._place.step
-        if usage is not None and self._repeats_recording and self._bills_usage():
+        if usage is not None and self._bills_usage():
             return _recorded_outcome(usage, expected)
         surprise = step.surprise
         if surprise is None or not self._carries or self._surprised_step is step:
@@ -236,10 +225,10 @@ class Billing:
 
     def _reach(self, prompt: Prompt, shared: int) -> Reach:
         state = self._state
-        if self.previous is None or state.edit_stage is not None or shared + 1 == len(prompt.blocks):
+        if self.last.row is None or state.edit_stage is not None or shared + 1 == len(prompt.blocks):
             return Reach(state.prefix_tokens, prompt.offsets[shared])
         # What the strategy left alone was sent, whatever the model believes that the client or provider changed.
-        return Reach(state.prefix_tokens, min(self.previous.prompt_tokens + self._reply_tokens, prompt.offsets[-1]))
+        return Reach(state.prefix_tokens, min(self.last.row.prompt_tokens + self._reply_tokens, prompt.offsets[-1]))
 
     def _row(
         self, kind: str, model: str, prompt: Prompt, outcome: CacheOutcome, output_tokens: int, duration_s: float
@@ -251,79 +240,10 @@ class Billing:
         row.unread_write_tokens = write
         return row
 
-    def _judge(self, row: RequestRow, prompt: Prompt, shared: int, expected: CacheOutcome, marks: Marks) -> None:
-        """How stable the prompt was, and why it read less than it could have."""
-        previous, tokens = self.previous, row.prompt_tokens
-        row.previous_prompt_tokens = previous_tokens = previous.prompt_tokens if previous else 0
-        # A signed correction can make part of a prompt larger than the whole.
-        row.stable_prefix_tokens = max(0, min(prompt.offsets[shared], tokens, previous_tokens))
-        if previous is None:
-            possible_tokens = expected.stored_tokens or tokens
-        elif shared == self._sent_blocks or (row.kind == "summary" and shared == len(prompt.blocks) - 1):
-            possible_tokens = row.stable_prefix_tokens
-        else:
-            possible_tokens = min(previous_tokens, tokens)
-        possible_tokens -= self._unstored_tokens
-        if possible_tokens <= row.cache_read_tokens or not expected.lifetime_s:
-            return
-        if expected.read_tokens < possible_tokens:
-            row.miss_cause = self._miss_cause(row.model, prompt, shared, expected, marks)
-        elif possible_tokens - row.cache_read_tokens > _UNEXPLAINED_SHARE * tokens:
-            row.miss_cause = "unexplained"
-        else:
-            return
-        row.missed_tokens = possible_tokens - row.cache_read_tokens
-        if row.miss_cause in POSITIONED_CAUSES:
-            has_text = not self._environment.session.is_export
-            row.miss_position = miss_position(prompt.blocks, shared, prompt.displaced, has_text=has_text)
-            row.miss_stage = self._state.edit_stage if shared >= len(prompt.prefix) else self._state.prefix_stage
-
-    def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome, marks: Marks) -> str:
-        previous, place = self.previous, self._place
-        if not outcome.stored_tokens and marks:
-            return "minimum"
-        if previous is None:
-            return "first"
-        if model != previous.model:
-            return "model"
-        if not (outcome.stored_tokens and (self._marks or place.cache_expires_s)):
-            return "breakpoints"
-        if self._state.compacted and shared < self._sent_blocks:
-            return "compaction"
-        if place.cache_expires_s is None:
-            return "minimum"
-        if place.now_s >= place.cache_expires_s:
-            return "expired"
-        if shared < len(prompt.prefix):
-            return "prefix"
-        if shared < self._sent_blocks:
-            return "edit"
-        is_end_marked = _marks_end(self._marks, self._sent_blocks) and _marks_end(marks, len(prompt.blocks))
-        return "lookback" if is_end_marked else "breakpoints"
-
     def _publish(self, row: RequestRow, prompt: Sequence[Block], shared: int) -> None:
         self._environment.requests.append(row)
         for probe in self._environment.probes:
             probe.on_request(self.watched, row, prompt, shared)
-
-    def _remember(self, row: RequestRow, outcome: CacheOutcome, marks: Marks) -> None:
-        previous, place = self.previous, self._place
-        if previous is not None and row.cache_read_tokens > previous.cache_read_tokens:
-            written_to = previous.cache_read_tokens + previous.cache_write_tokens
-            previous.unread_write_tokens = max(0, written_to - row.cache_read_tokens)
-        self.previous, self._marks, self.last_sent_s = row, marks, row.start_s
-        self._sent_blocks = len(self._prompt.blocks)
-        # What lies beyond an early last breakpoint could have been stored, so its loss is a miss.
-        is_whole = row.kind == "summary" or _marks_end(marks, self._sent_blocks)
-        is_whole = is_whole or not self._environment.cache(row.model).takes_ttl
-        self._unstored_tokens = row.prompt_tokens - outcome.stored_tokens if outcome.stored_tokens and is_whole else 0
-        place.last_model, place.last_prompt_tokens = row.model, row.prompt_tokens
-        place.last_output_tokens = row.output_tokens
-        place.cache_expires_s = row.start_s + outcome.lifetime_s if outcome.stored_tokens else None
-
-
-def _marks_end(marks: Marks, blocks: int) -> bool:
-    return bool(marks) and marks[-1][0] == blocks
 
 
 def _recorded_outcome(usage: Usage, expected: CacheOutcome) -> CacheOutcome:

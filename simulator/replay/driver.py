@@ -167,9 +167,9 @@ class ConversationReplay:
     def _keep_warm(self, until_s: float) -> Process:
         """The requests that fall due in a pause, as long as there is an entry to keep."""
         place, billing, policy = self.place, self._billing, self.state.caching.keep_warm
-        while policy and billing.previous and place.cache_expires_s is not None:
-            due_s = billing.last_sent_s + policy.every_s
-            if due_s >= min(until_s, place.cache_expires_s) or due_s > billing.previous.start_s + policy.for_s:
+        while policy and billing.last.row and place.cache_expires_s is not None:
+            due_s = billing.last.sent_s + policy.every_s
+            if due_s >= min(until_s, place.cache_expires_s) or due_s > billing.last.row.start_s + policy.for_s:
                 return
             place.now_s = due_s
             yield due_s, REQUEST_STARTS
