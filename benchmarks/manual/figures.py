@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 
 import simulator
 from benchmarks.__main__ import Benchmark
+from benchmarks.manual import loss
 from benchmarks.manual.pages import ROOT, table
 from benchmarks.manual.replays import Replays, Row, compared, printed
 from strategies.claims import check_claims
-from strategies.default import Default
 
-FIGURES: dict[str, Callable[[Replays], str]] = {}
+FIGURES: dict[str, Callable[[Replays], str]] = dict(loss.FIGURES)
 
 
 def figure(function: Callable[[Replays], str]) -> Callable[[Replays], str]:
@@ -35,7 +35,10 @@ def _cost_and_loss(row: Row) -> str:
 def corpus(replays: Replays) -> str:
     run, windows = replays.runs["none"], replays.every_strategy.sessions.filter(run_id=replays.runs["none"]["run_id"])
     large = (windows["window_tokens"] >= 1_000_000).sum()
-    return f"{run['sessions']} sessions ({large} on a 1M window), {run['requests']:,} requests, {run['needs']:,} needs."
+    return (
+        f"{run['sessions']} sessions ({large} on a 1M window), {run['requests']:,} requests and {run['needs']:,} "
+        f"needs, of which {run['rated_needs']:,} are rated."
+    )
 
 
 @figure
@@ -105,25 +108,6 @@ def masking(replays: Replays) -> str:
         swept = replays.sweep({"mask.every": [1, 20]}, strategy="mask", baseline="none", cache=cache)
         rows.append([f"`{cache}`", *(_ratio(row) for row in compared(swept) if row["strategy"] == "mask")])
     return table(["Cache", "`mask` × `none`", "With `mask.every=20`"], rows)
-
-
-@figure
-def adaptive(replays: Replays) -> str:
-    threshold = Default().with_parameters({"auto_compact.threshold": "160k"})
-    conditions = {
-        "As recorded": ({"prune.keep_requests": [3, 9, 24]}, {}),
-        "Without the map": ({"prune.keep_requests": [9], "prune.map_chars": [0]}, {}),
-        "`--ttl 5m`": ({"prune.keep_requests": [9, 24]}, {"ttl": "5m"}),
-        "Other agents": ({"prune.keep_requests": [9, 24]}, {"corpus": replays.other_agents}),
-    }
-    rows = []
-    for name, (vary, options) in conditions.items():
-        runs = compared(replays.sweep(vary, strategy="adaptive", baseline=threshold, **options))
-        (baseline,) = (run for run in runs if run["baseline"])
-        adaptive_runs = (run for run in runs if run["strategy"] == "adaptive")
-        for run, keep in zip(adaptive_runs, vary["prune.keep_requests"], strict=True):
-            rows.append([name, keep, _ratio(run), f"{run['missed_needs']}/{baseline['missed_needs']}"])
-    return table(["Condition", "`keep_requests`", "Cost ratio", "Missed needs, ours/theirs"], rows)
 
 
 @figure
