@@ -97,11 +97,10 @@ def advise_with_results(
     if name := unmet_what_if(options):
         raise UsageError(f"advise starts from what happened, so it takes no --{name}; `simulate sweep` tries that.")
     recorded, client = configure(["recorded", "client"], None, options)
-    (blind,) = configure("recorded", None, options | {"blind": True})
-    unprobed = [replace(one, is_probed=False) for one in (client, blind, *habit_configurations(client))]
+    unprobed = [replace(one, is_probed=False) for one in (client, *habit_configurations(client))]
     everything = execute(corpus, [recorded, *unprobed], probes=[Evidence], **execution)
     run_ids, seen = everything.runs["run_id"], seen_in(everything)
-    bill = everything.only(run_ids[:1]).with_tables(calibration=calibration_table(everything.only([run_ids[2]])))
+    bill = everything.only(run_ids[:1]).with_tables(calibration=calibration_table(everything.only(run_ids[:1])))
 
     def for_client(name: str) -> ClientAdvice:
         own: dict[str, Seen] = {session_id: one for session_id, one in seen.items() if one.client == name}

@@ -76,7 +76,7 @@ def sweep(
         configurations.append(_plain("default", first))  # Overflows and open breakers are judged against it.
     if len({one.settings.cache for one in configurations}) > 1:
         # What the recorded cache did unasked cannot be carried to another, and all sides must be treated alike.
-        configurations = list(map(_blind, configurations))
+        configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
     if out is not None:
         check_writable(out := user_path(out), (*CORE_TABLES, "comparison", "recommendations"))
     results = _replay(as_corpus(corpus), configurations, first, jobs=jobs, scheduler=scheduler, strict=strict)
@@ -112,10 +112,6 @@ def _named_apart(given: list[StrategyLike], params: Mapping[str, Any] | None, op
     return named
 
 
-def _blind(configuration: Configuration) -> Configuration:
-    return replace(configuration, settings=replace(configuration.settings, blind=True))
-
-
 def _plain(name: str, like: Configuration) -> Configuration:
     return replace(configure(name, None, {})[0], settings=like.settings)
 
@@ -124,7 +120,7 @@ def _replay(corpus: Corpus, configurations: list[Configuration], baseline: Confi
     """With a `calibration` table, unless the baseline's settings depart from what the provider saw."""
     if any((baseline.settings.model, baseline.settings.cache, baseline.settings.ttl)):
         return execute(corpus, configurations, **execution)
-    everything = execute(corpus, [*configurations, _blind(_plain("recorded", baseline))], **execution)
+    everything = execute(corpus, [*configurations, _plain("recorded", baseline)], **execution)
     *run_ids, recorded_id = everything.runs["run_id"]
     return everything.only(run_ids).with_tables(calibration=calibration_table(everything.only([recorded_id])))
 
