@@ -1,1 +1,0 @@
-from simulator.wording.units import *  # noqa: F403
