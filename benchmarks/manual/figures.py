@@ -1,5 +1,6 @@
 """Every measured figure of the manual. To add one, write a function here and put its markers in a page."""
 
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,10 +43,15 @@ def corpus(replays: Replays) -> str:
 
 
 @figure
+def advice(replays: Replays) -> str:
+    return "\n" + textwrap.indent(str(simulator.advise(replays.claude_code, jobs=replays.jobs)), "    ")
+
+
+@figure
 def headline(replays: Replays) -> str:
     runs = (replays.runs[name] for name in ("adaptive", "default", "recorded", "mask"))
     return table(
-        ["Strategy", "Cost", "Cache hits", "Missed needs"],
+        ["Strategy", "Cost", "Cache hits", "Needs lost"],
         (
             [f"`{run['label']}`", _dollars(run), f"{run['cache_hit_rate']:.1%}", f"{run['missed_rate']:.1%}"]
             for run in runs

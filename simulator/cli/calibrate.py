@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simulator import units
 from simulator.cli.options import Flag, Repeatable, RunOptions, pairs
 from simulator.cli.recovery import print_recovery
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.errors import UsageError
+from simulator.wording import units
 
 _TITLES = {"all": "", "format": "format", "model": "model", "client_version": "client"}
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from simulator import units
 from simulator.cli.terminal import print_json, print_line, print_table
+from simulator.wording import units
 
 if TYPE_CHECKING:
     from simulator.analysis.recovery import Recovery
