@@ -31,6 +31,7 @@ class Record(Message, gc=False):
     tools: Raw = _ABSENT
     thinking: Any = None
     previous_response_id: str | None = None
+    conversation: Any = None
     request: "Record | str | None" = None
     body: "Record | str | None" = None
     response: Raw = _ABSENT
@@ -49,8 +50,9 @@ class Record(Message, gc=False):
 
     @property
     def is_message(self) -> bool:
-        is_envelope = self.messages is not None or self.request is not None or self.body is not None
-        return not is_envelope and bool(self.role or self.type or self.object or not is_given(self.input))
+        if self.messages is not None or self.role:
+            return self.messages is None
+        return not (self.request or self.body) and bool(self.type or self.object or not is_given(self.input))
 
 
 class _Reply(Message, gc=False):
@@ -71,7 +73,7 @@ class Bodies:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._stored: dict[str, Pages] = {}
-        """By response id, the conversation that the Responses API holds."""
+        """By the id of a response or a conversation, what the Responses API holds."""
 
     def exchange(self, record: Record) -> Exchange | None:
         """None for a request that failed, or asked no model for a reply."""
@@ -82,7 +84,9 @@ class Bodies:
             layers.append(pool.value(inner.encode(), Record) if isinstance(inner, str) else inner)
         body, replies = layers[-1], self._replies(record.response)
         endpoint = " ".join([f"{layer.url} {layer.call_type}" for layer in layers])
-        if _failed(record) or any(map(_failed, replies)) or record.cache_hit is True:
+        # A saved conversation may have a status too, which is that of its task.
+        is_call = body is not record or record.response or record.status_code or record.call_type
+        if (is_call and _failed(record)) or any(map(_failed, replies)) or record.cache_hit is True:
             return None
         if (body.messages is None and not is_given(body.input)) or any(name in endpoint for name in _OTHER_ENDPOINTS):
             return None
@@ -97,13 +101,16 @@ class Bodies:
             start_s=_first_time_s(times),
             end_s=_first_time_s([record.end_time, *[reply.timestamp for reply in replies]]),
             conversation_id=str(named) if named else None,
+            is_anthropic=is_given(body.system) or "/messages" in endpoint,
             cache_control=body.cache_control,
             thinking=thinking_setting(parameters.thinking),
         )
         if replies and not self._answer(exchange, replies[-1], record):
             return None
         if exchange.response and exchange.response.id and body.messages is None:
-            self._stored[exchange.response.id] = pool.pages([*entries, *exchange.reply])
+            pages = self._stored[exchange.response.id] = pool.pages([*entries, *exchange.reply])
+            if body.conversation:
+                self._stored[str(body.conversation)] = pages
         return exchange
 
     def _entries(self, body: Record) -> list[Entry]:
@@ -111,7 +118,7 @@ class Bodies:
         if body.messages is not None:
             entries = [pool.once(raw, _entry) for raw in body.messages]
             return [] if entries and entries[-1].message.content == _REDACTED else entries
-        earlier = list(chain.from_iterable(self._stored.get(body.previous_response_id or "", ())))
+        earlier = list(chain.from_iterable(self._stored.get(body.previous_response_id or str(body.conversation), ())))
         if memoryview(body.input)[0] in b'"':
             return [*earlier, Entry(Message("user", content=pool.value(body.input, str)))]
         return [*earlier, *[pool.once(raw, _entry) for raw in pool.value(body.input, list[Raw])]]

@@ -27,7 +27,7 @@ class Changes:
 
 def changes(old: Sequence[Part], new: Sequence[Part], *, awaits_reply: bool, summary_text: str = "") -> Changes:
     """`awaits_reply` says that `old` ends with a request whose reply the log lacks."""
-    if not old:
+    if not (old or awaits_reply):
         return Changes([], [], None)
 
     def is_summary(part: Part) -> bool:

@@ -54,6 +54,8 @@ class Exchange:
     conversation_id: str | None = None
     shows_marks: bool = True
     """False where the log leaves out `cache_control`."""
+    is_anthropic: bool = False
+    """The body is in that API's form, whatever its model is called."""
     cache_control: CacheControl | None = None
     """The request's own, which marks its last block."""
     thinking: str = ""

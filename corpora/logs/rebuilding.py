@@ -1,6 +1,6 @@
 """One conversation from successive versions of its history, with the agent's own edits as events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from itertools import chain, groupby, takewhile
 
@@ -31,19 +31,20 @@ _Held = tuple[Entry, list[Part]]
 class RebuiltConversation:
     """Give it each request with `send`, or each saved state of the history with `advance`."""
 
-    def __init__(self, ids: Iterator[int], agent_id: str | None = None, *, is_fork: bool = False) -> None:
+    def __init__(self, ids: Iterator[int], agent_id: str | None = None) -> None:
         self.chat = ChatConversation(ids=ids, agent_id=agent_id)
         self._builder = self.chat.builder
-        self._is_fork = is_fork
         self._history: list[_Held] = []
         self._prefix: list[Block] | None = None
         self._prefix_blocks: dict[tuple[str, str], Block] = {}
         self._unanswered: tuple[Exchange, tuple[Breakpoint, ...] | None] | None = None
 
-    def send(self, exchange: Exchange) -> None:
-        """A request without a response is added once the next one shows its reply, so the last is left out."""
+    def send(self, exchange: Exchange, *, is_saved: bool = False) -> None:
+        """A request without a response is added once the next one shows its reply, so the last is left out.
+
+        `is_saved` says that the replies in its history stand for requests, and are not just context.
+        """
         prompt, chat, builder = exchange.prompt, self.chat, self._builder
-        is_saved = exchange.response is None and not self._history
         if self._prefix is None:
             self.set_prefix(exchange.prefix)
             chat.model = exchange.model or chat.model
@@ -52,12 +53,14 @@ class RebuiltConversation:
         chat.note_lifetimes([exchange.cache_control.ttl_s] if exchange.cache_control else [])
         if (call := exchange.summary_call) and self._is_extended_by(call):
             self.advance(call.prompt[:-1], call.start_s)
+        if not (self._history or is_saved or has_calls(prompt)):
+            self._open_with(prompt, exchange.start_s)
         known = len(builder.requests) + (self._unanswered is not None)
         # The time of a whole saved conversation is not that of its messages.
-        self.advance(prompt, None if is_saved and len(prompt) > 1 else exchange.start_s, call)
-        if exchange.response is not None or (is_saved and self._is_fork):
-            for request in builder.requests[known:]:
-                request.step.inherited = request.step.usage is None
+        is_whole = is_saved and not self._history and any(entry.role == "assistant" for entry in prompt)
+        self.advance(prompt, None if is_whole else exchange.start_s, call)
+        for request in () if is_saved else builder.requests[known:]:
+            request.step.inherited = request.step.usage is None
         self.set_prefix(exchange.prefix)
         builder.set_thinking(exchange.thinking)
         chat.model = exchange.model or chat.model
@@ -89,11 +92,22 @@ class RebuiltConversation:
             part.blocks = source.blocks if source else ()
         if found.summary is not None:
             self._compact(found, new, same, time_s, summary_call)
-        self._edit(found, new, old)
+        self._edit(found, new, old, same)
         for entry, parts in arrived:
             self.chat.add(entry.message, time_s=summary_call.start_s if summary_call else time_s, parts=parts)
         self._history = [(entry, parts) for entry, (_, parts) in zip(entries, self._history[:same], strict=False)]
         self._history += fresh
+
+    def _open_with(self, prompt: Sequence[Entry], time_s: float | None) -> None:
+        """Examples, or a chat from before the log began: no request of these wrote to the cache."""
+        self._history = _held(prompt)
+        for entry, parts in self._history:
+            if entry.role != "assistant":
+                self.chat.add(entry.message, time_s=time_s, parts=parts)
+                continue
+            for part in parts:
+                if part.kind == "text" and part.text:
+                    part.blocks = (self._builder.add_input(Kind.ASSISTANT, part.text, time_s),)
 
     def _answer(self, arrived: list[_Held]) -> int:
         """Add the request that awaited its reply. Returns how many of these messages that reply is."""
@@ -134,15 +148,16 @@ class RebuiltConversation:
         if exchange.cache_control:
             marks.setdefault(None, exchange.cache_control.ttl_s)
         # Other providers cache without being asked.
-        if not marks and not (exchange.shows_marks and model_facts(self.chat.model).is_claude):
+        needs_marks = exchange.is_anthropic or model_facts(self.chat.model).is_claude
+        if not marks and not (exchange.shows_marks and needs_marks):
             return None
         return tuple([Breakpoint(block_id, ttl_s) for block_id, ttl_s in marks.items()])
 
     def _compact(self, found: Changes, new: list[Part], same: int, time_s: float | None, call: Exchange | None) -> None:
-        written = [part for part, source in zip(new, found.sources, strict=False) if source is None]
-        kept = chain(*[parts for _, parts in self._history[:same]], new[: found.arrived])
-        event = RecordedCompaction(kept_ids=frozenset(block.id for part in kept for block in part.blocks))
-        event.blocks = self._write(written, found.summary)
+        kept = [*chain(*[parts for _, parts in self._history[:same]]), *new]
+        head = takewhile(lambda part: part is not found.summary, kept)
+        event = RecordedCompaction(kept_ids=_ids(kept), head_ids=_ids(head))
+        event.blocks = self._write([found.summary] if found.summary else [], Kind.SUMMARY)
         if call and call.response and call.response.usage and (usage := call.response.usage.disjoint()):
             model = call.response.model or call.model or self.chat.model
             event.calls = (RecordedCall(model, usage, call.reply_text, cached=self._is_extended_by(call)),)
@@ -150,24 +165,23 @@ class RebuiltConversation:
             event.duration_s = max((call.end_s or time_s) - call.start_s, 0.0)
         self._builder.add_event(event, time_s if event.duration_s else None)
 
-    def _edit(self, found: Changes, new: list[Part], old: list[Part]) -> None:
+    def _edit(self, found: Changes, new: list[Part], old: list[Part], same: int) -> None:
         """What a compaction has not already said."""
         builder, pairs = self._builder, list(zip(new, found.sources, strict=False))
         events: list[RecordedEdit | Rewind] = []
         rewritten = [(p, p.blocks[0]) for p, source in pairs if source and p.blocks and not p.says_the_same(source)]
         if rewritten:
             events.append(self._replacement(rewritten))
-        if found.summary is None:
-            for is_written, run in groupby(enumerate(pairs), lambda item: item[1][1] is None):
-                places = [at for at, _ in run]
-                after = (block.id for part, _ in pairs[places[-1] + 1 :] for block in part.blocks)
-                if is_written and (blocks := self._write([new[at] for at in places])):
-                    events.append(RecordedEdit(frozenset(), blocks, next(after, None)))
-            if ids := self._leaving_ids(found.dropped):
-                # An answer that was asked for again is no context management: it leaves under any strategy.
-                is_end = found.dropped == old[-len(found.dropped) :] and old[-1].role == "assistant"
-                is_rewind = is_end and not events and (len(self._history) > len(old) or bool(found.sources))
-                events.append(Rewind(ids) if is_rewind else RecordedEdit(ids))
+        for is_written, run in groupby(range(len(pairs)), lambda at: not (pairs[at][1] or new[at].blocks)):
+            places = list(run)
+            if is_written and (blocks := self._write([new[at] for at in places], Kind.ATTACHMENT)):
+                after = (block.id for part in new[places[-1] + 1 :] for block in part.blocks)
+                events.append(RecordedEdit(frozenset(), blocks, next(after, None)))
+        if found.summary is None and (ids := self._leaving_ids(found.dropped)):
+            # An answer that was asked for again is no context management: it leaves under any strategy.
+            is_end = found.dropped == old[-len(found.dropped) :] and old[-1].role == "assistant"
+            is_rewind = is_end and not events and (same > 0 or bool(found.sources))
+            events.append(Rewind(ids) if is_rewind else RecordedEdit(ids))
         for event in events:
             builder.add_event(event, None)
 
@@ -178,11 +192,10 @@ class RebuiltConversation:
         ]
         return RecordedEdit(frozenset(old.id for _, old in rewritten), tuple(blocks))
 
-    def _write(self, parts: list[Part], summary: Part | None = None) -> tuple[Block, ...]:
+    def _write(self, parts: list[Part], kind: Kind) -> tuple[Block, ...]:
         """The agent's own additions to the history. A call or a result among them counts by its text."""
         for part in parts:
             if part.text or part.media:
-                kind = Kind.SUMMARY if part is summary else Kind.ATTACHMENT
                 part.blocks = (self._builder.block(kind, part.text, media_tokens=part.media_tokens(self.chat.model)),)
         return tuple([block for part in parts for block in part.blocks])
 
@@ -201,8 +214,16 @@ class RebuiltConversation:
         return frozenset(block.id for block in blocks)
 
 
+def has_calls(entries: Sequence[Entry]) -> bool:
+    return any(part.kind == "call" for entry in entries for part in entry.parts)
+
+
 def _held(entries: Sequence[Entry]) -> list[_Held]:
     return [(entry, [copy(part) for part in entry.parts]) for entry in entries]
+
+
+def _ids(parts: Iterable[Part]) -> frozenset[int]:
+    return frozenset(block.id for part in parts for block in part.blocks)
 
 
 def _stamp(request: Request, exchange: Exchange, marks: tuple[Breakpoint, ...] | None) -> None:

@@ -7,7 +7,7 @@ from corpora.chat import Response
 from corpora.chat_conversation import ChatConversation
 from corpora.logs.exchange import Exchange
 from corpora.logs.linking import Thread, link
-from corpora.logs.rebuilding import RebuiltConversation
+from corpora.logs.rebuilding import RebuiltConversation, has_calls
 from corpora.subagents import join_session
 from simulator import InputError, Session, Step, model_facts
 
@@ -35,9 +35,9 @@ def sessions_of(stem: str, exchanges: Iterable[Exchange]) -> Iterator[Session]:
     for family in families.values():
         ids, conversations = count(), []
         for place, thread in enumerate(sorted(family, key=lambda thread: -len(thread.exchanges))):
-            conversation = RebuiltConversation(ids, f"side-{place}" if place else None, is_fork=thread.is_fork)
+            conversation = RebuiltConversation(ids, f"side-{place}" if place else None)
             for exchange in thread.exchanges:
-                conversation.send(exchange)
+                conversation.send(exchange, is_saved=_is_saved(thread, exchange))
             conversations.append(conversation.chat)
         if not any(conversation.builder.requests for conversation in conversations):
             continue
@@ -62,6 +62,15 @@ def session_of(session_id: str, conversations: Sequence[ChatConversation]) -> Se
 
 def numbered(stem: str, number: int) -> str:
     return stem if number == 1 else f"{stem}#{number}"
+
+
+def _is_saved(thread: Thread, exchange: Exchange) -> bool:
+    """A log with responses has a record for each request, unless it holds only a conversation's last."""
+    if thread.is_fork and exchange is thread.exchanges[0]:
+        return False
+    if exchange.response is None:
+        return True
+    return len(thread.exchanges) == 1 and (exchange.response.usage is None or has_calls(exchange.prompt))
 
 
 def _settle_breakpoints(steps: list[Step]) -> None:
