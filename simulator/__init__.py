@@ -15,6 +15,7 @@ from simulator.plugins import load_object
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
 from simulator.providers.windows import session_window_tokens
+from simulator.recorder import record
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.running.corpus import Corpus, load
 from simulator.transcript.files import Skip, SourceFile
@@ -165,6 +166,7 @@ __all__ = [
     "load_object",
     "model_facts",
     "report",
+    "record",
     "run",
     "session_window_tokens",
     "strategies",

@@ -51,7 +51,8 @@ class Recorded(Strategy):
             return
         kept_ids = {self._live_id(block_id) for block_id in edit.kept_ids}
         context.drop([block for block in context.blocks if block.id not in kept_ids])
-        first_kept = context.blocks[0] if context.blocks else None
+        head_ids = {self._live_id(block_id) for block_id in edit.head_ids}
+        first_kept = _start_of_round(context, next((b for b in context.blocks if b.id not in head_ids), None))
         if not any(block.kind is Kind.SUMMARY for block in edit.blocks):
             context.insert("", kind=Kind.SUMMARY, before=first_kept)
         for block in edit.blocks:

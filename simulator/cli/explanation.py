@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from simulator.analysis.advice import Saving
 from simulator.analysis.spending import Cause, Detail
 from simulator.cli.advise import print_sections
+from simulator.cli.differences import print_differences
 from simulator.cli.terminal import print_line, print_table
 from simulator.explain.explanation import Explanation
 from simulator.explain.request_log import LoggedRequest
@@ -43,6 +44,7 @@ def _print_findings(found: Explanation, by: str | None) -> None:
     if found.priced_cost_usd:
         print_line()
         print_table(["where the money went", "tokens", "cost", "share"], _cause_rows(found))
+    print_differences(found.differences)
     if by and found.breakdown:
         print_line()
         print_table(*breakdown_table(by, found.breakdown))

@@ -18,6 +18,7 @@ from simulator.analysis.spending import Cause, lost_needs, spending
 from simulator.analysis.standing import MAX_MISSED, STATUS_QUO, loss_limit
 from simulator.errors import UsageError, unknown_name
 from simulator.explain.bill import Bill
+from simulator.explain.differences import Difference, Differences, differences
 from simulator.explain.request_log import LoggedRequest, RequestLog, request_log
 from simulator.explain.snapshot import SentContext, Snapshot, sent_context
 from simulator.running.configuration import Options, StrategyLike, configure
@@ -54,6 +55,7 @@ class Explanation(Struct, omit_defaults=True):
     bill_usd: float | None = None
     advice: list[ClientAdvice] | None = None
     """These two are those of `advise`. They make the `savings`, unless another strategy was asked about."""
+    differences: list[Difference] = []
 
 
 def explain(
@@ -85,7 +87,7 @@ def explain(
         results = execute(corpus, [configuration], probes=[partial(Snapshot, session or "", agent, at)], **execution)
         return sent_context(results, one_session(results, session), agent, at, caveats(results))
     may_be_one = session is not None or len(corpus.sources) == 1
-    probes: list[Any] = [Bill, partial(RequestLog, session or "")] if may_be_one else [Bill]
+    probes: list[Any] = [Bill, Differences, *[partial(RequestLog, session or "")] * may_be_one]
     results = execute(corpus, [configuration], probes=probes, **execution)
     totals, notes = results.runs.row(0, named=True), caveats(results)
     session_id = (
@@ -101,6 +103,7 @@ def explain(
         missed_by_kind=lost_needs(results, run_id, "kind"),
         causes=spending(results, run_id),
         notes=notes,
+        differences=differences(results),
         breakdown=breakdown(results, run_id, by) if by else None,
     )
     if session_id is not None:

@@ -140,6 +140,8 @@ def _blame(request: dict[str, Any], told: dict[str, Any]) -> str:
             return f"the {block} left the prompt, by a rewind or the provider's own rule"
         case "model":
             return f"the model changed to {request['model']}"
+        case "prefix" if request["miss_position"]:
+            return f"{stage or 'the agent'} changed {request['miss_position']}"
         case "prefix" if stage:
             return f"{stage} sent a prompt of its own"
     return MISS_CAUSES[request["miss_cause"]][1]

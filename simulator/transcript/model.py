@@ -249,6 +249,8 @@ class RecordedCompaction(Event):
     """Not part of any delay: only a strategy that repeats the compaction waits for it."""
     ok: bool = True
     """False for a summary call that changed nothing."""
+    head_ids: frozenset[int] = frozenset()
+    """Those of `kept_ids` that stay ahead of `blocks`, such as the task."""
 
 
 class RecordedClearing(Event):

@@ -17,6 +17,7 @@ MISS_CAUSES = {
     "prefix": ("prefix changed", "the system prompt, the tools or the thinking setting changed"),
     "model": ("model changed", "each model has a cache of its own"),
     "lookback": ("beyond lookback", "too many blocks arrived at once"),
+    "breakpoints": ("no breakpoint", "no cache breakpoint covered this part of the prompt"),
     "minimum": ("below minimum", "the prompt was too short to be cached, or asked for no caching"),
     "unexplained": ("unexplained", "the recording missed here for no logged reason, so every strategy does"),
 }
