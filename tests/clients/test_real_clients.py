@@ -10,6 +10,7 @@ from harness import clients
 from harness.provider import summary_text
 
 import simulator
+from benchmarks.copies import repeat_corpus
 from simulator import SummaryReply
 from simulator.plugins import find
 
@@ -31,6 +32,7 @@ class Scenario:
     ttl: str | None = None
 
 
+SESSIONS_FOR_ADVICE = 16
 SCENARIOS = {
     "claude-code": Scenario("claude-code", clients.ClaudeCode, "claude-opus-4-8", (32,), 137_000, "1h"),
     "claude-code-200k": Scenario("claude-code", clients.ClaudeCode, "claude-opus-4-6", (19,), 61_600, "5m"),
@@ -122,3 +124,22 @@ def test_the_setting_is_recognised_afterwards(scenario, controls, as_installed, 
     assert before.evidence in ("factory", "unseen")
     assert after.evidence == "changed"
     assert after.threshold_tokens == pytest.approx(scenario.threshold_tokens, abs=13_000)  # One round.
+
+
+# `advise` wants many sessions, and these two clients' files pass for new ones once their ids are renewed.
+@pytest.mark.parametrize("scenario", ["claude-code", "codex"], indirect=True)
+def test_the_client_does_what_advise_said_that_it_would(scenario, as_installed, tmp_path):
+    habit = repeat_corpus(as_installed.sessions, tmp_path / "habit", SESSIONS_FOR_ADVICE)
+    with patch.dict(os.environ, {"HOME": str(tmp_path)}, clear=True):
+        found = simulator.advise(habit, summariser=MocksSummary(), jobs=1)
+    (advice,) = found.advice
+    assert (advice.verdict, advice.sessions) == ("change", SESSIONS_FOR_ADVICE), found.text
+    assert all(lines in found.text for lines in advice.files.values())
+    ledger = scenario.client(tmp_path / "advised", scenario.model).record(scenario.rounds_by_turn, advice.files).ledger
+
+    options = list(zip(advice.reproduce[::2], advice.reproduce[1::2], strict=True))
+    params = dict(value.split("=") for option, value in options if option == "--set")
+    assert_agrees(replay(as_installed, dict(options)["--strategy"], params), ledger)
+    promised_usd = (advice.bill_usd - advice.saving_usd) / SESSIONS_FOR_ADVICE
+    assert promised_usd == pytest.approx(ledger.cost_usd, rel=0.05)
+    assert ledger.cost_usd < as_installed.ledger.cost_usd

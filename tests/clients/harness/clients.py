@@ -68,7 +68,11 @@ class Client:
         return str(min(self.modules.glob(pattern)))
 
     def _print_part(self, number):
-        lines = (f"item {number} {line} holds".ljust(79, "abcdefgh"[line % 8]) for line in range(PART_LINES))
+        # Claude Code judges words to be fewer tokens than the mock does, and a run of letters to be more.
+        lines = (
+            f"item {number} {line} holds the value that it was given: ".ljust(79, "abcdefgh"[line % 8])
+            for line in range(PART_LINES)
+        )
         (self.project / f"part_{number}.txt").write_text("\n".join(lines) + "\n")
         return self.shell(f"cat part_{number}.txt")
 
