@@ -4,7 +4,7 @@ CORPUS ?= corpus
 FUZZ_SECONDS ?= 120
 PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow fuzz lint gate baseline benchmark peers reference figures
+.PHONY: notebooks demo test test-slow test-clients fuzz lint gate baseline benchmark peers reference figures
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -20,6 +20,9 @@ fuzz: .venv/.installed
 	PYTHONPATH=tests $(BIN)/python -m fuzz .venv/fuzz --seconds $(FUZZ_SECONDS)
 	PYTHONPATH=tests $(BIN)/python -m fuzz .venv/fuzz --seconds $(FUZZ_SECONDS) --stored
 	! ls .venv/fuzz/findings | grep .
+
+test-clients: .venv/.installed
+	$(BIN)/python tests/clients/harness/launch.py
 
 notebooks: .venv/.installed
 	$(BIN)/python notebooks/refresh.py
