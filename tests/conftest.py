@@ -1,5 +1,6 @@
 import os
 import shutil
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,6 +34,13 @@ def scratch_home(tmp_path_factory):
         for folder in ("CACHE", "CONFIG", "DATA", "STATE"):
             patch.delenv(f"XDG_{folder}_HOME", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_cache(request, monkeypatch):
+    """Each run tidies all prepared sessions, so only the tests of real ones share theirs."""
+    if "real_transcripts" not in request.fixturenames:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(Path.home() / "caches" / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")
