@@ -28,8 +28,9 @@ from simulator.running.corpus import Corpus, read_source
 from simulator.transcript.model import Block, Session, Step
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
-MAX_TRIALS = 40
+MAX_TRIALS = 80
 MAX_TRIED_REQUESTS = 1000
+_MAX_HELD_SESSIONS = 20
 _SUMMARY_CHARS = 8000
 _LACED_LINES = 4
 _MASK = "bfjkqvwxyz"
@@ -52,7 +53,7 @@ def refuse_text_dependence(configuration: Configuration, corpus: Corpus) -> None
     if words is None:
         return
     sessions = (session for source in sources for session in read_source(source, [], selection=corpus.selection))
-    if decides_by_text(configuration, heapq.nlargest(MAX_TRIALS, sessions, key=_requests), words):
+    if decides_by_text(configuration, heapq.nlargest(_MAX_HELD_SESSIONS, sessions, key=_requests), words):
         raise UsageError(
             f"{configuration.name} decides by what a text says, and an export holds only filler, so a regression "
             "would pass; gate it on the original transcripts, or on a log that your own tests record."
@@ -105,9 +106,9 @@ def _laced(session: Session, seed: int, words: Sequence[str], show: Callable[[st
                 yield show(chance.choice(words if words and chance.random() < 0.75 else _COMMON))
 
         drawn, lines, form = draws(), text.translate(_PADDING).split("\n"), chance.random()
-        if form < 0.1 and len(word := next(drawn)) > 1:
+        if form < 0.25 and len(word := next(drawn)) > 1:
             return word
-        if form < 0.2:
+        if form < 0.35:
             body = json.dumps({next(drawn): " ".join(lines)}, ensure_ascii=False)
             return show(_OBJECT) + body.removeprefix(_OBJECT)
         for place in {0, *chance.choices(range(len(lines)), k=_LACED_LINES)}:
