@@ -17,7 +17,7 @@ def pydantic_ai_items(part: Any) -> Iterator[_Json]:
         images = [_item(file) for file in part.files] if not isinstance(part.content, str) else []
         text = part.content[0] if images and isinstance(part.content, list) else None
         text = text if isinstance(text, str) else part.model_response_str()
-        yield {"type": "tool_result", "tool_use_id": part.tool_call_id, "content": [text, *images]}
+        yield {"type": "tool_result", "tool_use_id": part.tool_call_id, "content": [_item(text), *images]}
     elif kind == "retry-prompt" and part.tool_name:
         yield {"type": "tool_result", "tool_use_id": part.tool_call_id, "content": part.model_response()}
     elif kind == "thinking":

@@ -1,0 +1,96 @@
+"""A `Compactor` in pydantic-ai: `Agent(..., capabilities=[Compaction(compactor)])`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_ai import ModelRequest, ModelResponse, TextPart, UserPromptPart
+from pydantic_ai.capabilities import AbstractCapability
+
+from simulator.live.adapting import CompactorFor, compactor_for, prefix_message
+from simulator.messages import pydantic_ai_items
+from simulator.transcript.model import Usage
+
+_Json = dict[str, Any]
+_KNOWN_PARTS = ("user-prompt", "tool-return", "retry-prompt", "text", "thinking", "tool-call")
+
+
+@dataclass
+class Compaction(AbstractCapability[Any]):
+    """Changes each request, and leaves the stored history whole. A function given as `compactor` gets the context."""
+
+    compactor: CompactorFor
+
+    async def before_model_request(self, ctx: Any, request_context: Any) -> Any:
+        compactor, parameters = compactor_for(self.compactor, ctx), request_context.model_request_parameters
+        history = _History(request_context.messages)
+        tools = [(tool.name, tool.description, tool.parameters_json_schema) for tool in parameters.function_tools]
+        prefix = prefix_message(tools, *(part.content for part in (*history.system, *parameters.instruction_parts)))
+        _, *messages = await compactor.acompact([prefix, *history.plain])
+        settings = request_context.model_settings or {}
+        if mark := compactor.cache_control:
+            settings = {"cache": mark.get("ttl", "5m")} | settings
+        return replace(request_context, messages=history.wrapped(messages), model_settings=settings)
+
+    async def after_model_request(self, ctx: Any, *, request_context: Any, response: Any) -> Any:
+        if (usage := response.usage).input_tokens:
+            read, write = usage.cache_read_tokens, usage.cache_write_tokens
+            long = write if (request_context.model_settings or {}).get("cache") == "1h" else 0
+            reported = Usage(usage.input_tokens - read - write, read, write, usage.output_tokens, long)
+            compactor_for(self.compactor, ctx).observe(reported)
+        return response
+
+
+class _History:
+    """The messages in Anthropic's form, and the way back, on which whatever is unchanged is the framework's own."""
+
+    def __init__(self, messages: list[Any]) -> None:
+        self.plain: list[_Json] = []
+        self.system: list[Any] = []
+        """The first request's system prompts, which outlast it."""
+        self._sources: dict[int, Any] = {}
+        self._calls: dict[tuple[str, str], tuple[Any, Any]] = {}
+        for message in messages:
+            parts = message.parts
+            if not self.plain and (system := [part for part in parts if part.part_kind == "system-prompt"]):
+                self.system += system
+                message = replace(message, parts=[part for part in parts if part.part_kind != "system-prompt"])
+            content = [item for part in message.parts for item in self._items(message, part)]
+            self.plain.append({"role": "assistant" if message.kind == "response" else "user", "content": content})
+            self._sources[id(self.plain[-1])] = message
+
+    def wrapped(self, plain: list[_Json]) -> list[Any]:
+        messages = [self._sources.get(id(message)) or self._message(message) for message in plain]
+        return [ModelRequest(self.system), *messages] if self.system else messages
+
+    def _items(self, message: Any, part: Any) -> list[_Json]:
+        pieces = [part]
+        if part.part_kind == "user-prompt" and not isinstance(part.content, str):
+            pieces = [replace(part, content=[one]) for one in part.content]
+        items = []
+        for piece in pieces:
+            for item in pydantic_ai_items(piece) if part.part_kind in _KNOWN_PARTS else [{"type": part.part_kind}]:
+                self._sources[id(item)] = message, piece
+                if key := _call_key(item):
+                    self._calls[key] = message, piece
+                items.append(item)
+        return items
+
+    def _message(self, plain: _Json) -> Any:
+        content, is_reply = plain["content"], plain["role"] == "assistant"
+        items = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        pairs = [self._sources.get(id(item)) or self._changed(item, is_reply=is_reply) for item in items]
+        parts = [part for _, part in pairs]
+        if source := next((message for message, _ in pairs if message), None):
+            return replace(source, parts=parts)
+        return ModelResponse(parts) if is_reply else ModelRequest(parts)
+
+    def _changed(self, item: _Json, *, is_reply: bool) -> tuple[Any, Any]:
+        if key := _call_key(item):
+            message, part = self._calls[key]
+            return message, replace(part, args=item["input"]) if is_reply else replace(part, content=item["content"])
+        return None, TextPart(item["text"]) if is_reply else UserPromptPart(item["text"])
+
+
+def _call_key(item: _Json) -> tuple[str, str] | None:
+    call_id = item.get("id") or item.get("tool_use_id")
+    return (item["type"], call_id) if call_id else None

@@ -1,0 +1,87 @@
+"""Checking what a `Compactor` is made with, and switching off what a live agent cannot do."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from simulator import plugins
+from simulator.core.making import StrategyLike, make_strategy
+from simulator.core.strategy import Strategy
+from simulator.errors import UsageError, unknown_name
+from simulator.outputs import user_path
+from simulator.parameters import Count, Positive, convert
+from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
+from simulator.providers.windows import FALLBACK_WINDOW_TOKENS, model_window_tokens
+
+_TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
+
+
+@dataclass
+class Setup:
+    """What a `Compactor` was made with."""
+
+    strategy: Strategy
+    name: str
+    model: str
+    window_tokens: int
+    prefix_tokens: int
+    persist_dir: str | None
+    ttl_s: float | None
+    marks_cache: bool
+    notices: list[str] = field(default_factory=list)
+
+    def notify(self, notice: str) -> None:
+        """Each is said once."""
+        if notice not in self.notices:
+            self.notices.append(notice)
+            logging.getLogger("simulator").warning("%s", notice)
+
+
+def make_setup(
+    given: StrategyLike,
+    params: Mapping[str, Any],
+    model: str,
+    window_tokens: int | str | None,
+    prefix_tokens: int | str,
+    persist_dir: str | os.PathLike[str] | None,
+    ttl: str | None,
+    *,
+    marks_cache: bool,
+) -> Setup:
+    name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
+    strategy = make_strategy(plugins.find("strategy", given) if isinstance(given, str) else given, given)
+    if strategy.sees_future:
+        raise UsageError(f"'{name}' sees the future of a recorded session, so it cannot run live.")
+    if not isinstance(model, str) or not model:
+        raise UsageError(f"model must be a name, not {model!r}.")
+    if ttl is not None and ttl not in _TTLS_S:
+        raise unknown_name("cache lifetime", ttl, _TTLS_S)
+    window = convert(window_tokens, Positive | None, "window_tokens") or model_window_tokens(model)
+    folder = persist_dir or next((value for key, value in params.items() if key.endswith("persist_dir")), None)
+    setup = Setup(
+        strategy.with_parameters(params),
+        name,
+        model,
+        window or FALLBACK_WINDOW_TOKENS,
+        convert(prefix_tokens, Count, "prefix_tokens"),
+        str(user_path(folder)) if folder else None,
+        _TTLS_S[ttl] if ttl else None,
+        marks_cache,
+    )
+    if window is None:
+        setup.notify(f"The window of '{model}' is unknown, so {setup.window_tokens:,} is assumed; give window_tokens.")
+    _switch_off_cache_edits(setup.strategy, "", setup)
+    return setup
+
+
+def _switch_off_cache_edits(strategy: Strategy, path: str, setup: Setup) -> None:
+    if not getattr(strategy, "enabled", True):
+        return
+    if (switch := strategy.cache_edit_switch) and getattr(strategy, switch):
+        strategy.set(switch, False)
+        setup.notify(f"Cache edits are off, since no public API offers them. Measure with --set {path}{switch}=false.")
+    for name, part in strategy.parts().items():
+        if isinstance(part, Strategy):
+            _switch_off_cache_edits(part, f"{path}{name}.", setup)

@@ -1,0 +1,120 @@
+"""The same history gives the same prompts, whether a Compactor or a replay without refetches holds it."""
+
+import json
+import random
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import play
+from support.format_writers import only_session
+from support.live_support import MODEL, Clock, check_anthropic, lines, said, tool_round, user
+
+from simulator import Compactor, SummaryReply
+from simulator.messages import decode
+from simulator.plugins import find, registered
+
+ELIGIBLE = [name for name in registered("strategy") if not find("strategy", name).sees_future]
+WINDOW_TOKENS = 40_000
+SYSTEM = {"role": "system", "content": lines("system", 6000)}
+ADDED_LIVE = ("[Earlier messages were removed.]", "\n[The whole output is in ")
+
+
+class Numbered:
+    """Both drivers' summariser. Its answers tell how many came before, and what was asked."""
+
+    calls = 0
+
+    def __call__(self, messages, instructions):
+        self.calls += 1
+        return f"Summary {self.calls} for {len(instructions)}.\n{lines('summary', 900)}"
+
+    def summarise(self, request):
+        return SummaryReply(self([], request.instructions)[: request.max_chars])
+
+
+def timed_history(seed, requests):
+    """Pairs of a time and a message. It fills the window about once in 15 requests."""
+    chance, now_s = random.Random(seed), Clock.now_s
+    history, tool_share = [(now_s, user("Fix the build."))], chance.choice((0.5, 0.8, 1.0))
+    for number in range(requests):
+        if chance.random() < tool_share:
+            chars = chance.choice((0, 300, 4000, 9000, 9000, 15_000, 32_000))
+            reply, answer = tool_round(number, lines(f"out{number}", chars), name=chance.choice(("Bash", "Read")))
+            reply["content"][:0] = said(lines(f"plan{number}", 200))["content"] * chance.randrange(2)
+            pause_s = chance.choice((1, 1, 30, 400))
+        else:
+            reply, answer = said(lines(f"say{number}", 6000)), user(lines(f"ask{number}", chance.choice((50, 5000))))
+            pause_s = chance.choice((20, 500, 1500, 4000))
+        history += [(now_s + 5, reply), (now_s := now_s + 5 + pause_s, answer)]
+    return [*history, (now_s + 5, said("Done."))]
+
+
+def replayed(name, history, folder):
+    stamped = [message | {"timestamp": datetime.fromtimestamp(at_s, UTC).isoformat()} for at_s, message in history]
+    (path := folder / "chat.json").write_text(json.dumps({"model": MODEL, "messages": [SYSTEM, *stamped]}))
+    session, params = only_session(path), {}
+    for step in session.conversations[0].steps:
+        step.ttl_s = 300.0
+    for key in find("strategy", name)().parameters():
+        params |= {key: str(folder)} if key.endswith("persist_dir") else {}
+        params |= {key: False} if key.endswith("microcompact.cached") else {}
+    played = play(session, name, params, window=WINDOW_TOKENS, refetch=False, summariser=Numbered())
+    prompts = [[block.text for block in prompt if block.text or block.tool] for prompt in played.prompts]
+    last_s = played.turns[-1].start_s
+    return prompts, [row.start_s for row in played.requests if row.kind == "keep_warm" and row.start_s < last_s]
+
+
+def texts_of(messages, folder):
+    """A replaced call holds its new text as `input`. Only Gemini's placeholders name a folder that cannot be set."""
+    parts = [part for part in decode(messages) if part.text != ADDED_LIVE[0]]
+    texts = [part.arguments.get("input", part.text).partition(ADDED_LIVE[1])[0] for part in parts]
+    return [text.replace(f"output is in {folder}", "output is in tool-outputs") for text in texts]
+
+
+def lived(name, history, folder, *, passes_whole):
+    clock, prompts, refreshes_s, sent = Clock(), [], [], [SYSTEM]
+    options = {"window_tokens": WINDOW_TOKENS, "persist_dir": folder, "clock": clock}
+    compactor = Compactor(name, model=MODEL, summarise=Numbered(), **options)
+    for place in range(0, len(history), 2):
+        (asked_s, _), (replied_s, reply) = history[place : place + 2]
+        while (due_s := compactor.keep_warm_at_s) is not None and due_s < asked_s:
+            clock.now_s = due_s
+            compactor.kept_warm()
+            refreshes_s.append(due_s - Clock.now_s)
+        clock.now_s, whole = asked_s, [SYSTEM, *(message for _, message in history[: place + 1])]
+        sent = compactor.compact(whole if passes_whole or not place else [*sent, *whole[-2:]])
+        assert sent[0] is SYSTEM
+        check_anthropic(sent[1:])
+        prompts.append(texts_of(sent[1:], folder))
+        clock.now_s = replied_s
+        compactor.observe(None, reply=reply)
+    return prompts, refreshes_s
+
+
+def check_same(name, seed, requests, passes_whole):
+    history = timed_history(seed, requests)
+    with TemporaryDirectory() as folder:
+        prompts, refreshes_s = lived(name, history, Path(folder), passes_whole=passes_whole)
+        expected, expected_refreshes_s = replayed(name, history, Path(folder))
+    for number, pair in enumerate(zip(prompts, expected, strict=True)):
+        assert pair[0] == pair[1], f"request {number}"
+    assert refreshes_s == pytest.approx(expected_refreshes_s)
+
+
+@pytest.mark.parametrize("name", ELIGIBLE)
+@settings(max_examples=1)
+@given(seed=st.integers(0, 10**6), passes_whole=st.booleans())
+def test_live_and_replay_send_the_same_prompts(name, seed, passes_whole):
+    check_same(name, seed, 30, passes_whole)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ELIGIBLE)
+@settings(max_examples=10)
+@given(seed=st.integers(0, 10**6), requests=st.integers(20, 90), passes_whole=st.booleans())
+def test_they_do_so_on_longer_histories(name, seed, requests, passes_whole):
+    check_same(name, seed, requests, passes_whole)
