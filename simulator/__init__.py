@@ -61,14 +61,16 @@ if TYPE_CHECKING:
     from simulator.explain import explain
     from simulator.export import export
     from simulator.gate import check_gate, gate
+    from simulator.live.compactor import Compactor
     from simulator.report import report, write_report
     from simulator.running.catalogue import strategies
     from simulator.running.results import Results
     from simulator.running.runner import run
     from simulator.view import view
 
-# These need polars or matplotlib, which `simulate --help` must not wait for.
+# These need polars, matplotlib or asyncio, which `simulate --help` must not wait for.
 _LAZY = {
+    "Compactor": "simulator.live.compactor",
     "Results": "simulator.running.results",
     "advise": "simulator.advising.advise",
     "calibrate": "simulator.analysis.calibration",
@@ -100,6 +102,7 @@ __all__ = [
     "ClientFacts",
     "ClientSetting",
     "CompactionPlan",
+    "Compactor",
     "Configurable",
     "ConformanceError",
     "Context",

@@ -67,7 +67,7 @@ def _total(blocks: Sequence[Block]) -> int:
     return sum([block.tokens for block in blocks])
 
 
-def _plausible_tokens(estimate: int) -> int:
+def plausible_tokens(estimate: int) -> int:
     """Beyond this, a recorded size holds more than the visible text."""
     return 2 * estimate + 300
 
@@ -108,7 +108,7 @@ def fit_reply(reply: Sequence[Block], output_tokens: int, thinking_tokens: int) 
     elif thinking and output_tokens > estimate:
         share_tokens(thinking, _total(thinking) + output_tokens - estimate)
     else:
-        share_tokens(reply, min(output_tokens, _plausible_tokens(estimate)))
+        share_tokens(reply, min(output_tokens, plausible_tokens(estimate)))
 
 
 class _Anchoring:
@@ -190,7 +190,7 @@ class _Anchoring:
         if step.usage is None or self._base_tokens is None or step.usage.prompt_tokens < self._base_tokens:
             return False
         new = [block for block in (*self._unsent, *event_blocks(step.events)) if block.id not in ids]
-        return _total([self._sent[key] for key in ids if key in self._sent]) > _plausible_tokens(_total(new))
+        return _total([self._sent[key] for key in ids if key in self._sent]) > plausible_tokens(_total(new))
 
     def _unrecorded_among(self, ids: frozenset[int]) -> set[int]:
         """The opaque blocks of an abandoned branch, which no reader can name."""
@@ -245,7 +245,7 @@ class _Anchoring:
             if blank:
                 share_tokens(blank, _total(blank) + growth_tokens - estimate)
                 return 0
-            if not blocks or growth_tokens > _plausible_tokens(estimate):
+            if not blocks or growth_tokens > plausible_tokens(estimate):
                 return growth_tokens - estimate
         share_tokens(blocks, growth_tokens)
         return 0
