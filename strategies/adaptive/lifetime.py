@@ -35,10 +35,11 @@ class Lifetime(Stage):
     def before_request(self, context: Context) -> None:
         pause_s, self._sent_s = context.now_s - self._sent_s, context.now_s
         rates = context.rates
-        if context.ttl_s is None or rates is None or rates.cache_write <= rates.cache_read:
+        if rates is None or rates.cache_write <= rates.cache_read:
             return
+        self._costs = self._costs or dict.fromkeys(self._plans(context), 0.0)
         if not self._costs:
-            self._costs = dict.fromkeys(self._plans(context), 0.0)
+            return
         held = min(context.last_prompt_tokens, context.tokens)
         for plan in self._costs:
             write = rates.cache_write_1h if plan.ttl_s > _SHORT_TTL_S else rates.cache_write
@@ -54,11 +55,13 @@ class Lifetime(Stage):
             context.keep_warm(every_s=_EVERY_S, for_s=best.refreshes and (best.refreshes + 0.5) * _EVERY_S)
 
     def _plans(self, context: Context) -> list[_Plan]:
-        """Those that are open to it, the one to begin with first."""
+        """Those that are open to it, the one to begin with first. None where the provider offers no choice."""
         lifetimes_s = set()
         for wish_s in (_SHORT_TTL_S, _LONG_TTL_S) if self.choose else (None,):
             context.choose_ttl(wish_s)  # The run may overrule it.
-            lifetimes_s.add(round(context.ttl_s or _SHORT_TTL_S))
+            if context.ttl_s is not None:
+                lifetimes_s.add(round(context.ttl_s))
+        context.choose_ttl(None)
         plans = [_Plan(ttl_s) for ttl_s in sorted(lifetimes_s)]
         # A subagent's pauses are short, and it ends without warning.
         if self.refreshes and context.agent_id is None and _SHORT_TTL_S in lifetimes_s:

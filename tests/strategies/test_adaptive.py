@@ -200,6 +200,10 @@ class TestLifetime:
         assert not any(row.cache_write_1h_tokens for row in played.requests)
         assert [row.kind for row in played.requests] == ["turn"] * 6 + ["keep_warm"] * 2
 
+    def test_it_chooses_where_the_log_states_no_lifetime(self):
+        played = play(Script(ttl_s=None).user(tokens=12_000).reply().user(after_s=700).reply(), "adaptive")
+        assert played.turns[1].miss_cause is None
+
     def test_refreshes_bridge_a_middling_pause(self):
         assert [row.miss_cause for row in self.paused(700, 3).turns] == ["first", None, None, None]
 
