@@ -61,6 +61,16 @@ def test_each_cause_gets_its_tokens_at_the_rate_they_were_billed(explain):
     }
 
 
+def test_side_calls_and_keeping_warm_have_causes_of_their_own(explain):
+    side = simulator.SideCall(simulator.RecordedCall(MODEL, simulator.Usage(1000, output_tokens=10)), "title")
+    warm = simulator.RecordedKeepWarm(simulator.RecordedCall(MODEL, simulator.Usage(0, 13_200, output_tokens=1)))
+    found = explain(script().event(side).event(warm).reply(), "--strategy", "recorded", "--json")
+    assert costs(found)["side calls", ""] == 1000 * 3 + 10 * 15
+    assert costs(found)["keeping the cache warm", ""] == 13_200 * 0.3 + 15
+    assert sum(costs(found).values()) == pytest.approx(found["cost_usd"] * 1e6)
+    assert [request["kind"] for request in found["story"][-3:]] == ["side", "keep_warm", "turn"]
+
+
 def test_without_a_cache_carrying_costs_the_full_rate(explain):
     found = costs(explain(script(), "--cache", "none", "--json"))
     assert found["carrying old tool results", "Read"] == 10_000 * 3
