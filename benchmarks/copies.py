@@ -41,5 +41,6 @@ def repeat_session(transcript: Path, target: Path, times: int) -> Path:
     """One session that goes through the lines of a Claude Code transcript several times."""
     data = transcript.read_bytes().rstrip() + b"\n"
     target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(b"".join(with_fresh_ids(data, number) for number in range(times)))
+    copies = b"".join(with_fresh_ids(data, number) for number in range(times))
+    target.write_bytes(re.sub(rb'("sessionId": ?")[^"]+', rb"\1long", copies))
     return target

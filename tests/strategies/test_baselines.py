@@ -19,7 +19,7 @@ def cleared(prompt):
 
 @pytest.mark.parametrize("keep", [0, 3, 9])
 def test_mask_keeps_the_newest_results(keep):
-    for index, prompt in enumerate(play(loop(8), "mask", {"mask.keep": keep}).prompts):
+    for index, prompt in enumerate(play(loop(8), "mask", {"mask.keep": keep}, refetch=False).prompts):
         assert cleared(prompt) == [True] * max(0, index - keep) + [False] * min(index, keep)
 
 

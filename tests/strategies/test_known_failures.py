@@ -124,7 +124,7 @@ def test_a_recorded_miss_without_a_visible_cause_is_listed_and_not_blamed_on_exp
     (row,) = calibration.disagreements.to_dicts()
     assert row["error_tokens"] == 5000
     assert "restart" in row["likely_cause"]
-    assert simulator.run(tmp_path, "recorded", jobs=1).requests["miss_cause"][1] is None
+    assert simulator.run(tmp_path, "recorded", jobs=1).requests["miss_cause"][1] == "unexplained"
 
 
 def test_a_parallel_round_is_measured_whole_before_the_request():
@@ -153,7 +153,7 @@ def test_an_image_counts_by_its_dimensions_and_base64_in_text_as_text(tmp_path):
         path = Transcript().user([part]).assistant("m1", usage=()).write(tmp_path / "s.jsonl")
         return simulator.run(path, "none", jobs=1).requests["prompt_tokens"][0]
 
-    assert first_prompt({"type": "image", "source": {"type": "base64", "data": data}}) == 1000 * 750 // 750 + 4
+    assert first_prompt({"type": "image", "source": {"type": "base64", "data": data}}) == 36 * 27 + 4  # Patches
     assert first_prompt({"type": "text", "text": data}) == round(len(data) / 3) + 4
 
 

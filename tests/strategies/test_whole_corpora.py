@@ -15,7 +15,7 @@ def fired(results, strategy):
 
 
 def test_every_stage_fires_of_its_own_accord_in_some_bundled_scenario():
-    results = simulator.run(None, ["ladder", "funnel"], jobs=1)
+    results = simulator.run(None, ["ladder", "funnel"], jobs=1, refetch=False)
     # These two wait for the user to switch them on.
     assert fired(results, "ladder") == Ladder().parts().keys() - {"hooks"}
     assert fired(results, "funnel") == Funnel().parts().keys() - {"hooks", "memory"}

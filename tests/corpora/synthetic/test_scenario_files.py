@@ -138,6 +138,8 @@ def test_other_ways_to_save_a_file(tmp_path, saved):
     (tmp_path / "clean.toml").write_bytes(CLEAN)
     (tmp_path / "saved é.txt").write_bytes(saved)
     clean, other = simulator.load(tmp_path)
+    for step in (*clean.conversations[0].steps, *other.conversations[0].steps):
+        step.request_id = None  # Made from the file's bytes.
     assert other.conversations == clean.conversations
 
 

@@ -68,7 +68,7 @@ def test_the_table_of_all_strategies_fits_a_terminal(cli):
 
 def test_the_manual_covers_every_preset():
     page = (ROOT / "docs/strategies.md").read_text()
-    assert len(PRESETS) == 12
+    assert len(PRESETS) == 13
     assert [name for name in PRESETS + BASELINES if f"`{name}`" not in page] == []
 
 

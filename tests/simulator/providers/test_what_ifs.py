@@ -27,7 +27,7 @@ def chat(folder, model="claude-sonnet-4-6", prompts=(37_000, 74_000), *, day="20
 
 
 def run(path, **options):
-    return simulator.run(path, "recorded", jobs=1, **options)
+    return simulator.run(path, "recorded", jobs=1, blind=True, **options)
 
 
 def split(results):
@@ -59,9 +59,9 @@ def test_a_long_prompt_is_billed_at_the_higher_rates_in_full(tmp_path):
     [("claude-opus-9", None, 12.5), ("claude-opus-9", "1h", 20), ("gpt-9", None, 12.5), ("other", None, 10)],
 )
 def test_a_given_price_implies_the_providers_write_premium(tmp_path, model, ttl, write_rate):
-    path = chat(tmp_path, model, (10_000,))
+    path = chat(tmp_path, model, (10_000, 11_000), reads=(0, 10_000))
     assert run(path).runs["cost_usd"].item() is None
-    cost_usd = run(path, prices={model: "10,0"}, ttl=ttl).runs["cost_usd"].item()
+    cost_usd = run(path, prices={model: "10,0"}, ttl=ttl).requests["cost_usd"][0]
     assert cost_usd == pytest.approx(write_rate / 100)
 
 

@@ -150,7 +150,7 @@ def test_the_engine_equals_a_naive_replay_of_arbitrary_edits(session, edits):
             verb, number = edits[context.index]
             block = context.blocks[number % len(context.blocks)]
             if verb == "r":
-                context.replace(block, f"edit {number}", tokens=50 + number)
+                context.replace(block, f"edit {number}", tokens=number + context.original(block).tokens * 9 + 50)
             elif verb == "d" and block.round != context.blocks[-1].round:
                 context.drop([other for other in context.blocks if other.round == block.round])
             elif verb == "i":
@@ -178,7 +178,7 @@ def test_the_engine_equals_a_naive_replay_of_arbitrary_edits(session, edits):
                 arrive(event.blocks)
         entry = history[number % len(history)]
         if verb == "r":
-            entry["form"] = entry["form"][0], (entry["original"], number), 50 + number
+            entry["form"] = entry["form"][0], (entry["original"], number), number + entry["original"][2] * 9 + 50
         elif verb == "d" and entry["round"] != history[-1]["round"]:
             history[:] = [other for other in history if other["round"] != entry["round"]]
         elif verb == "i":

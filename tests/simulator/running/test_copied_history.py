@@ -36,7 +36,7 @@ def test_a_fork_is_billed_for_its_own_requests(tmp_path, monkeypatch, copy_field
     parent = Transcript("parent").loop(8)
     parent.write(tmp_path / f"{names[0]}.jsonl")
     fork_of(parent, "fork", at_s=at_s, **copy_fields).write(tmp_path / f"{names[1]}.jsonl")
-    results = simulator.run(tmp_path, "none", jobs=1)
+    results = simulator.run(tmp_path, "none", jobs=1, blind=True)
     assert billed(results) == {"parent": list(range(8)), "fork": [3, 4]}
     assert results.runs["prompt_tokens"][0] == sum(range(5000, 9000, 500)) + 6600 + 7100
     first_own = results.requests.filter(session_id="fork").row(0, named=True)

@@ -20,7 +20,7 @@ from simulator import Strategy
 
 class Pad(Strategy):
     def on_start(self, context):
-        context.insert("padding", tokens=size())
+        context.insert("", tokens=size())
 """
 SIZE = "def size(): return 7\n"
 

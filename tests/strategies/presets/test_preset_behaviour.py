@@ -181,7 +181,7 @@ def test_codex_puts_the_summary_between_the_old_messages_and_the_new():
 def test_codex_shrinks_a_summary_call_that_would_not_fit(remote):
     script = loop(17).tools(*(call(text(f"P{number}", 39_000), 9000) for number in range(5))).reply()
     spy = Spy()
-    played = play(script, "codex", {"compact.remote": remote}, summariser=spy)
+    played = play(script, "codex", {"compact.remote": remote}, summariser=spy, refetch=False)
     assert names(played.prompts[-1]) == "U1 S"
     shown = spy.shown[-1].split()
     # The call holds 217k. Two of the new results must go, or the task and two old rounds.
@@ -228,7 +228,7 @@ def test_opencode_replays_the_latest_message_after_an_overflow():
     script.steps.pop()
     script.user(text("U2", 40)).tools(*(call(text("R", 50_000), 20_000) for _ in range(3))).reply()
     spy = Spy()
-    played = play(script, "opencode", summariser=spy)
+    played = play(script, "opencode", summariser=spy, refetch=False)
     assert (spy.shown, names(played.prompts[-1])) == (["U1 T1"], "S U2")
 
 
