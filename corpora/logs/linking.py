@@ -25,7 +25,7 @@ class Thread:
     is_fork: bool
     """Its first request holds calls that another conversation made."""
     exchanges: list[Exchange] = field(default_factory=list)
-    keys: list[object] = field(default_factory=list)
+    keys: set[object] = field(default_factory=set)
     """Where the index holds it."""
 
     @property
@@ -75,8 +75,10 @@ class _Linking:
         if exchange.response is None and prompt and prompt[-1].role == "assistant":
             turn = []  # A saved conversation, which only its own extension continues.
         for key in thread.keys:
-            self._index[key].pop(thread, None)
-        thread.keys = [whole, named, *[(named, part.identity) for part in _parts(turn) if part.key or part.text]]
+            del self._index[key][thread]
+            if not self._index[key]:
+                del self._index[key]
+        thread.keys = {whole, named, *[(named, part.identity) for part in _parts(turn) if part.key or part.text]}
         for key in thread.keys:
             self._index[key][thread] = None
         if len(text := exchange.reply_text) >= _SUMMARY_CHARS:
