@@ -71,7 +71,7 @@ def write_session(path: Path, messages: Iterator[Message]) -> Path:
 
 def cpu_s(path: Path, strategy: str) -> float:
     started_s = time.process_time()
-    simulator.run(path, strategy, jobs=1, window=WINDOW_TOKENS)
+    simulator.run(path, strategy, jobs=1, window=WINDOW_TOKENS, prepared="off")
     return time.process_time() - started_s
 
 
