@@ -3,7 +3,7 @@
 from simulator.core.caching import Marks
 from simulator.core.state import State
 from simulator.providers.cache import CacheOutcome
-from simulator.replay.miss_position import POSITIONED_CAUSES, miss_position
+from simulator.replay.miss_position import POSITIONED_CAUSES, MessageCount, miss_position
 from simulator.replay.place import Place
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
@@ -17,6 +17,7 @@ class LastRequest:
 
     def __init__(self, place: Place, state: State) -> None:
         self._place = place
+        self._messages = MessageCount()
         self._state = state
         self.row: RequestRow | None = None
         self.marks: Marks = ()
@@ -50,7 +51,7 @@ class LastRequest:
         row.missed_tokens = possible_tokens - row.cache_read_tokens
         if row.miss_cause in POSITIONED_CAUSES:
             has_text = not self._place.environment.session.is_export
-            row.miss_position = miss_position(prompt.blocks, shared, prompt.displaced, has_text=has_text)
+            row.miss_position = miss_position(prompt, shared, self._messages, has_text=has_text)
             row.miss_stage = self._state.edit_stage if shared >= len(prompt.prefix) else self._state.prefix_stage
 
     def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome, marks: Marks) -> str:
