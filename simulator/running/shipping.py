@@ -128,9 +128,9 @@ def _texts(job: Job) -> Iterator[str]:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if own_packages.set_aside and isinstance(value, type | FunctionType):
-            module = own_packages.set_aside.get(value.__module__)
-            if module is not None and getattr(module, value.__qualname__, None) is value:
-                return own_packages.our_object, (value.__module__, value.__qualname__)
+            module_name, name = value.__module__, value.__qualname__
+            if getattr(own_packages.set_aside.get(module_name), name, None) is value:
+                return own_packages.our_object, (module_name, name)
         # A cached function pickles by name, which a worker cannot look up in a user's file or notebook.
         if type(value) is _CACHED_FUNCTION:
             if value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
