@@ -37,3 +37,18 @@ def test_a_strategys_edits_are_one_group_wherever_they_fall(tmp_path):
 
     (found,) = differences(log(tmp_path, pairs(6)), blank_old_results, params={"form": "openai"})
     assert (found.requests, found.positions, found.position, found.after) == (3, 3, "message 3, line 1", "gone")
+
+
+def test_a_request_functions_own_prefix_is_named(tmp_path):
+    def swap_tools(request):
+        return request | {"tools": request["tools"][:: -1 if len(request["messages"]) == 5 else 1]}
+
+    def count_messages(request):
+        system = [{"type": "text", "text": f"Be brief.\n{len(request['messages'])} messages\n{RULES}"}]
+        return request | {"system": system}
+
+    path = log(tmp_path, pairs(3))
+    assert [one.position for one in differences(path, swap_tools)] == ["tool 1"]
+    assert [(one.position, one.after) for one in differences(path, count_messages)] == [
+        ("system, line 2", "3 messages")
+    ]
