@@ -1,8 +1,9 @@
 """Conversations from logs of whole requests."""
 
 import json
+import subprocess
+import sys
 import tempfile
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from msgspec import Struct
 from support.format_writers import only_session, read, replay, steps_of
 from support.request_logs import RULES, TOOLS, body, call, history, log, pair, pairs, result, said, text, user
 
-from simulator import Kind, NewPrefix, RecordedCompaction, Rewind, SourceFile, Usage, export, load
+from simulator import Kind, NewPrefix, RecordedCompaction, Rewind, Usage, export, load
 from simulator.replay.probes import Probe
 from simulator.running.configuration import configure
 from simulator.running.runner import execute
@@ -269,24 +270,32 @@ class TestLinking:
         assert [a.key == b.key for a, b in zip(conversation.prefix, event.blocks, strict=True)] == [True, True, False]
 
 
+MEASURING = """
+import re, sys
+from pathlib import Path
+from corpora.messages import MessagesReader
+from simulator import SourceFile
+
+def peak_bytes():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+before = peak_bytes()
+(session,) = MessagesReader().read([SourceFile(Path(sys.argv[1]), "log")])
+print(len(session.conversations[0].steps), peak_bytes() - before)
+"""
+
+
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_memory_grows_with_the_conversation_and_not_with_the_file(tmp_path):
-    from corpora.messages import MessagesReader
-
-    def peak_bytes(bodies):
-        messages, path = history(bodies), tmp_path / "log.jsonl"
-        with path.open("w") as file:
-            file.writelines(json.dumps(body(messages[: 2 * n + 1])) + "\n" for n in range(bodies))
-        tracemalloc.start()
-        (session,) = MessagesReader().read([SourceFile(path, path.name)])
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert len(session.conversations[0].steps) == bodies - 1
-        size = path.stat().st_size
-        path.unlink()
-        return peak, size
-
-    (small, _), (large, file_bytes) = peak_bytes(500), peak_bytes(2000)
-    print(f"{large / 1e6:.0f} MB for a file of {file_bytes / 1e6:.0f} MB; {small / 1e6:.1f} MB for a quarter")
-    assert large < 5 * small  # Four times the conversation is sixteen times the file.
-    assert large < file_bytes / 10
+    messages, path, earlier = history(2000), tmp_path / "log.jsonl", ""
+    with path.open("w") as file:
+        for at in range(0, 4000, 2):
+            file.write(json.dumps(body([messages[at]])).replace('"messages": [', f'"messages": [{earlier}') + "\n")
+            earlier += f"{json.dumps(messages[at])}, {json.dumps(messages[at + 1])}, "
+    measured = subprocess.run([sys.executable, "-c", MEASURING, path], capture_output=True, check=True)
+    requests, peak_bytes = map(int, measured.stdout.split())
+    file_bytes = path.stat().st_size
+    path.unlink()
+    assert (requests, file_bytes > 600e6) == (1999, True)
+    assert peak_bytes < 30e6  # One reference to each message of each body would take 32 MB.
