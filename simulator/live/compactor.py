@@ -25,6 +25,7 @@ from simulator.providers.cache import FIVE_MINUTES_S
 from simulator.transcript.model import Usage
 
 Summarise = Callable[[list[Any], str], str | Awaitable[str]]
+Convert = Callable[[list[Any]], list[Any]]
 
 
 class Compactor:
@@ -75,17 +76,20 @@ class Compactor:
         if state is not None:
             self._restore(read_saved(state))
 
-    def compact(self, messages: Iterable[Any], *, focus: str | None = None) -> list[Any]:
+    def compact(self, messages: Iterable[Any], *, focus: str | None = None, for_summary: Convert = copied) -> list[Any]:
         """The messages to send, from the whole history or from what was last returned and what has come since.
 
-        Any `focus`, even an empty one, asks for a compaction now, as a user's `/compact` does.
+        Any `focus`, even an empty one, asks for a compaction now, as a user's `/compact` does. `for_summary` is for
+        adapters: it turns what the summariser is given into the framework's own messages.
         """
         if inspect.iscoroutinefunction(self._summarise):
             raise UsageError("The summariser is async, so call `await compactor.acompact(messages)`.")
         with self._alone():
-            return self._compact(_listed(messages), focus, _refuse_to_wait)
+            return self._compact(_listed(messages), focus, self._asking(for_summary, _refuse_to_wait))
 
-    async def acompact(self, messages: Iterable[Any], *, focus: str | None = None) -> list[Any]:
+    async def acompact(
+        self, messages: Iterable[Any], *, focus: str | None = None, for_summary: Convert = copied
+    ) -> list[Any]:
         """As `compact`. The strategy runs in a thread, and an async summariser in the caller's event loop."""
         loop, cancelled, calls = asyncio.get_running_loop(), threading.Event(), list[Future[str]]()
 
@@ -99,7 +103,8 @@ class Compactor:
                 raise Interrupted from None
 
         with self._alone():
-            work = asyncio.ensure_future(asyncio.to_thread(self._compact, _listed(messages), focus, wait))
+            ask = self._asking(for_summary, wait)
+            work = asyncio.ensure_future(asyncio.to_thread(self._compact, _listed(messages), focus, ask))
             try:
                 return await asyncio.shield(work)
             except asyncio.CancelledError:
@@ -172,7 +177,7 @@ class Compactor:
         finally:
             self._lock.release()
 
-    def _compact(self, messages: list[Any], focus: str | None, wait: Callable[[Awaitable[str]], str]) -> list[Any]:
+    def _compact(self, messages: list[Any], focus: str | None, ask: Ask) -> list[Any]:
         system = list(takewhile(lambda message: decode([message])[0].role == "system", messages))
         if len(system) == len(messages):
             return messages
@@ -182,7 +187,7 @@ class Compactor:
             self._current = None
             entry = conversation.describe(system, messages[len(system) :], at_s, focus)
             try:
-                conversation.apply(entry, self._asking(wait))
+                conversation.apply(entry, ask)
                 break
             except Superseded as superseded:
                 journal = journal[: superseded.entry]
@@ -227,13 +232,13 @@ class Compactor:
         sent = decode(self._conversation().lists["returned"].copies)
         return xxh3_64_hexdigest(json.dumps([(part.kind, part.key, part.text) for part in sent]).encode())
 
-    def _asking(self, wait: Callable[[Awaitable[str]], str]) -> Ask:
+    def _asking(self, convert: Convert, wait: Callable[[Awaitable[str]], str]) -> Ask:
         def ask(messages: list[Any], instructions: str) -> str | None:
             if self._summarise is None:
                 self._setup.notify("The strategy asked for a summary, but no `summarise` function was given.")
                 return None
             try:
-                answer = self._summarise(copied(messages), instructions)
+                answer = self._summarise(convert(messages), instructions)
                 text: object = wait(answer) if inspect.isawaitable(answer) else answer
             except Exception as error:
                 self._setup.notify(f"A summary failed, and replaced nothing: {type(error).__name__}: {error}")

@@ -19,12 +19,12 @@ class Compaction(AgentMiddleware):
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         compactor = compactor_for(self._compactor, request)
-        messages = compactor.compact(_with_prefix(request))
+        messages = compactor.compact(_with_prefix(request), for_summary=convert_to_messages)
         return _observed(compactor, handler(_overridden(request, messages, compactor)))
 
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
         compactor = compactor_for(self._compactor, request)
-        messages = await compactor.acompact(_with_prefix(request))
+        messages = await compactor.acompact(_with_prefix(request), for_summary=convert_to_messages)
         return _observed(compactor, await handler(_overridden(request, messages, compactor)))
 
 

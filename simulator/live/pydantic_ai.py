@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic_ai import ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.capabilities import AbstractCapability
+from xxhash import xxh3_64_hexdigest
 
 from simulator.live.adapting import CompactorFor, compactor_for, prefix_message
 from simulator.messages import pydantic_ai_items
@@ -24,8 +25,9 @@ class Compaction(AbstractCapability[Any]):
         compactor, parameters = compactor_for(self.compactor, ctx), request_context.model_request_parameters
         history = _History(request_context.messages)
         tools = [(tool.name, tool.description, tool.parameters_json_schema) for tool in parameters.function_tools]
-        prefix = prefix_message(tools, *(part.content for part in (*history.system, *parameters.instruction_parts)))
-        _, *messages = await compactor.acompact([prefix, *history.plain])
+        instructions = [*history.system, *(parameters.instruction_parts or ())]
+        prefix = prefix_message(tools, *(part.content for part in instructions))
+        _, *messages = await compactor.acompact([prefix, *history.plain], for_summary=history.wrapped)
         settings = request_context.model_settings or {}
         if mark := compactor.cache_control:
             settings = {"cache": mark.get("ttl", "5m")} | settings
@@ -48,7 +50,7 @@ class _History:
         self.system: list[Any] = []
         """The first request's system prompts, which outlast it."""
         self._sources: dict[int, Any] = {}
-        self._calls: dict[tuple[str, str], tuple[Any, Any]] = {}
+        self._parts: dict[tuple[str, str], tuple[_Json, Any, Any]] = {}
         for message in messages:
             parts = message.parts
             if not self.plain and (system := [part for part in parts if part.part_kind == "system-prompt"]):
@@ -68,29 +70,34 @@ class _History:
             pieces = [replace(part, content=[one]) for one in part.content]
         items = []
         for piece in pieces:
-            for item in pydantic_ai_items(piece) if part.part_kind in _KNOWN_PARTS else [{"type": part.part_kind}]:
-                self._sources[id(item)] = message, piece
-                if key := _call_key(item):
-                    self._calls[key] = message, piece
+            for item in pydantic_ai_items(piece) if part.part_kind in _KNOWN_PARTS else [_opaque(part)]:
+                self._parts[_key(item, is_reply=message.kind == "response")] = item, message, piece
                 items.append(item)
         return items
 
     def _message(self, plain: _Json) -> Any:
         content, is_reply = plain["content"], plain["role"] == "assistant"
         items = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        pairs = [self._sources.get(id(item)) or self._changed(item, is_reply=is_reply) for item in items]
+        pairs = [self._part(item, is_reply=is_reply) for item in items]
         parts = [part for _, part in pairs]
         if source := next((message for message, _ in pairs if message), None):
             return replace(source, parts=parts)
         return ModelResponse(parts) if is_reply else ModelRequest(parts)
 
-    def _changed(self, item: _Json, *, is_reply: bool) -> tuple[Any, Any]:
-        if key := _call_key(item):
-            message, part = self._calls[key]
-            return message, replace(part, args=item["input"]) if is_reply else replace(part, content=item["content"])
-        return None, TextPart(item["text"]) if is_reply else UserPromptPart(item["text"])
+    def _part(self, item: _Json, *, is_reply: bool) -> tuple[Any, Any]:
+        """The message that an item comes from, if any, and its part."""
+        given, message, part = self._parts.get(_key(item, is_reply=is_reply), (None, None, None))
+        if given is None:
+            return None, TextPart(item["text"]) if is_reply else UserPromptPart(item["text"])
+        if item != given:
+            part = replace(part, args=item["input"]) if is_reply else replace(part, content=item["content"])
+        return message, part
 
 
-def _call_key(item: _Json) -> tuple[str, str] | None:
-    call_id = item.get("id") or item.get("tool_use_id")
-    return (item["type"], call_id) if call_id else None
+def _key(item: _Json, *, is_reply: bool) -> tuple[str, str]:
+    """A call and a result keep their ids through an edit."""
+    return "response" if is_reply else "request", item.get("id") or item.get("tool_use_id") or repr(item)
+
+
+def _opaque(part: Any) -> _Json:
+    return {"type": part.part_kind, "id": xxh3_64_hexdigest(repr(part).encode(errors="replace"))}
