@@ -86,9 +86,9 @@ class _History:
 
     def _part(self, item: _Json, *, is_reply: bool) -> tuple[Any, Any]:
         """The message that an item comes from, if any, and its part."""
-        given, message, part = self._parts.get(_key(item, is_reply=is_reply), (None, None, None))
-        if given is None:
+        if (found := self._parts.get(_key(item, is_reply=is_reply))) is None:
             return None, TextPart(item["text"]) if is_reply else UserPromptPart(item["text"])
+        given, message, part = found
         if item != given:
             part = replace(part, args=item["input"]) if is_reply else replace(part, content=item["content"])
         return message, part
