@@ -78,10 +78,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print_error("Interrupted.")
         return EXIT_INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
-        return EXIT_UNUSABLE
     except BaseException as error:  # Python would exit 1, which a gate's caller reads as a regression.
-        print_error(str(as_simulator_error(error)))
+        if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):  # rich exits on one.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
+        else:
+            print_error(str(as_simulator_error(error)))
         return EXIT_UNUSABLE
     return status if isinstance(status, int) else 0
