@@ -5,7 +5,8 @@ import json
 
 import pytest
 from harness.ledger import GRAIN_TOKENS
-from harness.live_provider import REQUESTS_PER_TURN, SUMMARY, SUMMARY_PROMPT, serving_live
+from harness.live_provider import REQUESTS_PER_TURN, SUMMARY, SUMMARY_PROMPT, LiveProvider
+from harness.provider import running
 from support import play
 from support.format_writers import only_session
 from support.live_support import lines, user
@@ -140,7 +141,7 @@ def test_a_replay_of_the_uncompacted_history_predicts_the_bill(agent, tmp_path, 
         monkeypatch.setenv(name, "127.0.0.1")
     for name in ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
         monkeypatch.setenv(name, "false")
-    with serving_live(WINDOW_TOKENS) as provider:
+    with running(LiveProvider(WINDOW_TOKENS)) as provider:
         assert agent(provider).notices == []
     ledger = provider.ledger
     assert len(ledger.of("turn")) == 200 and ledger.of("summary")

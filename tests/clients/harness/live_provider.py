@@ -1,10 +1,8 @@
 """A provider for agents that hold a Compactor: it refuses what a real one would, and keeps the uncompacted history."""
 
 import json
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 from support.live_support import check_anthropic, check_responses, lines
 
@@ -78,16 +76,6 @@ def _response(number, text, command, entry):
     usage["input_tokens_details"] = {"cached_tokens": entry.read, "cache_write_tokens": 0}
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
     return {"id": f"resp_{number}", "object": "response", "model": entry.model, "output": output, "usage": usage}
-
-
-@contextmanager
-def serving_live(window_tokens):
-    with LiveProvider(window_tokens) as provider:
-        Thread(target=provider.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
-        try:
-            yield provider
-        finally:
-            provider.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):
