@@ -37,9 +37,13 @@ class Provider(ThreadingHTTPServer):
         return dialect.events(request, reply, entry)
 
 
-@contextmanager
 def serving(script):
-    with Provider(script) as provider:
+    return running(Provider(script))
+
+
+@contextmanager
+def running(provider):
+    with provider:
         Thread(target=provider.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
         try:
             yield provider
