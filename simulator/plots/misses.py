@@ -23,6 +23,7 @@ _COLOURS = (
     style.SKY,
     style.PURPLE,
     style.GREEN,
+    "#8c564b",
     style.YELLOW,
     style.INK,
 )
