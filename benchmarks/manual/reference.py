@@ -70,15 +70,6 @@ def metrics() -> str:
 
 
 @part
-def strategies() -> str:
-    lines = []
-    for entry in _listed():
-        stages = dict.fromkeys(key.partition(".")[0] for key in entry["parameters"] if "." in key)
-        lines.append(f"- **`{entry['name']}`**" + (f": {code(stages)}" if stages else ""))
-    return "\n".join(lines)
-
-
-@part
 def settings() -> str:
     return "\n".join(
         f"- **`{entry['name']}`**: "

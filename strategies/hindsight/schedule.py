@@ -1,4 +1,11 @@
-"""The dynamic program. docs/strategies.md states the cost that it makes least.
+"""The dynamic program. The cost that it makes least adds up:
+
+- Each request: the prefix and cached history at the read rate, the rest at the write rate. History is uncached after
+  expiry, a summary, clearing, a rewind, or a change of model or prefix.
+- Each summary: the same without the newest round, plus 1,200 tokens of instructions, and 1.25 times its size as
+  output.
+- Each need of names or lines older than the tail, neither restored nor fetched since: `miss_usd`, one more read of
+  the prompt, and its sources written.
 
 What a context holds depends only on when it was last summarised. So one state for each such time is enough, and each
 request moves all the states at once.
