@@ -7,6 +7,7 @@ from simulator.transcript.read_only import ReadOnlyList
 from simulator.transcript.sizing import share_tokens
 
 NOT_EDITED = 1 << 60
+_RESULT = Kind.TOOL_RESULT
 
 
 class History:
@@ -27,6 +28,8 @@ class History:
         self._places: dict[int, int] = {}
         """Each live block's position plus `_origin`, so that dropping the oldest renumbers none of the rest."""
         self._origin = 0
+        self.results: dict[int, Block] = {}
+        """The tool results by id, in order."""
         self._snapshot: Sequence[Block] | None = None
 
     def snapshot(self) -> Sequence[Block]:
@@ -50,6 +53,8 @@ class History:
         for block in blocks:
             places[block.id] = len(live) + self._origin
             live.append(block)
+            if block.kind is _RESULT:
+                self.results[block.id] = block
         self._count(blocks, 1)
         self._snapshot = None
 
@@ -58,6 +63,8 @@ class History:
         position = self.position(block.id)
         old = self.blocks[position]
         self.blocks[position] = block
+        if block.kind is _RESULT:
+            self.results[block.id] = block
         self.tokens += block.tokens - old.tokens
         self.tokens_by_kind[block.kind] += block.tokens - old.tokens
         self._touch(position, is_edit=block.key != old.key)
@@ -65,6 +72,8 @@ class History:
     def insert(self, position: int, blocks: Sequence[Block]) -> None:
         self.is_rearranged |= position < len(self.blocks) or any(block.tool for block in blocks)
         self.blocks[position:position] = blocks
+        if any(block.kind is _RESULT for block in blocks):
+            self.results = {block.id: block for block in self.blocks if block.kind is _RESULT}
         self._count(blocks, 1)
         self._renumber(position)
         self._touch(position, is_edit=True)
@@ -78,6 +87,8 @@ class History:
         first, end = positions[0], positions[-1] + 1
         self.blocks[first:end] = [block for block in self.blocks[first:end] if block.id in self._places]
         self._count(removed, -1)
+        for block in removed:
+            self.results.pop(block.id, None)
         if end < len(self.blocks) - first:
             self._origin += len(removed)
             self._renumber(0, end - len(removed))

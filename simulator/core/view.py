@@ -11,7 +11,7 @@ from simulator.core.host import Host, Recording, SessionFacts
 from simulator.core.state import State
 from simulator.errors import StrategyError
 from simulator.providers.prices import Rates
-from simulator.transcript.model import Block, Conversation, Kind, Trigger
+from simulator.transcript.model import Block, Conversation, Trigger
 
 
 class View:
@@ -135,8 +135,7 @@ class View:
 
     def tool_results(self, *, except_newest: int = 0) -> list[Block]:
         """The live tool results, oldest first."""
-        kind = Kind.TOOL_RESULT
-        results = [block for block in self._history.blocks if block.kind is kind]
+        results = list(self._history.results.values())
         return results[: max(0, len(results) - except_newest)]
 
     def rounds(self) -> list[list[Block]]:

@@ -1,6 +1,8 @@
 """What every stage that blanks old tool results needs."""
 
-from simulator import Block, Context, Kind
+from itertools import takewhile
+
+from simulator import Block, Context
 from strategies.stages.cuts import newest_within
 from strategies.stages.measures import guessed_tokens
 
@@ -10,13 +12,7 @@ MASKED = "masked"
 
 def unmasked_results(context: Context) -> list[Block]:
     """The results after the newest blanked one, oldest first. Older ones were dealt with, so they are not looked at."""
-    results = []
-    for block in reversed(context.blocks):
-        if block.kind is Kind.TOOL_RESULT:
-            if block.label == MASKED:
-                break
-            results.append(block)
-    return results[::-1]
+    return list(takewhile(lambda result: result.label != MASKED, reversed(context.tool_results())))[::-1]
 
 
 def all_but_newest(results: list[Block], keep: int) -> list[Block]:
