@@ -177,7 +177,10 @@ def _check(parts: Sequence[Part]) -> None:
         if times > 1:
             raise StrategyError(f"the returned list repeats tool call {call_id}")
     try:
-        check_order([part.blocks[-1] if part.blocks else part.as_block() for part in parts])
+        # A part can also carry the hidden thinking before or after it.
+        check_order(
+            [next((b for b in part.blocks if b.kind is not Kind.THINKING), None) or part.as_block() for part in parts]
+        )
     except StrategyError as error:
         raise StrategyError(
             f"in the returned list, {error}; a provider would refuse this. Keep or drop the two together."

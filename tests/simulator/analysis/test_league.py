@@ -77,7 +77,7 @@ def test_the_manual_covers_every_preset():
 def test_every_preset_replays_the_public_sessions(real_transcripts, window):
     results = simulator.run(real_transcripts, ["none", *PRESETS, *BASELINES], window=window, jobs=1)
     runs = results.runs
-    assert (runs["requests"] - runs["summary_requests"] - runs["refetch_requests"]).n_unique() == 1
+    assert results.requests.filter(kind="turn")["run_id"].value_counts()["count"].n_unique() == 1
     overflows = dict(runs.select("strategy", "overflows").rows())
     recovering = ["cline", "codex", "opencode", "openhands", "pi", "sliding-window"]
     assert [name for name in recovering if overflows[name] > overflows["none"] / 10] == []

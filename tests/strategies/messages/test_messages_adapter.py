@@ -470,3 +470,11 @@ def test_keyword_arguments_are_typed_parameters():
 def test_a_signature_that_cannot_be_called(function, message):
     with pytest.raises(UsageError, match=message):
         play(small(), function)
+
+
+def test_a_call_that_thinking_follows_keeps_its_result():
+    script = Script().user().tools(call(), call(), thinking_tokens=10).reply()
+    thinking, first, second = script.steps[0].reply
+    script.steps[0].reply = first, thinking, second
+    session = script.session()
+    assert run(touch_the_newest, "openai", session).requests == play(session, "none").requests
