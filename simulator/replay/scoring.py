@@ -9,7 +9,7 @@ from simulator.replay.place import Place
 from simulator.replay.probes import Watched
 from simulator.replay.remains import Remains
 from simulator.replay.rows import NeedRow
-from simulator.transcript.model import Block, Kind, Need, RecordedCompaction, Role, Tool
+from simulator.transcript.model import Block, Kind, Need, RecordedCompaction, Role, Step, Tool
 from simulator.transcript.needs import BLOCK_KINDS, NAME_KINDS
 
 REFETCHED = "refetch"
@@ -90,6 +90,8 @@ class Scoring:
         for probe in self._place.environment.probes:
             probe.on_lost(self._watched, row, list(lost), main_source)
         for source, holders in zip(sources, lost.values(), strict=True) if self._refetches else ():
+            if row.kind == "unread" and _only_repeats(self._place.step, source):
+                continue
             if _can_be_fetched(source) and not any(holder.id in refetched for holder in holders):
                 refetched[source.id] = call, result = self._copy(source)
                 row.refetch_tokens += call.tokens + result.tokens
@@ -113,6 +115,12 @@ class Scoring:
 def _can_be_fetched(block: Block) -> bool:
     """What was only said cannot be fetched again. What a call wrote can, from its file."""
     return block.kind in (Kind.TOOL_RESULT, Kind.ATTACHMENT) or block.role in (Role.EDIT, Role.WRITE)
+
+
+def _only_repeats(step: Step, result: Block) -> bool:
+    """A request that only makes a result's call again is the refetch, and is billed anyway."""
+    calls = [(block.tool.name, block.tool.arguments) for block in step.reply if block.tool]
+    return bool(result.tool and result.tool.arguments and calls == [(result.tool.name, result.tool.arguments)])
 
 
 def _best_source(holders: Sequence[Block]) -> Block:

@@ -55,6 +55,8 @@ def rescale_session(session: Session, model: str) -> None:
         conversation.warm_tokens = round(conversation.warm_tokens * factor)
         for step in conversation.steps:
             step.model = model
+            if not step.breakpoints and not model_facts(model).is_claude:
+                step.breakpoints = None  # Other providers cache without being asked.
             step.output_tokens = round(step.output_tokens * factor)
             step.tail_tokens = round(step.tail_tokens * factor)
             step.prompt_tokens, step.warm_tokens, step.system_tokens = (

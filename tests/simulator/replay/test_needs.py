@@ -144,6 +144,15 @@ def test_a_summary_stands_for_an_unread_result_only_if_it_is_there(max_tokens, u
     assert [need.met for need in play(Script().user().tools(call(LOG)).reply(), Digest).needs] == [met]
 
 
+@pytest.mark.parametrize(("commands", "refetches"), [(["make all"], 0), (["make test"], 1), (["make all", "ls"], 1)])
+def test_a_request_that_only_repeats_the_call_of_an_unread_result_is_its_refetch(commands, refetches):
+    script = Script().user().tools(call(LOG, arguments={"command": "make all"}))
+    script.tools(*[call(arguments={"command": command}) for command in commands])
+    played = play(script, Cut(lines=2))
+    assert missed(played) == ["unread"]
+    assert [row.kind for row in played.requests].count("refetch") == refetches
+
+
 def test_an_acknowledgement_need_not_be_read():
     assert not play(Script().user().tools(call("updated", role=Role.EDIT)).reply(), Cut).needs
 
