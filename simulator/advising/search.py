@@ -15,7 +15,8 @@ from simulator.analysis.comparison import compare
 from simulator.analysis.matrix import SessionMatrix, metric
 from simulator.analysis.standing import Standing, standings
 from simulator.core.client_controls import ClientControls, ClientSetting, InForce
-from simulator.running.configuration import Configuration, Options, configure
+from simulator.replay.settings import Settings
+from simulator.running.configuration import Configuration, Options, configure, make_settings
 from simulator.running.results import Results
 
 _THRESHOLDS_TOKENS = (80_000, 100_000, 120_000, 150_000, 200_000, 300_000, 450_000)
@@ -110,7 +111,9 @@ class Search:
         settings = list(settings)
         if new := [one for one in dict.fromkeys(settings) if (one, condition) not in self._runs]:
             options = self._options | _CONDITIONS[condition] if condition else self._options
-            replayed = self._replay([self._configuration(one, options) for one in new])
+            # With one summariser for all, they can share replays, and its calls are counted together.
+            shared = make_settings(options, Settings())
+            replayed = self._replay([replace(self._configuration(one), settings=shared) for one in new])
             for setting, run_id in zip(new, replayed.runs["run_id"], strict=True):
                 # Only the totals are needed, so the rows can go.
                 own = {name: replayed.table(name).filter(run_id=run_id).lazy() for name in ("runs", "sessions")}
@@ -203,10 +206,10 @@ class Search:
     def _pasted(self, setting: Setting) -> ClientSetting:
         return self._controls.setting(setting.threshold_tokens, setting.ttl, self._in_force)
 
-    def _configuration(self, setting: Setting | None, options: Options) -> Configuration:
+    def _configuration(self, setting: Setting | None) -> Configuration:
         if setting is None:
-            return configure("client", None, options)[0]
-        (configuration,) = configure(self._strategy(setting), self._pasted(setting).parameters, options)
+            return configure("client", None, {})[0]
+        (configuration,) = configure(self._strategy(setting), self._pasted(setting).parameters, {})
         # Under this name it stands as what the user has now.
         return replace(configuration, name="client", changes={}) if setting == self._now else configuration
 

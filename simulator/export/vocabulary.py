@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from genai_prices.data import providers
-
 from simulator.model_facts import model_facts
 from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook
 from simulator.providers.windows import model_window_tokens
@@ -58,5 +56,7 @@ def _is_public_word(word: str) -> bool:
 
 @cache
 def _words() -> frozenset[str]:
+    from genai_prices.data import providers  # Slow to load, and every run imports the reader of exports.
+
     names = [name for provider in providers for name in (provider.id, *(model.id for model in provider.models))]
     return frozenset(_WORD.findall(" ".join([_TERMS, *names]).lower()))

@@ -15,7 +15,8 @@ MAX_LINE_CHARS = 500
 _THINKING = Kind.THINKING
 _shorten = itemgetter(slice(MAX_LINE_CHARS))
 _SHORT_LINE_CHARS = 20
-_WITHOUT_SYNTAX = str.maketrans(dict.fromkeys("()[]{}<>=;,\"'`*|", " "))
+_SYNTAX = b"()[]{}<>=;,\"'`*|"
+_WITHOUT_SYNTAX = bytes.maketrans(_SYNTAX, b" " * len(_SYNTAX))  # Bytes translate ten times as fast as text.
 _FOCUS, _USER, _DECISIONS, _TASKS, _FILES, _ERRORS, _NEWEST = (
     "## Focus",
     "## Requests and constraints",
@@ -117,7 +118,10 @@ def _lines(text: str) -> list[str]:
 def _retold(block: Block) -> Iterable[str]:
     """A real summary keeps the names in code and output, but seldom a line that an edit could quote."""
     lines = _lines(block.text)
-    return lines if block.tool is None else (line.translate(_WITHOUT_SYNTAX) for line in lines)
+    if block.tool is None or not lines:
+        return lines
+    data = "\n".join(lines).encode(errors="surrogatepass")
+    return data.translate(_WITHOUT_SYNTAX).decode(errors="surrogatepass").split("\n")
 
 
 def _texts_newest_first(blocks: Sequence[Block], kind: Kind) -> list[str]:

@@ -132,10 +132,15 @@ class Remains(Observer):
                 if reading.text in self._joined:
                     return True
             elif is_wordless or block.id in reading.whole_ids or _share_in(block.text, reading.others) > _MOST:
-                standing_chars = sum([len(line) for line in reading.text.split("\n") if line in self._joined])
-                if standing_chars >= max(min(MIN_SUMMARY_CHARS, block.tokens), len(reading.text) // 4, 1):
+                if self._stands(reading, max(min(MIN_SUMMARY_CHARS, block.tokens), len(reading.text) // 4, 1)):
                     return True
         return False
+
+    def _stands(self, reading: _Reading, least_chars: int) -> bool:
+        """Whether this much of a summary's lines is in the context."""
+        if reading.text in self._joined:
+            return len(reading.text) - reading.text.count("\n") >= least_chars
+        return sum([len(line) for line in reading.text.split("\n") if line in self._joined]) >= least_chars
 
     def _refresh(self) -> list[str]:
         if self._texts is None:

@@ -9,7 +9,7 @@ from simulator.transcript.model import Block, Kind
 
 _NEVER_HOLDS_USER_TEXT = (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.THINKING)
 _KEY_CHARS = 6
-_FEW_LINES = 300
+_VERY_FEW_LINES, _FEW_LINES = 20, 300
 
 
 class Retention(Observer):
@@ -25,6 +25,8 @@ class Retention(Observer):
         self._lengths: dict[str, set[int]] = {}
         """Of the lines that were said, by how they start."""
         self._short_lines: set[str] = set()
+        self._inner_words: dict[str, str] = {}
+        """For each line, a word that stands whole wherever the line does; empty if it has none."""
         self._held: dict[int, tuple[Block, Collection[str]]] = {}
         """The live blocks that hold lines, with those lines."""
         self._holders: Counter[str] = Counter()
@@ -39,6 +41,7 @@ class Retention(Observer):
                 self._short_lines.add(line)
             else:
                 self._lengths.setdefault(line[:_KEY_CHARS], set()).add(len(line))
+            self._inner_words[line] = max(line.split()[1:-1], key=len, default="")
             self._say(line, 1)
         self._changed_ids.add(message.id)
 
@@ -89,12 +92,14 @@ class Retention(Observer):
 
     def _quoted_in(self, text: str) -> set[str]:
         """The user's lines that stand in a text, as a line of it or inside one."""
-        written = {stripped for line in text.split("\n") if (stripped := line.strip())}
-        found = {line for line in written if line in self._said}
+        written = set(map(str.strip, text.split("\n")))
+        found = written & self._said.keys()
         rest = "\n".join(written - found)
         # Seeking each line is quicker at first, but only looking at each place stays linear.
         if len(self._said) <= _FEW_LINES:
-            return found | {line for line in self._said if line in rest}
+            words = {"", *rest.split()} if len(self._said) > _VERY_FEW_LINES else None
+            sought = self._inner_words.items()
+            return found | {line for line, word in sought if (words is None or word in words) and line in rest}
         for start in range(len(rest)):
             if lengths := self._lengths.get(rest[start : start + _KEY_CHARS]):
                 found.update([line for length in lengths if (line := rest[start : start + length]) in self._said])

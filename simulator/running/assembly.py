@@ -30,7 +30,7 @@ def assemble(
             parts.setdefault(table, []).extend(paths)
     if not parts:
         raise _no_session(skips)
-    scans = {table: pl.scan_parquet(paths, glob=False) for table, paths in parts.items()}
+    scans = {table: pl.scan_ipc(paths, glob=False) for table, paths in parts.items()}
     found = scans["sessions"].drop("run").collect()
     unbilled = unbilled_steps(scans["claims"], found)
     rows = {table: scan for table, scan in scans.items() if table not in _INTERNAL_TABLES}

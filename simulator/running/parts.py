@@ -1,4 +1,4 @@
-"""Buffering a task's rows, and writing them as Parquet parts keyed by run and session number."""
+"""Buffering a task's rows, and writing them as Arrow parts keyed by run and session number."""
 
 import uuid
 from collections.abc import Sequence
@@ -58,15 +58,14 @@ def schema_of(row_type: type) -> dict[str, Any]:
 
 class _Buffer:
     def __init__(self, row_type: type) -> None:
-        self.row_type = row_type
-        self.rows: list[Any] = []
-        self.runs: list[int] = []
-        self.sessions: list[int] = []
+        self.schema = {"run": pl.Int64, "session": pl.Int64} | schema_of(row_type)
+        self.columns: list[list[Any]] = [[] for _ in self.schema]
 
-    def frame(self) -> pl.DataFrame:
-        schema = {"run": pl.Int64, "session": pl.Int64} | schema_of(self.row_type)
-        columns = [self.runs, self.sessions, *zip(*map(astuple, self.rows), strict=True)] if self.rows else None
-        return pl.DataFrame(columns, schema=schema, orient="col")
+    def add(self, run: int, session: int, rows: Sequence[Any]) -> None:
+        """Turned into columns at once, while the rows are still in the processor's cache."""
+        added = [run] * len(rows), [session] * len(rows), *zip(*map(astuple, rows), strict=True)
+        for column, values in zip(self.columns, added, strict=False):
+            column += values
 
 
 class PartWriter:
@@ -83,10 +82,8 @@ class PartWriter:
         if table not in self._buffers:
             self._buffers[table] = _Buffer(row_type)
         buffer = self._buffers[table]
-        buffer.rows += rows
-        buffer.runs += [run] * len(rows)
-        buffer.sessions += [session] * len(rows)
-        if len(buffer.rows) >= MAX_BUFFERED_ROWS:
+        buffer.add(run, session, rows)
+        if len(buffer.columns[0]) >= MAX_BUFFERED_ROWS:
             self._flush(table)
 
     def close(self) -> dict[str, list[Path]]:
@@ -97,6 +94,7 @@ class PartWriter:
 
     def _flush(self, table: str) -> None:
         parts = self._parts.setdefault(table, [])
-        path = self._folder / f"{table}-{self._stem}-{len(parts)}.parquet"
-        self._buffers.pop(table).frame().write_parquet(path, compression="lz4", statistics=False)
+        path = self._folder / f"{table}-{self._stem}-{len(parts)}.arrow"
+        buffer = self._buffers.pop(table)
+        pl.DataFrame(buffer.columns, schema=buffer.schema, orient="col").write_ipc(path, compression="lz4")
         parts.append(path)

@@ -1,4 +1,4 @@
-"""One task: parse some sources once, replay them under every configuration, and write Parquet parts."""
+"""One task: parse some sources once, replay them under every configuration, and write the rows as parts."""
 
 import gc
 import sys

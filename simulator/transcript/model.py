@@ -270,7 +270,7 @@ class RecordedEdit(Event):
     """The others go before this block, else before the first that leaves, else at the end."""
 
 
-class Need(Struct, frozen=True):
+class Need(Struct, frozen=True, gc=False):
     """Earlier content that a request's reply relies on."""
 
     kind: NeedKind
@@ -280,7 +280,7 @@ class Need(Struct, frozen=True):
     """For each piece, the newest recorded block that holds it."""
 
 
-class Step(Struct, kw_only=True):
+class Step(Struct, kw_only=True, gc=False):
     """What arrived, one model request, its reply, and the round of tool results."""
 
     model: str

@@ -17,7 +17,9 @@ _GUTTER = string.digits + " \t\r→|:"
 _BLANKS = " \t\r"
 _WORD_CHARS = frozenset(string.ascii_letters + string.digits + "_")
 _SPACED = bytes(byte if chr(byte) in _WORD_CHARS else ord(" ") for byte in range(256))
-_CANDIDATE = re.compile(r"https?://[^\s\"'`<>)\\]+|[\w.@/-]{6,}", re.ASCII)
+_ADDRESS = re.compile(r"(https?://[^\s\"'`<>)\\]+)", re.ASCII)
+_SPACED_BUT_PATHS = bytes(byte if chr(byte) in {*_WORD_CHARS, *".@/-"} else ord(" ") for byte in range(256))
+_MIN_NAME_CHARS = 6
 _FILE_NAME = re.compile(r"[\w@-][\w.@-]*\.([A-Za-z]\w{0,4})", re.ASCII)
 # Plain words are not names: an identifier has an underscore, a hump, or digits among letters.
 _IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Za-z]_[A-Za-z]|\d[A-Za-z]+\d", re.ASCII)
@@ -35,7 +37,13 @@ def lines_of(text: str) -> list[str]:
 
 def names_in(text: str) -> list[str]:
     """File names, addresses and identifiers, once each, less those that anyone would know."""
-    return list(dict.fromkeys(chain.from_iterable(map(_names, dict.fromkeys(_CANDIDATE.findall(text))))))
+    candidates = []
+    for position, part in enumerate(_ADDRESS.split(text)):
+        candidates += (
+            [part] if position % 2 else part.encode(errors="replace").translate(_SPACED_BUT_PATHS).decode().split()
+        )
+    long_ones = [candidate for candidate in dict.fromkeys(candidates) if len(candidate) >= _MIN_NAME_CHARS]
+    return list(dict.fromkeys(chain.from_iterable(map(_names, long_ones))))
 
 
 def is_file_name(name: str) -> bool:

@@ -81,7 +81,7 @@ class TestOnCluster:
         assert same_tables(simulator.run(split_corpus, scheduler=cluster.address, **options), local)
         assert same_tables(simulator.run(split_corpus, scheduler=cluster.client, **options), local)
         assert cluster.client.status == "running"
-        assert not list(cluster.folder.rglob("*.parquet"))
+        assert not list(cluster.folder.rglob("*.arrow"))
 
     def test_a_strategy_its_sibling_a_hook_and_a_cache_go_by_value(self, cluster, split_corpus, tmp_path):
         (tmp_path / "sizes.py").write_text("import functools\n@functools.cache\ndef size(): return 7\n")
