@@ -18,7 +18,7 @@ Row = tuple[str, ...]
 
 SIMULATE: Command = [Path(sys.executable).with_name("simulate")]
 TASK: Command = [sys.executable, "-m", "benchmarks.tasks"]
-THRESHOLDS = range(60_000, 160_000, 10_000)
+THRESHOLDS = range(60_000, 160_000, 2500)
 
 
 class Benchmark:

@@ -243,7 +243,10 @@ class Context(View):
             self._state.reload_instructions()
 
     def set_prefix(self, parts: Iterable[Block | str]) -> None:
-        """Send other tools or another system prompt. A block of `prefix` stays as it is, and text becomes a new one."""
+        """Send other tools or another system prompt. A block of `prefix` stays as it is, and text becomes a new one.
+
+        What the transcript does not show cannot be judged, so it cannot be left out: it follows the given parts.
+        """
         state, size = self._state, self._conditions.estimator.framed
         self._prefix_blocks |= {id(block): block for block in state.prefix}
         prefix = []
@@ -251,6 +254,8 @@ class Context(View):
             if not isinstance(part, str) and id(part) not in self._prefix_blocks:
                 raise StrategyError("set_prefix() takes text, and blocks that have been in `context.prefix`")
             prefix.append(state.new_block(Kind.PREFIX, part, size(part)) if isinstance(part, str) else part)
+        given_ids = {block.id for block in prefix}
+        prefix += [block for block in state.prefix if block.id >= 0 and not block.text and block.id not in given_ids]
         if [block.key for block in prefix] != [block.key for block in state.prefix]:
             state.is_prefix_rewritten = not prefix or prefix[0].id < 0
             state.prefix_stage = state.stage

@@ -31,6 +31,8 @@ class _Reading:
         self.others = others
         """The texts that it read and that a strategy had written."""
         self.knows: dict[str, bool] = {}
+        self.context: Sequence[Block] = ()
+        """What was live when it was made."""
 
 
 class Remains(Observer):
@@ -73,7 +75,8 @@ class Remains(Observer):
                 whole_ids.add(source_id)
             elif block.text:
                 others.append(block.text)
-        self._readings.append(_Reading(text, self._state.index, whole_ids, others))
+        self._readings.append(reading := _Reading(text, self._state.index, whole_ids, others))
+        reading.context = self._state.history.snapshot()
 
     def client_summarised(self, text: str) -> None:
         """The recorded client wrote this. It counts wherever a strategy repeats it."""
@@ -126,18 +129,23 @@ class Remains(Observer):
 
     def _is_summarised(self, block: Block) -> bool:
         self._refresh()
-        is_wordless = not block.text or block.kind is Kind.THINKING  # No summary call could be shown it as text.
         for reading in takewhile(lambda reading: reading.index > block.round, reversed(self._readings)):
             if reading.whole_ids is None:
                 if reading.text in self._joined:
                     return True
-            elif is_wordless or block.id in reading.whole_ids or _share_in(block.text, reading.others) > _MOST:
-                if self._stands(reading, max(min(MIN_SUMMARY_CHARS, block.tokens), len(reading.text) // 4, 1)):
-                    return True
+            elif self._covers(reading, block) and self._stands(reading, min(MIN_SUMMARY_CHARS, block.tokens)):
+                return True
         return False
 
+    def _covers(self, reading: _Reading, block: Block) -> bool:
+        if block.text and block.kind is not Kind.THINKING:
+            return block.id in (reading.whole_ids or ()) or _share_in(block.text, reading.others) > _MOST
+        # No call could be shown it as text, so only a compaction of most of the context may take it along.
+        return len(self._state.history.live_ids(reading.context)) <= _MOST * len(reading.context)
+
     def _stands(self, reading: _Reading, least_chars: int) -> bool:
-        """Whether this much of a summary's lines is in the context."""
+        """Whether this much of a summary's lines, and a quarter of them, is in the context."""
+        least_chars = max(least_chars, len(reading.text) // 4, 1)
         if reading.text in self._joined:
             return len(reading.text) - reading.text.count("\n") >= least_chars
         return sum([len(line) for line in reading.text.split("\n") if line in self._joined]) >= least_chars

@@ -1,5 +1,6 @@
 """The answer of `advise` in words, laid out once for the terminal, the report and notebooks."""
 
+import re
 import shlex
 import textwrap
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from simulator.wording.units import counted, dollars, duration, known_dollars, l
 
 LARGE_RESULT_TOKENS = 2000
 _WIDTH = 100
+_LEADING_AMOUNT = re.compile(r" *\$\S+  ")
 _SHOWN_PATHS = 5
 _SHOWN_PARTS = 3
 _LIFETIMES = {"5m": "5 minutes", "1h": "1 hour"}
@@ -79,8 +81,10 @@ def as_text(advice: Advice) -> str:
 def laid_out(line: str) -> str:
     if isinstance(line, Code):
         return textwrap.indent(line.rstrip(), "    ")
+    amount = _LEADING_AMOUNT.match(line)
+    hanging = " " * (2 + (amount.end() if amount else 0))
     return textwrap.fill(
-        line, _WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        line, _WIDTH, initial_indent="  ", subsequent_indent=hanging, break_on_hyphens=False, break_long_words=False
     )
 
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import request_logs
 from support.format_writers import FORMATS, generate
 from support.gate_support import sides_here  # noqa: F401
 
@@ -27,7 +28,18 @@ def write_marked(folder, marker, seed, *, names_too):
         path = folder / (marker if names_too else "") / f"{marker * names_too}{name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(one.text(value), encoding="utf-8")
+    request_logs.log(folder, marked(unstable_log(), marker, names_too))
     return folder
+
+
+def unstable_log():
+    """Whole requests, whose system prompt and tools keep changing, so that each miss has a difference to name."""
+
+    def change(number):
+        tools = [tool | {"description": f"Reads ledger {number // 2}."} for tool in request_logs.TOOLS]
+        return {"system": f"{request_logs.RULES}\nThe ledger is at {number}.", "tools": tools}
+
+    return json.loads(json.dumps(request_logs.pairs(4, "ledger", change)))
 
 
 def marked(value, marker, names_too, key=""):
@@ -55,7 +67,7 @@ def count_marked_texts(corpus, marker):
 def test_an_export_holds_no_text_and_no_name_that_is_not_on_the_list(marker, seed):
     with TemporaryDirectory() as name:
         corpus = write_marked(Path(name, "corpus"), marker, seed, names_too=True)
-        assert len(counts := count_marked_texts(corpus, marker)) >= len(FORMATS)
+        assert len(counts := count_marked_texts(corpus, marker)) > len(FORMATS)
         assert min(counts) > 0
         simulator.export(corpus, Path(name, "all.xz"))
         assert marker not in lzma.decompress(Path(name, "all.xz").read_bytes()).decode().lower()

@@ -56,6 +56,12 @@ def test_made_up_sizes_are_refused(act):
         second_request(act)
 
 
+@pytest.mark.parametrize(("parts", "added_tokens"), [([], 0), (["x" * 300], 104)])
+def test_the_unrecorded_part_of_the_prefix_cannot_be_left_out(parts, added_tokens):
+    first, second = second_request(lambda context, _: context.set_prefix(parts), refetch=False).turns
+    assert (first.prefix_tokens, second.prefix_tokens) == (2000, 2000 + added_tokens)
+
+
 def test_a_summariser_reads_only_what_is_billed():
     summaries = []
     second_request(lambda context, _: summaries.append(context.summarise(context.blocks, rendered="x")))

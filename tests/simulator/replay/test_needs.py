@@ -188,6 +188,17 @@ def test_what_has_just_arrived_must_be_sent_once_though_nothing_quotes_it(kind):
     assert missed(play(script.reply(), Strip)) == ["answer"]
 
 
+@pytest.mark.parametrize(("is_compaction", "lost"), [(True, []), (False, ["answer"])])
+def test_fresh_reasoning_may_go_with_a_compaction_but_not_for_any_summary(is_compaction, lost):
+    class Swap(Strategy):
+        def before_request(self, context):
+            if context.index == 1:
+                leaving = [block for block in context.blocks if is_compaction or block.kind is Kind.THINKING]
+                context.compact(leaving, context.summarise(context.blocks).text)
+
+    assert missed(play(Script().user().tools(call(LOG), thinking_tokens=500).reply(), Swap)) == lost
+
+
 def test_an_older_copy_serves():
     class DropNewer(Strategy):
         def before_request(self, context):

@@ -53,6 +53,21 @@ def test_a_second_run_is_free_and_identical(folder, caplog, keyword):
     assert [stat.S_IMODE(path.stat().st_mode) for path in (kept, kept.parent)] == [0o600, 0o700]
 
 
+def test_a_run_stops_at_the_calls_that_it_announced(folder, caplog):
+    class Wary(simulator.Strategy):
+        """Asks once of the fake, whose answers are padded with dots, and without end of anything else."""
+
+        def on_turn_end(self, context):
+            for number in range(100):
+                if context.summarise(f"text {number}").text.endswith("."):
+                    return
+
+    with pytest.raises(simulator.SimulatorError, match="has made the 7 calls that were announced"):
+        simulator.run(folder / "one.toml", Wary, summariser=write(folder), jobs=1)
+    assert "at most 7 calls" in caplog.text
+    assert len((folder / "calls").read_text().splitlines()) == 7
+
+
 def test_an_edited_function_is_asked_again(folder):
     for answer in ('"one"', '"two"'):
         simulator.run(folder / "one.toml", summariser=write(folder, answer), jobs=1)
