@@ -13,14 +13,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import simulator
+from simulator.plugins import registered
 
 MOST_GROWTH = 15
 WINDOW_TOKENS = 200_000
-STRATEGIES = (
-    *("default", "ladder", "funnel", "sliding-window", "mask", "claude-code", "codex", "gemini-cli", "opencode", "pi"),
-    *("aider", "cline", "openhands", "swe-agent", "anthropic-clear-tools", "anthropic-compact"),
-    *("langchain-clear-tools", "langchain-summarize"),
-)
 Message = tuple[str, list[dict[str, Any]]]
 
 
@@ -90,7 +86,7 @@ def growth(shape: Callable[[int], Iterator[Message]], folder: Path, strategies: 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("strategies", nargs="*", default=list(STRATEGIES))
+    parser.add_argument("strategies", nargs="*", default=list(registered("strategy")))
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     with TemporaryDirectory() as folder:

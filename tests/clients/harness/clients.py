@@ -176,6 +176,8 @@ class GeminiCli(Client):
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "privacy": {"usageStatisticsEnabled": False},
             "general": {"enableAutoUpdate": False},
+            # It lists its skills in the order that they happen to load, so one resume in ten would lose the cache.
+            "skills": {"enabled": False},
         }
         self.paste("~/.gemini/settings.json", json.dumps(settings))
 
