@@ -28,8 +28,21 @@ _FOCUS, _USER, _DECISIONS, _TASKS, _FILES, _ERRORS, _NEWEST = (
 )
 # In priority order, with the most of the budget that each may take, so that one pasted log cannot fill it.
 _SHARES = {_FOCUS: 0.4, _USER: 0.35, _DECISIONS: 0.2, _TASKS: 0.1, _FILES: 0.15, _ERRORS: 0.05, _NEWEST: 1.0}
-_CONSTRAINT = re.compile(r"\b(?:must|never|always|do not|don't|only|should|make sure)\b|不要|必须|不能", re.IGNORECASE)
-_DECISION = re.compile(r"because|decid|instead of|root cause|chose|the fix|因为|决定")
+_CONSTRAINT_WORDS = (
+    "must",
+    "never",
+    "always",
+    "do not",
+    "don't",
+    "only",
+    "should",
+    "make sure",
+    "不要",
+    "必须",
+    "不能",
+)
+_CONSTRAINT = re.compile("|".join(rf"\b{word}\b" if word.isascii() else word for word in _CONSTRAINT_WORDS), re.I)
+_DECISION_WORDS = ("because", "decid", "instead of", "root cause", "chose", "the fix", "因为", "决定")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, matched two letters at a time.
 _FOCUS_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?:[^\W{_UNSPACED}]|[./-]){{3,}}")
 _INSTRUCTION_WORDS = frozenset(
@@ -128,14 +141,16 @@ def _texts_newest_first(blocks: Sequence[Block], kind: Kind) -> list[str]:
     return [block.text for block in reversed(blocks) if block.kind is kind]
 
 
-@lru_cache(maxsize=8192)
-def _is_constraint(line: str) -> bool:
-    return _CONSTRAINT.search(line) is not None
+def _holding(lines: Sequence[str], words: Sequence[str]) -> list[str]:
+    """Most words are in no line, which one search of them all shows."""
+    everything = "\n".join(lines).lower()
+    present = [word for word in words if word in everything]
+    return [line for line in lines if any(map(line.lower().__contains__, present))] if present else []
 
 
 @lru_cache(maxsize=4096)
 def _decisions(text: str) -> list[str]:
-    return [line for line in _lines(text) if _DECISION.search(line.lower())] if _DECISION.search(text.lower()) else []
+    return _holding(_lines(text), _DECISION_WORDS)
 
 
 def _focused(blocks: Sequence[Block], instructions: str) -> list[str]:
@@ -158,7 +173,7 @@ def _requests(blocks: Sequence[Block], earlier: list[str]) -> list[str]:
     messages = [_lines(text) for text in _texts_newest_first(blocks, Kind.USER)]
     lines = [line for message in messages for line in message] + earlier
     opening = earlier[:1] or (messages[-1][:1] if messages else [])
-    return [*filter(_is_constraint, lines), *opening, *lines]
+    return [*filter(_CONSTRAINT.search, _holding(lines, _CONSTRAINT_WORDS)), *opening, *lines]
 
 
 def _open_tasks(blocks: Sequence[Block]) -> list[str]:

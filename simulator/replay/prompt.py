@@ -1,6 +1,7 @@
 """The prompt as last sent, with an identity and a token offset for each of its prefixes."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from simulator.transcript.model import Block
 
@@ -41,9 +42,10 @@ class Prompt:
                 shared += 1
             self.displaced = blocks[shared] if shared < len(blocks) else None
             del blocks[start:], identities[start + 1 :], offsets[start + 1 :]
-        identity, offset = identities[-1], offsets[-1]
-        for block in fresh:
-            identities.append(identity := hash((block.key, identity)))
-            offsets.append(offset := offset + block.tokens)
+        # Each identity is hashed from the one before it, which `zip` reads from the list as that grows.
+        chain = identities[-1:]
+        chain.extend(map(hash, zip([block.key for block in fresh], chain, strict=False)))
+        identities[-1:] = chain
+        offsets[-1:] = accumulate([block.tokens for block in fresh], initial=offsets[-1])
         blocks += fresh
         return shared

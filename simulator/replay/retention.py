@@ -1,7 +1,8 @@
 """The share of the user's own lines that are still in the context."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 
 from simulator.core.history import History
 from simulator.core.state import Observer
@@ -9,7 +10,7 @@ from simulator.transcript.model import Block, Kind
 
 _NEVER_HOLDS_USER_TEXT = (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.THINKING)
 _KEY_CHARS = 6
-_VERY_FEW_LINES, _FEW_LINES = 20, 300
+_FEW_LINES = 300
 
 
 class Retention(Observer):
@@ -25,8 +26,6 @@ class Retention(Observer):
         self._lengths: dict[str, set[int]] = {}
         """Of the lines that were said, by how they start."""
         self._short_lines: set[str] = set()
-        self._inner_words: dict[str, str] = {}
-        """For each line, a word that stands whole wherever the line does; empty if it has none."""
         self._held: dict[int, tuple[Block, Collection[str]]] = {}
         """The live blocks that hold lines, with those lines."""
         self._holders: Counter[str] = Counter()
@@ -41,7 +40,6 @@ class Retention(Observer):
                 self._short_lines.add(line)
             else:
                 self._lengths.setdefault(line[:_KEY_CHARS], set()).add(len(line))
-            self._inner_words[line] = max(line.split()[1:-1], key=len, default="")
             self._say(line, 1)
         self._changed_ids.add(message.id)
 
@@ -92,15 +90,20 @@ class Retention(Observer):
 
     def _quoted_in(self, text: str) -> set[str]:
         """The user's lines that stand in a text, as a line of it or inside one."""
+        # Seeking each line is quicker at first, but only looking at each place stays linear.
+        if len(self._said) <= _FEW_LINES:
+            holds = _search_of(text)
+            return set(filter(holds, self._said))
         written = set(map(str.strip, text.split("\n")))
         found = written & self._said.keys()
         rest = "\n".join(written - found)
-        # Seeking each line is quicker at first, but only looking at each place stays linear.
-        if len(self._said) <= _FEW_LINES:
-            words = {"", *rest.split()} if len(self._said) > _VERY_FEW_LINES else None
-            sought = self._inner_words.items()
-            return found | {line for line, word in sought if (words is None or word in words) and line in rest}
         for start in range(len(rest)):
             if lengths := self._lengths.get(rest[start : start + _KEY_CHARS]):
                 found.update([line for length in lengths if (line := rest[start : start + length]) in self._said])
         return found | {line for line in self._short_lines if line in rest}
+
+
+@lru_cache(maxsize=256)
+def _search_of(text: str) -> Callable[[str], bool]:
+    """Remembers its answers, since the same file returns after many compactions."""
+    return lru_cache(_FEW_LINES)(text.__contains__)
