@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -37,7 +37,7 @@ def lines_of(text: str) -> list[str]:
 
 def names_in(text: str) -> list[str]:
     """File names, addresses and identifiers, once each, less those that anyone would know."""
-    candidates = []
+    candidates: list[str] = []
     for position, part in enumerate(_ADDRESS.split(text)):
         candidates += (
             [part] if position % 2 else part.encode(errors="replace").translate(_SPACED_BUT_PATHS).decode().split()
@@ -120,8 +120,10 @@ class Texts:
             .filter(line != "")
             .select(place, piece=line + "\n" + line.shift(-1), is_inside=place == place.shift(-1))
             .filter("is_inside", pl.col("piece").is_in(wanted.implode()))
+            .select("place", "piece")
+            .collect(engine="in-memory")  # The streaming engine takes longer to start than this takes.
         )
-        return _grouped(found)
+        return _grouped(dict.fromkeys(found.rows()))
 
 
 def _search(texts: "pl.Series", patterns: Collection[bytes]) -> Holders:
@@ -129,19 +131,15 @@ def _search(texts: "pl.Series", patterns: Collection[bytes]) -> Holders:
     if not patterns:
         return {}
     found = texts.str.extract_many(_strings(list(patterns)).implode(), overlapping=True)
-    return _grouped(found.to_frame("piece").lazy().with_row_index("place").explode("piece").drop_nulls())
+    return _grouped((place, piece) for place, pieces in enumerate(found.to_list()) for piece in set(pieces))
 
 
-def _grouped(found: "pl.LazyFrame") -> Holders:
-    # The streaming engine takes longer to start than a conversation takes to search.
-    grouped = (
-        found.select("piece", "place")
-        .unique(maintain_order=True)
-        .group_by("piece")
-        .agg("place")
-        .collect(engine="in-memory")
-    )
-    return dict(zip(grouped["piece"].to_list(), grouped["place"].to_list(), strict=True))
+def _grouped(found: Iterable[tuple[int, str]]) -> Holders:
+    """A query would take longer to start than this takes."""
+    holders: Holders = {}
+    for place, piece in found:
+        holders.setdefault(piece, []).append(place)
+    return holders
 
 
 def _strings(texts: Sequence[bytes]) -> "pl.Series":

@@ -58,7 +58,7 @@ def idle_clearing(bench: Bench) -> Iterator[Finding]:
     yield Finding(
         claim,
         # An unexplained read is carried as a share of the prompt, so it shrinks a little with it.
-        verdict(cleared_reads >= 0.99 * kept_reads),
+        verdict(cleared_reads >= 0.99 * int(kept_reads)),
         f"The requests after {cleared.height:,} clearings read {cleared_reads:,} tokens from the cache, and "
         f"{kept_reads:,} without clearing. Clearing costs {cost_ratio(clearing.totals)} as much in all, and misses "
         f"{clearing.totals['missed_needs']:,} needs against {keeping.totals['missed_needs']:,}.",
