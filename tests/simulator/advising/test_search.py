@@ -1,5 +1,7 @@
 """When a saving is advised, on made-up costs."""
 
+from dataclasses import make_dataclass
+
 import pytest
 from support.view_support import handmade
 
@@ -7,6 +9,7 @@ from simulator.advising.search import Search
 from simulator.core.client_controls import ClientSetting, InForce
 
 SEEN = [InForce("unseen", 367_000, 367_000, 90_000, "5m", {})] * 12
+Asked = make_dataclass("Asked", ["setting", "settings"])
 
 
 class Controls:
@@ -22,19 +25,19 @@ class Controls:
 
 
 def advice(cost, bill_usd=120, missed_needs=0):
-    """Twelve sessions cost $10 each under `client`, and `cost(threshold, ttl, options)` under a setting."""
+    """Twelve sessions cost $10 each under `client`, and `cost(threshold, ttl, conditions)` under a setting."""
 
     class Made(Search):
-        def _configuration(self, setting, options):
-            return setting, options
+        def _configuration(self, setting):
+            return Asked(setting, None)
 
     def replay(asked):
         runs = {
             f"toy {setting}" if setting else "client": {
-                "cost": [cost(setting.threshold_tokens, setting.ttl, options) if setting else 10] * 12,
+                "cost": [cost(setting.threshold_tokens, setting.ttl, conditions) if setting else 10] * 12,
                 "missed_needs": missed_needs if setting and setting.threshold_tokens else 0,
             }
-            for setting, options in asked
+            for setting, conditions in ((one.setting, one.settings) for one in asked)
         }
         return handmade(runs)
 
@@ -52,16 +55,18 @@ def test_a_lifetime_that_adds_nothing_is_left_out():
 
 
 def test_a_lifetime_must_also_pay_without_carried_events():
-    def cost(threshold, ttl, options):
-        return 10 + (ttl is not None) * (1 if options.get("blind") else -1)
+    def cost(threshold, ttl, conditions):
+        return 10 + (ttl is not None) * (1 if conditions.blind else -1)
 
     assert advice(cost) == ("unsure", "blind")
     assert advice(lambda threshold, *rest: cost(None, *rest) - bool(threshold)) == ("change", "saves", "80000", "None")
 
 
 def test_a_threshold_must_also_pay_at_high_recovery():
-    found = advice(lambda threshold, ttl, options: 9 if threshold and not ttl and "recovery" not in options else 11)
-    assert found == ("unsure", "high recovery")
+    def cost(threshold, ttl, conditions):
+        return 9 if threshold and not ttl and conditions.recovery_scale == 1 else 11
+
+    assert advice(cost) == ("unsure", "high recovery")
 
 
 @pytest.mark.parametrize(("bill_usd", "verdict"), [(131, "change"), (133, "unsure"), (107, "unsure")])
