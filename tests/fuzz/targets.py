@@ -6,7 +6,8 @@ import shutil
 import zlib
 from contextlib import suppress
 
-from support import ROOT, play
+from support import ROOT, play, saved_histories
+from support.envelopes import ENVELOPES
 from support.format_writers import FORMATS, generate
 from support.gate_support import SCENARIO
 
@@ -32,6 +33,10 @@ def import_readers():
 def transcript_seeds(folders, max_bytes):
     for one in FORMATS.values():
         yield one.text(one.build(generate(1, 3)), indent=None).encode()
+    for envelope in ENVELOPES.values():
+        yield "".join(json.dumps(envelope(number)) + "\n" for number in range(2)).encode()
+    for history in (saved_histories.LANGCHAIN, saved_histories.pydantic_history()):
+        yield json.dumps(history).encode()
     for path in sorted(path for folder in folders for path in folder.rglob("*")):
         if path.is_file() and path.stat().st_size <= max_bytes:
             yield path.read_bytes()

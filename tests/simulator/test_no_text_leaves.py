@@ -9,16 +9,19 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import request_logs
+from support import request_logs, saved_histories
+from support.envelopes import ENVELOPES
 from support.format_writers import FORMATS, generate
 from support.gate_support import sides_here  # noqa: F401
 
 import simulator
+from simulator import plugins
 
 markers = st.text("bcdfghjkmpqvwxz", min_size=6, max_size=6).map("zq{}".format)
 # The keys under which the formats keep a tool's name, a model, an id, a folder or a version.
 NAMING_KEY = re.compile(r"(?i)(name|model|id|cwd|dir|directory|version|provider|branch|title|hash|path)$")
 FIXED_WORDS = ("ledger", "make test", "Please fix", "Next,", "total = ", "/repo/")
+FIXED_WORDS += ("Fix it", "a.py", "x = 1", "No such file", "Done", "Rules", "Reads.")  # Of logs and saved histories.
 
 
 def write_marked(folder, marker, seed, *, names_too):
@@ -29,7 +32,21 @@ def write_marked(folder, marker, seed, *, names_too):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(one.text(value), encoding="utf-8")
     request_logs.log(folder, marked(unstable_log(), marker, names_too))
+    write_builders_files(folder, lambda value: marked(value, marker, names_too))
     return folder
+
+
+def write_builders_files(folder, mark):
+    files = {name: [envelope(0), envelope(1)] for name, envelope in ENVELOPES.items()}
+    files |= {"langchain": [saved_histories.LANGCHAIN], "pydantic-ai": [saved_histories.pydantic_history()]}
+    for number, (name, records) in enumerate(files.items()):
+        # With the same ids and task they would be copies of each other, and left out.
+        text = re.sub(r"\b(r[01]|msg_[12]|Fix it)\b", rf"\1_{number}", json.dumps(records))
+        request_logs.log(folder, mark(json.loads(text)), f"log of {name}.jsonl")
+    for old_store in folder.glob("*.db"):
+        old_store.unlink()
+    saved_histories.agent_sessions(folder, mark(saved_histories.AGENT_ITEMS), [mark({"id": "a"})["id"]])
+    saved_histories.checkpoints(folder, saved_histories.checkpoint(mark(saved_histories.LANGCHAIN)))
 
 
 def unstable_log():
@@ -57,7 +74,9 @@ def marked(value, marker, names_too, key=""):
 
 def count_marked_texts(corpus, marker):
     """By format. This shows that the marker does reach the sessions."""
-    sessions = list(simulator.load(corpus))
+    loaded = simulator.load(corpus)
+    assert {source.format for source in loaded.sources} == {*plugins.registered("reader")} - {"export", "scenario"}
+    sessions = list(loaded)
     blocks = [[block for step in one.conversations[0].steps for block in step.reply + step.results] for one in sessions]
     return [sum(marker in block.text for block in own) for own in blocks]
 
@@ -67,7 +86,7 @@ def count_marked_texts(corpus, marker):
 def test_an_export_holds_no_text_and_no_name_that_is_not_on_the_list(marker, seed):
     with TemporaryDirectory() as name:
         corpus = write_marked(Path(name, "corpus"), marker, seed, names_too=True)
-        assert len(counts := count_marked_texts(corpus, marker)) > len(FORMATS)
+        assert len(counts := count_marked_texts(corpus, marker)) > len(FORMATS) + len(ENVELOPES)
         assert min(counts) > 0
         simulator.export(corpus, Path(name, "all.xz"))
         assert marker not in lzma.decompress(Path(name, "all.xz").read_bytes()).decode().lower()
@@ -88,12 +107,13 @@ def test_no_table_baseline_report_or_verdict_holds_text(cli):
         corpus = write_marked(Path("corpus"), marker, seed, names_too=False)
         assert min(count_marked_texts(corpus, marker)) > 0
         worse = ["--strategy", "mine.py:stamp", "--set", "history=full"]
+        gate = ["gate", corpus, "--price", "unknown=3,15"]  # A store of openai-agents names no model.
         runs = [
             cli(corpus, "--strategy", "default", "--set", "auto_compact.threshold=5500", "--out", "replayed"),
             cli("report", "replayed", "--out", "report.html"),
-            cli("gate", corpus, "--baseline", "base.json", "--update"),
-            cli("gate", corpus, "--baseline", "base.json", *worse, "--markdown", "summary.md", "--out", "gated"),
-            cli("gate", corpus, "--against", "none", *worse, "--json"),
+            cli(*gate, "--baseline", "base.json", "--update"),
+            cli(*gate, "--baseline", "base.json", *worse, "--markdown", "summary.md", "--out", "gated"),
+            cli(*gate, "--against", "none", *worse, "--json"),
         ]
         assert [run.status for run in runs] == [0, 0, 0, 1, 1]
         written = [text for run in runs for text in (run.out, run.err)]
