@@ -1,5 +1,6 @@
 """Joining finished conversations into a session, with each subagent tied to the reply that started it."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
@@ -9,6 +10,7 @@ from corpora.drift import Drift
 from simulator import Conversation, Kind, RecordedCompaction, Role, Session, Spawn, Tool, client_facts
 
 _CLOCK_SLACK_S = 1.0
+_WORKTREES = re.compile(r"[/\\]\.(?:claude[/\\])?worktrees[/\\]")
 
 
 def join_session(
@@ -58,7 +60,7 @@ def join_session(
         id=session_id,
         conversations=conversations,
         client=client,
-        project=PureWindowsPath(folder or "").name or None,  # It splits on either slash.
+        project=_project(folder or ""),
         window_tokens=window_tokens,
         window_is_guess=is_guess if window_is_guess is None else window_is_guess,
         logged_cost_usd=logged_cost_usd or None,
@@ -68,6 +70,11 @@ def join_session(
     )
     session.notes = drift.notes(session) if drift else ()
     return session
+
+
+def _project(folder: str) -> str | None:
+    """A worktree that is kept inside its repository belongs to that."""
+    return PureWindowsPath(_WORKTREES.split(folder)[0]).name or None  # It splits on either slash.
 
 
 def _client_window(client: str, conversation: Conversation) -> tuple[int | None, bool]:

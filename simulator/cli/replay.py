@@ -60,7 +60,7 @@ def replay(
     shown = everything.only(run_ids[: len(replayed)]) if everything.runs["recorded_requests"][position] else results
     print_heading(results)
     _print_league(shown)
-    print_notes(results, out)
+    print_notes(results, out, shown)
     if any(map(controls_of, results.sessions["client"].drop_nulls().unique())):
         print_line("For a setting to paste into your client, run `simulate advise` on the same sessions.", "dim")
 
@@ -76,11 +76,11 @@ def print_heading(results: "Results") -> None:
     print_line()
 
 
-def print_notes(results: "Results", out: Path) -> None:
+def print_notes(results: "Results", out: Path, with_recorded: "Results | None" = None) -> None:
     from simulator.wording.caveats import caveats
 
     print_line()
-    for note in caveats(results):
+    for note in caveats(results, with_recorded):
         print_line(note, "yellow")
     print_line(f"Tables written to {out}", "dim")
 

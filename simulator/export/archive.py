@@ -15,6 +15,7 @@ from simulator.errors import InputError, UsageError
 from simulator.export.outlines import Outline, filler, find_holders, stand_ins
 from simulator.export.rewriting import Rewriter
 from simulator.export.scrubbing import scrub
+from simulator.export.soundness import is_sound
 from simulator.outputs import FileKind, drafting
 from simulator.parameters import Count
 from simulator.replay.driver import find_surprises
@@ -130,7 +131,8 @@ def _fill(line: bytes, version: int) -> Session:
     rewriter = Rewriter(lambda number: texts[int(number)], lambda number: pieces[int(number)])
     session = _session(entry.session)
     session.conversations = [rewriter.conversation(conversation) for conversation in session.conversations]
-    if not _SESSION_ID.fullmatch(session.id):  # It names a file when the session is exported again.
+    # The id names a file when the session is exported again.
+    if not _SESSION_ID.fullmatch(session.id) or not all(map(is_sound, session.conversations)):
         raise InputError(_NOT_WHOLE)
     session.digest, session.is_export = _digest(line), True
     if version == 1:

@@ -18,14 +18,14 @@ _LOGGED_SLACK = 0.005
 _REPAIRS = ("kept)", "replaced)")
 
 
-def caveats(results: Results) -> list[str]:
-    """Sentences for the terminal and the report."""
+def caveats(results: Results, with_recorded: Results | None = None) -> list[str]:
+    """Sentences for the terminal and the report. `with_recorded` adds that run, where it is shown but not stored."""
     runs = results.runs.to_dicts()
     return [
         *_skips(results),
         *_prices(runs),
         *_estimates(results),
-        *_readers(results),
+        *_readers(with_recorded or results),
         *_caches(runs),
         *_failures(runs),
         *_idle(results),

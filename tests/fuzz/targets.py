@@ -12,7 +12,7 @@ from support.format_writers import FORMATS, generate
 from support.gate_support import SCENARIO
 
 import simulator
-from simulator import InputError, StrategyError, UsageError, plugins
+from simulator import InputError, UsageError, plugins
 from simulator.export import archive
 from simulator.gate import baseline
 from simulator.gate.metrics import make_limits
@@ -57,8 +57,7 @@ def attempt(data, scratch):
         elif baseline.BASELINE.is_in(data):
             open_baseline(data, scratch)
         elif archive.EXPORT.is_in(data):
-            with suppress(StrategyError):  # A forged export can hold a request that the replay refuses.
-                replay(sealed(data), scratch)
+            replay(sealed(data), scratch)
         else:
             replay(data, scratch)
     except (InputError, UsageError) as error:

@@ -108,6 +108,10 @@ def test_an_export_in_its_own_folder_is_replaced_and_no_other_file_is(cli, tmp_p
     assert (refused.status, original.read_bytes()) == (2, content)
 
 
+def forged(pattern, new):
+    return lambda data: sealed(re.sub(pattern, new, data, count=1))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -117,6 +121,10 @@ def test_an_export_in_its_own_folder_is_replaced_and_no_other_file_is(cli, tmp_p
         (lambda data: data.replace(b"20003", b"10003"), "damaged or cut short"),
         (lambda data: sealed(data.replace(b'"steps":[', b'"steps":["x",')), "damaged or cut short"),
         (lambda data: sealed(data.replace(b'"id":"', b'"id":"../', 1)), "damaged or cut short"),
+        (forged(rb'"result_delays_s":\[[^]]+', b'"result_delays_s":['), "damaged or cut short"),
+        (forged(rb'"source_ids":\[\d+', b'"source_ids":[999'), "damaged or cut short"),
+        (forged(rb'"history_share":[\d.]+', b'"history_share":1e308'), "damaged or cut short"),
+        (forged(rb'"call_id":"', b'"call_id":"other'), "damaged or cut short"),
         (lambda data: data.replace(b'"version":2', b'"version":3'), "newer than this release"),
         (lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), ""),
     ],
