@@ -191,3 +191,12 @@ def test_a_context_edit_removes_or_replaces_any_message(tmp_path, replacement, l
     log = Log().user("Go").add("custom_message", content="A long note").reply("Done", 2000)
     path = log.add("context_edit", targetId="e2", replacement=replacement).user("On").reply("Yes", 1900).save(tmp_path)
     assert prompts(path)[1] == ["Go", *left, "Done", "On"]
+
+
+def test_a_logged_summary_call_is_not_reported_as_missing_from_the_transcript(cli, tmp_path):
+    log = Log().user("Go").reply("Done", 2000, cost={"total": 0.0076})
+    log.add("compaction", summary="Gist", usage={"input": 100_000, "output": 0, "cost": {"total": 0.3}})
+    path = log.user("On").reply("Yes", 2000, cost={"total": 0.0076}).save(tmp_path)
+    assert session_of(path).logged_cost_usd == pytest.approx(0.3152)
+    done = cli(path, "--strategy", "none", "--jobs", 1)
+    assert (done.status, "own totals" in done.out) == (0, False)
