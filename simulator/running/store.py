@@ -106,6 +106,7 @@ def _refuse_linked_work(folder: Path) -> None:
 def _read_table(path: Path) -> pl.LazyFrame:
     """The compressed bytes are held, so that a later run can replace the file."""
     try:
+        # Limit: damage that makes a page claim a huge size aborts the process inside polars, past any handler.
         table = pl.scan_parquet(path.read_bytes())
         table.select(pl.all().hash().max()).collect(engine="streaming")  # Decodes it all, to find damage now.
         return table

@@ -74,8 +74,8 @@ def client_sections(clients: list[ClientAdvice], max_missed: float, changed_on: 
 
 
 def as_text(advice: Advice) -> str:
-    parts = [Section(headline(advice), opening(advice)), *sections(advice)]
-    return "\n\n".join("\n".join([part.title, *map(laid_out, part.lines)]) for part in parts)
+    parts = [[part.title, *map(laid_out, part.lines)] for part in sections(advice)]
+    return "\n\n".join(map("\n".join, [[headline(advice), *opening(advice)], *parts]))
 
 
 def laid_out(line: str) -> str:
