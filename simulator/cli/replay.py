@@ -1,6 +1,7 @@
 """`simulate PATH...`"""
 
 from collections.abc import Iterable
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,8 +70,8 @@ def print_heading(results: "Results") -> None:
     run_id = results.runs["run_id"][0]
     sessions = results.sessions.filter(run_id=run_id)
     turns = results.scan("requests").filter(run_id=run_id, kind="turn").select("kind").count().collect().item()
-    windows = sessions["window_tokens"].value_counts().sort("window_tokens")
-    by_window = ", ".join(f"{count:,} with {units.tokens(window)}" for window, count in windows.iter_rows())
+    windows = Counter(map(units.tokens, sessions["window_tokens"].sort()))
+    by_window = ", ".join(f"{count:,} with {window}" for window, count in windows.items())
     counts = f"{units.counted(sessions.height, 'session')}, {units.counted(turns, 'turn')}"
     print_line(f"{counts} (context windows: {by_window})", "bold")
     print_line()

@@ -131,8 +131,10 @@ def _fill(line: bytes, version: int) -> Session:
     rewriter = Rewriter(lambda number: texts[int(number)], lambda number: pieces[int(number)])
     session = _session(entry.session)
     session.conversations = [rewriter.conversation(conversation) for conversation in session.conversations]
-    # The id names a file when the session is exported again.
-    if not _SESSION_ID.fullmatch(session.id) or not all(map(is_sound, session.conversations)):
+    if not _SESSION_ID.fullmatch(session.id):  # It names a file when the session is exported again.
+        raise InputError(_NOT_WHOLE)
+    # Whatever version 1 wrote still opens.
+    if version > 1 and not all(map(is_sound, session.conversations)):
         raise InputError(_NOT_WHOLE)
     session.digest, session.is_export = _digest(line), True
     if version == 1:
