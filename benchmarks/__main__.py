@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.copies import repeat_corpus, repeat_session
+from benchmarks.copies import repeat_corpus
 from benchmarks.measuring import Measurement, medians
 from benchmarks.peers import PEERS, search_path
 
@@ -70,7 +70,7 @@ class Benchmark:
     def scaling(self) -> Iterator[Row]:
         yield "Measure", "Result", "Target"
         yield from self._sweeps()
-        yield from self._long_session()
+        yield "Ten times the session length, CPU of every built-in", self._answer("growth"), "at most 15 times"
         yield "Heavy imports of `simulate --help`", self._answer("help_imports"), "neither"
         rows = self._answer("dask_rows", self._tenfold) if find_spec("distributed") else "not installed"
         yield "Dask's rows against the pool's, also with a worker killed", rows, "identical"
@@ -95,16 +95,6 @@ class Benchmark:
         yield f"Each further threshold of {len(THRESHOLDS)}", f"{each:.2f} yardsticks", "at most 0.8"
         speed_up = measured["all"].wall_s / measured["two workers"].wall_s
         yield "Two workers against one, on a sweep", f"{speed_up:.2f} times as fast", ""
-
-    def _long_session(self) -> Iterator[Row]:
-        longest = max(self._plain.rglob("*.jsonl"), key=lambda path: path.read_bytes().count(b"\n"), default=None)
-        if longest is None:
-            return
-        paths = [repeat_session(longest, self._scratch / f"long-{times}/session.jsonl", times) for times in (1, 10)]
-        for strategy in ("none", "default"):
-            (short, short_s), (long, long_s) = (self._answer("warm_run", path, strategy).split() for path in paths)
-            name = f"A session of {long} requests against one of {short}, `{strategy}`"
-            yield name, f"{float(long_s) / float(short_s):.1f} times the CPU", "at most 15"
 
     def _replay(self, corpus: Path) -> Command:
         return [*SIMULATE, "--strategy", "default", corpus, "--jobs", "1", "--out", self._out]

@@ -35,12 +35,3 @@ def repeat_corpus(corpus: Path, target: Path, times: int) -> Path:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(with_fresh_ids(data, number))
     return target
-
-
-def repeat_session(transcript: Path, target: Path, times: int) -> Path:
-    """One session that goes through the lines of a Claude Code transcript several times."""
-    data = transcript.read_bytes().rstrip() + b"\n"
-    target.parent.mkdir(parents=True, exist_ok=True)
-    copies = b"".join(with_fresh_ids(data, number) for number in range(times))
-    target.write_bytes(re.sub(rb'("sessionId": ?")[^"]+', rb"\1long", copies))
-    return target

@@ -84,18 +84,25 @@ def growth(shape: Callable[[int], Iterator[Message]], folder: Path, strategies: 
     return ratios
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("strategies", nargs="*", default=list(registered("strategy")))
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+def growth_by_strategy(strategies: list[str] | None = None, repeats: int = 3) -> dict[str, list[float]]:
+    """On file reads, and on long messages."""
+    strategies = strategies or list(registered("strategy"))
     with TemporaryDirectory() as folder:
         os.environ |= {"HOME": folder, "XDG_CACHE_HOME": folder}
-        columns = [growth(shape, Path(folder), options.strategies, options.repeats) for shape in (reads, talk)]
+        columns = [growth(shape, Path(folder), strategies, repeats) for shape in (reads, talk)]
+    return {strategy: ratios for strategy, *ratios in zip(strategies, *columns, strict=True)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("strategies", nargs="*")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    found = growth_by_strategy(options.strategies, options.repeats)
     print("| Strategy | File reads | Long messages |\n|---|---|---|")
-    for strategy, *ratios in zip(options.strategies, *columns, strict=True):
+    for strategy, ratios in found.items():
         print(f"| `{strategy}` | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |")
-    return int(max(map(max, columns)) > MOST_GROWTH)
+    return int(max(map(max, found.values())) > MOST_GROWTH)
 
 
 if __name__ == "__main__":

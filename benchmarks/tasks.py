@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,16 +32,15 @@ def count_sessions(folder: str) -> None:
     print(simulator.run(folder, "none", jobs=1).sessions.height)
 
 
-def warm_run(transcript: str, strategy: str) -> None:
-    """Print the requests and the least CPU time of a few runs, without that of imports."""
-    import simulator
+def growth() -> None:
+    """Print the typical growth, and the worst."""
+    from statistics import median
 
-    times_s = []
-    for _ in range(4):
-        started_s = time.process_time()
-        results = simulator.run(transcript, strategy, jobs=1, prepared="off")
-        times_s.append(time.process_time() - started_s)
-    print(results.runs["recorded_requests"][0], min(times_s))
+    from benchmarks.growth import growth_by_strategy
+
+    most = {name: max(ratios) for name, ratios in growth_by_strategy().items()}
+    worst = max(most, key=most.__getitem__)
+    print(f"median {median(most.values()):.1f}, `{worst}` {most[worst]:.1f}")
 
 
 def help_imports() -> None:

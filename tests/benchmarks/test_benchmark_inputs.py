@@ -20,9 +20,3 @@ def turns(path):
 
 def test_no_copy_of_a_corpus_is_taken_for_a_duplicate(copies, tmp_path):
     assert turns(copies.repeat_corpus(ROOT / "corpus", tmp_path, 3)) == 3 * turns(ROOT / "corpus")
-
-
-def test_a_repeated_session_is_one_long_session(copies, tmp_path):
-    original = next((ROOT / "corpus/website").glob("*.jsonl"))
-    longer = simulator.run(copies.repeat_session(original, tmp_path / "long.jsonl", 3), "none", jobs=1)
-    assert longer.sessions["requests"].to_list() == [3 * turns(original)]
