@@ -1,7 +1,6 @@
 """Messages that report a change in place, so that finding one does not take a comparison of them all.
 
-They read, compare and serialise as plain dictionaries and lists, and copy to them. Code that names `type` or `yaml`
-would see the difference, so it gets plain ones and pays for the comparison.
+They read, compare and serialise as plain dictionaries and lists, and copy to them.
 """
 
 from collections.abc import Callable
