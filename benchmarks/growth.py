@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import simulator
-from simulator.plugins import registered
+from simulator.user_code.plugins import registered
 
 MOST_GROWTH = 15
 WINDOW_TOKENS = 200_000

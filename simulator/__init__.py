@@ -9,15 +9,14 @@ from simulator.core.strategy import Pipeline, Stage, Strategy
 from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import ConformanceError, InputError, SimulatorError, StrategyError, UsageError, unknown_name
-from simulator.model_facts import ClientFacts, client_facts, model_facts
+from simulator.facts import ClientFacts, client_facts, model_facts
 from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
-from simulator.plugins import load_object
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
 from simulator.providers.windows import session_window_tokens
 from simulator.recorder import record
 from simulator.replay.fake_summariser import FakeSummariser
-from simulator.running.corpus import Corpus, load
+from simulator.sessions.corpus import Corpus, load
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import (
     Block,
@@ -50,6 +49,7 @@ from simulator.transcript.model import (
     Usage,
 )
 from simulator.transcript.reader import Reader
+from simulator.user_code.plugins import load_object
 
 if TYPE_CHECKING:
     from simulator.advising.advise import advise
@@ -58,35 +58,34 @@ if TYPE_CHECKING:
     from simulator.analysis.comparison import compare
     from simulator.analysis.standing import league
     from simulator.conformance import check_strategy
-    from simulator.explain import explain
-    from simulator.export import export
-    from simulator.gate import check_gate, gate
+    from simulator.explaining import explain
+    from simulator.exporting import export
+    from simulator.gating import check_gate, gate
     from simulator.live.compactor import Compactor
-    from simulator.report import report, write_report
+    from simulator.reporting import report
     from simulator.running.catalogue import strategies
-    from simulator.running.results import Results
     from simulator.running.runner import run
-    from simulator.view import view
+    from simulator.tables.results import Results
+    from simulator.viewing import view
 
 # These need polars, matplotlib or asyncio, which `simulate --help` must not wait for.
 _LAZY = {
     "Compactor": "simulator.live.compactor",
-    "Results": "simulator.running.results",
+    "Results": "simulator.tables.results",
     "advise": "simulator.advising.advise",
     "calibrate": "simulator.analysis.calibration",
-    "check_gate": "simulator.gate",
+    "check_gate": "simulator.gating",
     "check_strategy": "simulator.conformance",
     "compare": "simulator.analysis.comparison",
-    "explain": "simulator.explain",
-    "export": "simulator.export",
-    "gate": "simulator.gate",
+    "explain": "simulator.explaining",
+    "export": "simulator.exporting",
+    "gate": "simulator.gating",
     "league": "simulator.analysis.standing",
-    "report": "simulator.report",
+    "report": "simulator.reporting",
     "run": "simulator.running.runner",
     "strategies": "simulator.running.catalogue",
     "sweep": "simulator.advising.sweep",
-    "view": "simulator.view",
-    "write_report": "simulator.report",
+    "view": "simulator.viewing",
 }
 
 __all__ = [
@@ -176,7 +175,6 @@ __all__ = [
     "sweep",
     "unknown_name",
     "view",
-    "write_report",
 ]
 
 
@@ -185,7 +183,7 @@ def __getattr__(name: str) -> Any:
         return import_module("simulator.plots")
     if name in _LAZY:
         module = import_module(_LAZY[name])
-        return globals().get(name) or getattr(module, name)  # A package of that name answers for its function.
+        return getattr(module, name)
     if name == "__version__":
         return import_module("importlib.metadata").version("compaction-workbench")
     raise AttributeError(f"module 'simulator' has no attribute '{name}'")

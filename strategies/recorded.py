@@ -9,7 +9,6 @@ class Recorded(Strategy):
     """Repeats what the recorded client did, where it did it. Its loss is an upper bound."""
 
     sees_future: ClassVar[bool] = True
-    refetches: ClassVar[bool] = False
     server_side: ClassVar[bool] = True  # The recorded sizes already show whatever became of the thinking.
 
     def on_start(self, context: Context) -> None:

@@ -9,7 +9,7 @@ import simulator
 from benchmarks.manual.pages import ROOT, code, table
 from benchmarks.manual.replays import printed
 from simulator.cli.app import build_app
-from simulator.gate.metrics import METRICS
+from simulator.gating.metrics import METRICS
 from strategies.settings_file import _PARAMETERS
 
 REFERENCE: dict[str, Callable[[], str]] = {}

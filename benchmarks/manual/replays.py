@@ -11,7 +11,7 @@ import polars as pl
 
 import simulator
 from simulator.cli import main
-from simulator.plugins import registered
+from simulator.user_code.plugins import registered
 
 Row = dict[str, Any]
 

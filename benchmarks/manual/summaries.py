@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from simulator import Block, FakeSummariser, Input, Kind, RecordedCompaction, Role, Session, Step, SummaryRequest
-from simulator.transcript.pieces import is_file_name, lines_of, names_in
+from simulator.loss.pieces import is_file_name, lines_of, names_in
 
 KINDS = ("File names", "Identifiers", "Quoted lines", "User lines, verbatim")
 _LATER_REQUESTS = 20

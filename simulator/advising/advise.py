@@ -9,7 +9,6 @@ from typing import Any, Unpack
 import msgspec
 import polars as pl
 
-from simulator import plugins
 from simulator.advising.change import change_since
 from simulator.advising.evidence import Evidence, Seen, controls_of, seen_in
 from simulator.advising.habits import habit_configurations, habits
@@ -22,10 +21,11 @@ from simulator.errors import InputError, UsageError
 from simulator.outputs import user_path
 from simulator.parameters import convert
 from simulator.running.configuration import Options, configure
-from simulator.running.corpus import Corpus, Paths, load
-from simulator.running.results import Results
 from simulator.running.runner import execute
-from simulator.running.store import CORE_TABLES, check_writable
+from simulator.sessions.corpus import Corpus, Paths, load
+from simulator.tables.results import Results
+from simulator.tables.store import CORE_TABLES, check_writable
+from simulator.user_code import plugins
 from simulator.wording.advice import as_text
 from simulator.wording.caveats import caveats
 

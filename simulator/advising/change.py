@@ -8,7 +8,7 @@ from simulator.advising.evidence import Seen, newest_setting
 from simulator.advising.search import Search
 from simulator.analysis.advice import Change, Period, Setting
 from simulator.core.client_controls import InForce
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 _SAME_THRESHOLD = 0.1
 """A threshold is known only to within the request that crossed it."""

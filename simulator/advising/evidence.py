@@ -7,12 +7,12 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from simulator import plugins
 from simulator.analysis.advice import Setting
 from simulator.core.client_controls import ClientControls, InForce
 from simulator.replay.probes import Probe
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.transcript.model import Role, Session
+from simulator.user_code import plugins
 from simulator.wording.advice import LARGE_RESULT_TOKENS
 
 _RECENT_SESSIONS = 3

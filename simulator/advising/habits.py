@@ -11,9 +11,9 @@ from msgspec import structs
 
 from simulator.advising.evidence import Seen, controls_of
 from simulator.analysis.advice import Habit
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.running.configuration import Configuration
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.transcript.model import Block, Conversation, NewPrefix, Session, Step
 from simulator.wording.advice import LARGE_RESULT_TOKENS
 

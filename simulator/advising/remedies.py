@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from simulator import plugins
 from simulator.analysis.advice import Saving
 from simulator.analysis.choice import Verdict, choose
 from simulator.analysis.comparison import compare
 from simulator.analysis.matrix import SessionMatrix
 from simulator.running.configuration import Configuration, configure
-from simulator.running.corpus import Corpus
 from simulator.running.runner import execute
+from simulator.sessions.corpus import Corpus
+from simulator.user_code import plugins
 
 MIN_SAVING = 0.005
 # Tried on any strategy that has a parameter of that name.

@@ -17,7 +17,7 @@ from simulator.analysis.standing import Standing, standings
 from simulator.core.client_controls import ClientControls, ClientSetting, InForce
 from simulator.replay.settings import Settings
 from simulator.running.configuration import Configuration, Options, configure, make_settings
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 _THRESHOLDS_TOKENS = (80_000, 100_000, 120_000, 150_000, 200_000, 300_000, 450_000)
 _CROSSED_THRESHOLDS = 2

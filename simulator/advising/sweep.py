@@ -11,7 +11,6 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from simulator import plugins
 from simulator.analysis.calibration import calibration_table
 from simulator.analysis.choice import choose_by_window
 from simulator.analysis.comparison import compare
@@ -22,10 +21,11 @@ from simulator.errors import UsageError
 from simulator.outputs import user_path
 from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
-from simulator.running.corpus import Corpus, Paths, as_corpus
-from simulator.running.results import Results
 from simulator.running.runner import execute
-from simulator.running.store import CORE_TABLES, check_writable
+from simulator.sessions.corpus import Corpus, Paths, as_corpus
+from simulator.tables.results import Results
+from simulator.tables.store import CORE_TABLES, check_writable
+from simulator.user_code import plugins
 from simulator.wording.choice import describe
 
 MAX_CONFIGURATIONS = 1000

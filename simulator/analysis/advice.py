@@ -8,7 +8,7 @@ from msgspec import Struct
 from simulator.analysis.breakdown import Group
 from simulator.analysis.choice import Choice
 from simulator.errors import InputError
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 ADVICE_TABLE = "advice"
 """One row, whose `json` is an `Advice`. It has the version of the results that hold it."""

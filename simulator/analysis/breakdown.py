@@ -4,8 +4,8 @@ import polars as pl
 from msgspec import Struct
 
 from simulator.errors import unknown_name
-from simulator.running.results import Results
 from simulator.running.totals import exact_sum
+from simulator.tables.results import Results
 
 _KEYS = {
     "project": pl.col("project"),

@@ -8,10 +8,10 @@ import polars as pl
 from simulator.analysis.recovery import Recovery, calibrate_recovery
 from simulator.errors import InputError
 from simulator.running.configuration import Options
-from simulator.running.corpus import Corpus, Paths
-from simulator.running.results import Results
 from simulator.running.runner import run
 from simulator.running.totals import exact_sum
+from simulator.sessions.corpus import Corpus, Paths
+from simulator.tables.results import Results
 
 MAX_HIT_RATE_ERROR = 0.02
 MAX_COST_ERROR = 0.10

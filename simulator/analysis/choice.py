@@ -10,7 +10,7 @@ from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sum
 from simulator.analysis.comparison import is_one_sweep
 from simulator.analysis.matrix import SessionMatrix, column, metric
 from simulator.analysis.standing import MAX_MISSED, STATUS_QUO, Standing, failure_standard, known_costs, standings
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 MIN_SESSIONS = 12
 """Six held-out sessions are the fewest that all get cheaper by chance less than 2.5% of the time."""

@@ -8,7 +8,7 @@ import polars as pl
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
 from simulator.analysis.matrix import COUNTS, METRICS, SessionMatrix, column, metric
 from simulator.analysis.standing import Standing, flagged, known_costs, standings
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 _FLOATS = [
     name + end

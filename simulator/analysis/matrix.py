@@ -8,7 +8,7 @@ import polars as pl
 
 from simulator.analysis.bootstrap import Matrix, divide
 from simulator.errors import UsageError, unknown_name
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 # Each metric is a sum over sessions, or the ratio of two.
 METRICS = {

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
 from simulator.errors import InputError
+from simulator.loss.needs import BLOCK_KINDS
 from simulator.providers.prices import PriceBook
 from simulator.replay.driver import replay
 from simulator.replay.environment import Environment
 from simulator.running.configuration import Configuration, Options, configure
-from simulator.running.corpus import Corpus, Paths, as_corpus, read_source
 from simulator.running.own_summariser import calls_announced
+from simulator.sessions.corpus import Corpus, Paths, as_corpus, read_source
 from simulator.transcript.model import Block, Input, Kind, RecordedClearing, RecordedCompaction, Role, Session, Step
-from simulator.transcript.needs import BLOCK_KINDS
 
 WINDOW_REQUESTS = 20
 MIN_PROMPT_TOKENS = 80_000

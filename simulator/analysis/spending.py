@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 
 from simulator.providers.prices import Rates
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 CARRYING, NEW, OUTPUT, REFETCHES = "carrying the context", "sending new content", "output", "refetches"
 _WHOLE_REQUESTS = {"summary": "summaries", "side": "side calls", "keep_warm": "keeping the cache warm"}

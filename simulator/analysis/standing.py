@@ -10,7 +10,7 @@ from simulator.analysis.bootstrap import Matrix
 from simulator.analysis.matrix import SessionMatrix, column, metric
 from simulator.errors import UsageError
 from simulator.parameters import Fraction, convert
-from simulator.running.results import Results
+from simulator.tables.results import Results
 
 MAX_MISSED = 0.05
 STATUS_QUO = ("recorded", "client")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from simulator.cli.terminal import print_line
-from simulator.explain.differences import Difference
+from simulator.explaining.differences import Difference
 from simulator.wording import units
 
 _SHOWN = 5

@@ -33,7 +33,7 @@ def explain(
         json: Print only JSON.
     """
     from simulator.cli.explanation import print_explanation
-    from simulator.explain import explain as run_explain
+    from simulator.explaining import explain as run_explain
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     found = run_explain(

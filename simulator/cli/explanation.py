@@ -7,9 +7,9 @@ from simulator.analysis.spending import Cause, Detail
 from simulator.cli.advise import print_sections
 from simulator.cli.differences import print_differences
 from simulator.cli.terminal import print_line, print_table
-from simulator.explain.explanation import Explanation
-from simulator.explain.request_log import LoggedRequest
-from simulator.explain.snapshot import SentContext
+from simulator.explaining.explanation import Explanation
+from simulator.explaining.request_log import LoggedRequest
+from simulator.explaining.snapshot import SentContext
 from simulator.wording import units
 from simulator.wording.advice import breakdown_table, client_sections
 from simulator.wording.labels import NEEDS_NOTE
@@ -28,8 +28,8 @@ def print_explanation(found: Explanation | SentContext, *, by: str | None, full:
 
 
 def _print_findings(found: Explanation, by: str | None) -> None:
-    if found.story is not None:
-        _print_requests(found.story)
+    if found.request_log is not None:
+        _print_requests(found.request_log)
     sessions = f"Session {found.session_id}" if found.session_id else units.counted(found.sessions, "session")
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in found.missed_by_kind.items())
     print_line(

@@ -35,7 +35,7 @@ def export(
         strict: Stop at a damaged line or file, instead of skipping it.
         json: Print only JSON.
     """
-    from simulator.export import export as write
+    from simulator.exporting import export as write
 
     if not paths:
         raise UsageError("Name the transcripts to export: simulate export PATH... --out FILE")

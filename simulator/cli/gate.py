@@ -16,7 +16,7 @@ from simulator.errors import UsageError
 from simulator.outputs import check_replaceable, user_path, write_file
 
 if TYPE_CHECKING:
-    from simulator.gate.metrics import Given
+    from simulator.gating.metrics import Given
 
 EXIT_REGRESSION = 1
 
@@ -77,10 +77,10 @@ def gate(
         out: Also write the tables to this folder.
         json: Print only the verdict, as JSON.
     """
-    from simulator.gate.checking import Gate
-    from simulator.gate.functions import failure_summarised, run_gate
-    from simulator.gate.metrics import make_limits
-    from simulator.gate.wording import SUMMARY, as_markdown, as_text
+    from simulator.gating.checking import Gate
+    from simulator.gating.functions import failure_summarised, run_gate
+    from simulator.gating.metrics import make_limits
+    from simulator.gating.wording import SUMMARY, as_markdown, as_text
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     kind = SUMMARY if isinstance(markdown, _Sourced) and markdown.origin == FILE_NAME else None
@@ -121,7 +121,7 @@ def _is_input(output: str, given: Path | str | None) -> bool:
 
 
 def _amounts(option: str, texts: list[str] | None) -> dict[str, "Given"]:
-    from simulator.gate.metrics import Given
+    from simulator.gating.metrics import Given
 
     amounts: dict[str, Given] = {}
     for text in texts or ():

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from simulator import plugins
 from simulator.errors import UsageError
 from simulator.providers.prices import DEFAULT_PRICE_DATE
-from simulator.running.corpus import Corpus, load
+from simulator.sessions.corpus import Corpus, load
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
+from simulator.user_code import plugins
 
 if TYPE_CHECKING:
     from simulator.running.configuration import Options

@@ -12,7 +12,7 @@ from simulator.wording import units
 from simulator.wording.labels import NEEDS_NOTE, STANDING_NOTES
 
 if TYPE_CHECKING:
-    from simulator.running.results import Results
+    from simulator.tables.results import Results
 
 _MAX_UNPARTED_ROWS = 4
 
@@ -36,7 +36,7 @@ def replay(
     from simulator.replay.tool_times import ToolTimes
     from simulator.running.configuration import configure
     from simulator.running.runner import execute
-    from simulator.running.store import check_writable
+    from simulator.tables.store import check_writable
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     configurations = configure(chosen.strategies, chosen.params, run.options)

@@ -14,7 +14,7 @@ def report(*folders: Path, out: Path = Path("report.html")) -> None:
             the page holds the answer of `simulate advise`.
         out: The file to write.
     """
-    from simulator.report import report as write
+    from simulator.reporting import report as write
 
     print_line(write(folders or [DEFAULT_OUT], out=out), "bold")
     print_line(f"Report written to {out}", "dim")

@@ -12,7 +12,7 @@ from simulator.errors import UsageError
 from simulator.wording.labels import NEEDS_NOTE, REGRET_NOTE, comparison_columns, short_keys, short_labels, value_text
 
 if TYPE_CHECKING:
-    from simulator.running.results import Results
+    from simulator.tables.results import Results
 
 _WIDTH = 80
 _COLUMN_GAP = 2

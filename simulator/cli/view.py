@@ -20,7 +20,7 @@ def view(
         session: The start of the session's id. Needed where there are several.
         out: The page to write. It holds transcript text.
     """
-    from simulator.view import view as write_page
+    from simulator.viewing import view as write_page
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     arguments = {"session": session, "out": out, "params": chosen.params, **run.execution}

@@ -13,7 +13,7 @@ from simulator.replay.driver import replay
 from simulator.replay.environment import Environment
 from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
-from simulator.running.corpus import Source, read_source
+from simulator.sessions.corpus import Source, read_source
 from simulator.transcript.model import Session
 
 FILE_NAME = "failure.toml"

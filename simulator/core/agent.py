@@ -14,8 +14,7 @@ from simulator.core.strategy import HOOKS, Strategy
 from simulator.core.summaries import Summaries
 from simulator.core.validity import check_order
 from simulator.errors import StrategyError
-from simulator.model_facts import model_facts
-from simulator.plugins import user_traceback
+from simulator.facts import model_facts
 from simulator.transcript.model import (
     Block,
     Event,
@@ -33,6 +32,7 @@ from simulator.transcript.model import (
     ThinkingSwitch,
     Trigger,
 )
+from simulator.user_code.plugins import user_traceback
 
 _THINKING = Kind.THINKING
 

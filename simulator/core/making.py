@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from simulator import plugins
 from simulator.core.hooks import check_runnable
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
+from simulator.user_code import plugins
 
 StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
 

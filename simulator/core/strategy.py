@@ -15,8 +15,6 @@ class Strategy(Configurable):
 
     sees_future: ClassVar[bool] = False
     """Grants `context.recording` and `on_recorded`."""
-    refetches: ClassVar[bool] = True
-    """False where the recording already holds what was fetched again. Only `recorded` is taken at its word."""
     server_side: ClassVar[bool] = False
     """Edits made by the provider do not invalidate later thinking blocks."""
     cache_edit_switch: ClassVar[str | None] = None

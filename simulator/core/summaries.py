@@ -11,7 +11,7 @@ from simulator.core.state import State
 from simulator.core.summariser import SummaryRequest
 from simulator.core.validity import check_order
 from simulator.errors import StrategyError
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.providers.windows import model_window_tokens
 from simulator.transcript.model import Block, Kind
 from simulator.transcript.tokens import estimator

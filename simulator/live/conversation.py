@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from simulator.core.agent import Agent
 from simulator.core.state import State
 from simulator.core.summariser import SummaryRequest
+from simulator.facts import model_facts
 from simulator.live.anchoring import anchor
 from simulator.live.feeding import Feeder
 from simulator.live.following import Change, find_base, find_change
@@ -19,7 +20,6 @@ from simulator.live.known import Known
 from simulator.live.rendering import Renderer
 from simulator.live.setup import Setup
 from simulator.messages import Part, copied, decode
-from simulator.model_facts import model_facts
 from simulator.transcript.model import Block, Kind, ManualCompaction, NewPrefix, Usage
 
 Ask = Callable[[list[Any], str], str | None]

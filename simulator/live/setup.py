@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from simulator import plugins
 from simulator.core.making import StrategyLike, make_strategy
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
@@ -14,6 +13,7 @@ from simulator.outputs import user_path
 from simulator.parameters import Count, Positive, convert
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
 from simulator.providers.windows import FALLBACK_WINDOW_TOKENS, model_window_tokens
+from simulator.user_code import plugins
 
 _TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
 

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 
 MEDIA_ALLOWANCE_TOKENS = 1600
 """For a document, or an image whose size cannot be read."""

@@ -15,7 +15,7 @@ from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.point_labels import label_points
 from simulator.plots.selection import compared, paired_interval
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.wording import units
 
 _KINDS: dict[str, dict[str, Any]] = {

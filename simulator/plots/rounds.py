@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import Replayed
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.wording import units
 
 _LOOKS = {

@@ -11,7 +11,7 @@ from simulator.analysis.matrix import baseline_id
 from simulator.errors import UsageError, unknown_name
 from simulator.parameters import Positive, convert
 from simulator.plots.style import shown
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.wording import units
 from simulator.wording.labels import short_labels, value_text
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import Replayed
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.wording import units
 from simulator.wording.labels import CAUSE_NAMES
 

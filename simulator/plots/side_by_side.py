@@ -15,7 +15,7 @@ from simulator.analysis.matrix import baseline_id
 from simulator.errors import UsageError
 from simulator.plots import style
 from simulator.plots.selection import Replayed, find_runs
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.wording import units
 
 _MAX_OVERLAID = 4

@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter
 from simulator.errors import UsageError, unknown_name
 from simulator.plots import style
 from simulator.plots.selection import compared, paired_interval
-from simulator.running.results import Results
+from simulator.tables.results import Results
 from simulator.wording import units
 from simulator.wording.labels import changes_text, short_keys, value_text
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.parameters import Count, Positive
 from simulator.providers.cache import FIVE_MINUTES_S, Cache, CacheOutcome, CacheRequest
 

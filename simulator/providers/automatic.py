@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.parameters import Count, Positive
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
 from simulator.providers.prefix_tree import PrefixTree

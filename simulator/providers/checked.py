@@ -3,8 +3,8 @@
 from typing import Any
 
 from simulator.errors import UsageError
-from simulator.plugins import user_traceback
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
+from simulator.user_code.plugins import user_traceback
 
 
 class CheckedCache(Cache):

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.parameters import Positive
 from simulator.providers.automatic import AutomaticCache
 from simulator.providers.cache import ONE_HOUR_S, CacheRequest

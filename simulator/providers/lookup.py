@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from simulator import plugins
 from simulator.errors import UsageError
 from simulator.providers.cache import Cache
+from simulator.user_code import plugins
 
 FALLBACK_CACHE = "ideal"
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, ClassVar
 
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.parameters import Count, Positive
 from simulator.providers.automatic import AutomaticCache
 from simulator.providers.cache import FIVE_MINUTES_S, Cache, CacheOutcome, CacheRequest

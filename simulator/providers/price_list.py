@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from simulator.model_facts import base_model
+from simulator.facts import base_model
 
 _BEDROCK_ID = re.compile(r"^(?:[a-z-]{2,6}\.)?(?:anthropic|openai)\.")
 _MAKER_PREFIX = re.compile(r"^.*anthropic(?:\.|--)")

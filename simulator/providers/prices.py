@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from simulator.errors import UsageError
-from simulator.model_facts import base_model, model_facts
+from simulator.facts import base_model, model_facts
 from simulator.providers.price_list import find_listing
 from simulator.transcript.model import Service
 

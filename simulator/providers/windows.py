@@ -1,6 +1,6 @@
 """How large a prompt a model takes, and which window a session had."""
 
-from simulator.model_facts import base_model, model_facts
+from simulator.facts import base_model, model_facts
 from simulator.providers.price_list import find_listing
 from simulator.transcript.model import Session
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from simulator.core.caching import Marks, place_marks
 from simulator.core.host import SummaryCall
 from simulator.core.state import State
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.providers.cache import FIVE_MINUTES_S, CacheOutcome, CacheRequest
 from simulator.replay import surprises
 from simulator.replay.last_request import LastRequest

@@ -7,17 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from simulator import plugins
 from simulator.core.agent import Agent
 from simulator.core.state import State
 from simulator.core.strategy import Strategy
+from simulator.loss.retention import Retention
 from simulator.providers.prices import PriceBook
 from simulator.replay.billing import Billing
 from simulator.replay.clock import INPUT_ARRIVES, REQUEST_STARTS, RESPONSE_ENDS, TOOL_FINISHES, Completion, Process
 from simulator.replay.environment import Environment
 from simulator.replay.host import ReplayHost
 from simulator.replay.place import Place
-from simulator.replay.retention import Retention
 from simulator.replay.scoring import Scoring
 from simulator.replay.settings import Settings
 from simulator.replay.surprises import ever_caches
@@ -36,6 +35,7 @@ from simulator.transcript.model import (
     Spawn,
     Step,
 )
+from simulator.user_code import plugins
 
 REFETCH_LATENCY_S = 4.0
 

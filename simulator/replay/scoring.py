@@ -5,12 +5,12 @@ from statistics import mode
 
 from msgspec.structs import replace
 
+from simulator.loss.needs import BLOCK_KINDS, NAME_KINDS
+from simulator.loss.surviving import Remains
 from simulator.replay.place import Place
 from simulator.replay.probes import Watched
-from simulator.replay.remains import Remains
 from simulator.replay.rows import NeedRow
 from simulator.transcript.model import Block, Kind, Need, RecordedCompaction, Role, Step, Tool
-from simulator.transcript.needs import BLOCK_KINDS, NAME_KINDS
 
 REFETCHED = "refetch"
 """The label of a refetched call and its result."""

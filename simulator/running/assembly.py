@@ -11,9 +11,9 @@ import polars as pl
 from simulator.errors import InputError
 from simulator.running.configuration import Configuration, to_json
 from simulator.running.ownership import STEP_KEY, name_sessions, unbilled_steps
-from simulator.running.store import FORMAT_VERSION
 from simulator.running.totals import add_up, session_totals
 from simulator.running.worker import Report
+from simulator.tables.store import FORMAT_VERSION
 from simulator.transcript.files import Skip
 
 _INTERNAL_TABLES = ("sessions", "claims", "replays")

@@ -4,12 +4,12 @@ import inspect
 import json
 from typing import Any
 
-from simulator import plugins
 from simulator.errors import SimulatorError
 from simulator.parameters import Configurable
 from simulator.providers.lookup import cache_class
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.running.configuration import configure, to_json
+from simulator.user_code import plugins
 
 
 def strategies(name: str | None = None) -> list[dict[str, Any]]:

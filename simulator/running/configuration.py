@@ -12,7 +12,6 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from simulator import plugins
 from simulator.core.making import StrategyLike as StrategyLike
 from simulator.core.making import make_strategy
 from simulator.core.strategy import Strategy
@@ -23,9 +22,10 @@ from simulator.providers.lookup import cache_class
 from simulator.providers.prices import Rates, parse_rates
 from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
 from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
-from simulator.running.prepared import OFF
+from simulator.sessions.prepared import OFF
 from simulator.transcript.model import Session
 from simulator.transcript.tokens import estimator
+from simulator.user_code import plugins
 
 
 class Options(TypedDict, total=False):

@@ -15,13 +15,13 @@ from typing import Any
 
 import msgspec
 
-from simulator import plugins
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import SimulatorError, UsageError
 from simulator.messages import Part, encode
 from simulator.outputs import write_file
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.transcript.model import Block, Kind
+from simulator.user_code import plugins
 
 FORMAT_VERSION = 1
 _SPARE_CALLS = 5

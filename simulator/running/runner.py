@@ -17,13 +17,13 @@ from simulator.replay.probes import Probe
 from simulator.replay.tool_times import ToolTimes
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
-from simulator.running.corpus import Corpus, Paths, as_corpus, batches
 from simulator.running.own_summariser import calls_announced
 from simulator.running.pool import Batch, run_tasks
-from simulator.running.prepared import prepared_folder, tidy
-from simulator.running.results import Results
-from simulator.running.store import check_writable
 from simulator.running.worker import Job, refuse_damage
+from simulator.sessions.corpus import Corpus, Paths, as_corpus, batches
+from simulator.sessions.prepared import prepared_folder, tidy
+from simulator.tables.results import Results
+from simulator.tables.store import check_writable
 
 # A task should outweigh its overhead, yet leave enough tasks to share out.
 _WANTED_TASKS = 16

@@ -17,11 +17,11 @@ import cloudpickle
 import polars as pl
 from msgspec import Meta
 
-from simulator import own_packages, plugins
 from simulator.errors import SimulatorError, StrategyError
 from simulator.providers.lookup import cache_class
-from simulator.running.corpus import Source
 from simulator.running.worker import Job, Report, run_task
+from simulator.sessions.corpus import Source
+from simulator.user_code import own_packages, plugins
 
 Batch = Sequence[Source]
 _CACHED_FUNCTION = type(functools.cache(len))

@@ -16,10 +16,10 @@ from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
-from simulator.running.corpus import EVERY_SESSION, Selection, Source, read_source
 from simulator.running.families import families_of
-from simulator.running.identity import request_key
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
+from simulator.sessions.corpus import EVERY_SESSION, Selection, Source, read_source
+from simulator.sessions.identity import request_key
 from simulator.transcript.files import Skip
 from simulator.transcript.model import Session
 

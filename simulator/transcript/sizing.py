@@ -5,7 +5,7 @@ from itertools import count, dropwhile
 
 from msgspec.structs import force_setattr
 
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.transcript.model import (
     UNSIZED,
     Block,

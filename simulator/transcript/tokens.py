@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from simulator.errors import UsageError, unknown_name
-from simulator.model_facts import model_facts
+from simulator.facts import model_facts
 from simulator.transcript.model import Block
 
 DEFAULT_TOKENIZER = "estimate"

@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from simulator import plugins
 from simulator.analysis.calibration import poorly_calibrated
 from simulator.analysis.standing import STATUS_QUO
 from simulator.providers.lookup import FALLBACK_CACHE, cache_class, default_cache_name
-from simulator.running.results import Results
+from simulator.tables.results import Results
+from simulator.user_code import plugins
 from simulator.wording.units import change, counted, dollars
 
 _SHOWN_SKIPS = _SHOWN_NOTES = 5

@@ -12,7 +12,7 @@ from harness.provider import summary_text
 import simulator
 from benchmarks.copies import repeat_corpus
 from simulator import SummaryReply
-from simulator.plugins import find
+from simulator.user_code.plugins import find
 
 pytestmark = [
     pytest.mark.clients,

@@ -16,8 +16,8 @@ from corpora.scenarios import FOLDER
 from corpora.synthetic import script
 from simulator import Usage
 from simulator.core.strategy import HOOKS
-from simulator.plugins import find, registered
 from simulator.transcript import files
+from simulator.user_code.plugins import find, registered
 
 
 def names_in(text):

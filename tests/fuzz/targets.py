@@ -12,13 +12,14 @@ from support.format_writers import FORMATS, generate
 from support.gate_support import SCENARIO
 
 import simulator
-from simulator import InputError, UsageError, plugins
-from simulator.export import archive
-from simulator.gate import baseline
-from simulator.gate.metrics import make_limits
-from simulator.gate.verdict import judge
-from simulator.gate.wording import as_markdown
-from simulator.running.corpus import read_source
+from simulator import InputError, UsageError
+from simulator.exporting import archive
+from simulator.gating import baseline
+from simulator.gating.metrics import make_limits
+from simulator.gating.verdict import judge
+from simulator.gating.wording import as_markdown
+from simulator.sessions.corpus import read_source
+from simulator.user_code import plugins
 
 TABLES = ROOT / "tests/simulator/released/version1/tables"
 MAX_REQUESTS = 100
@@ -44,7 +45,7 @@ def transcript_seeds(folders, max_bytes):
 
 def stored_seeds(scratch):
     yield SCENARIO.format(seed=1, requests=3, model="claude-sonnet-4-6").encode()
-    yield (ROOT / "tests/simulator/gate/version1/baseline.json").read_bytes()
+    yield (ROOT / "tests/simulator/gating/version1/baseline.json").read_bytes()
     yield (TABLES / "needs.parquet").read_bytes()
     simulator.export(FORMATS["claude-code"].write(scratch / "seed.jsonl", generate(1, 3)), scratch / "seed.xz")
     yield lzma.decompress((scratch / "seed.xz").read_bytes())

@@ -15,7 +15,7 @@ from support.format_writers import FORMATS, generate
 from support.gate_support import sides_here  # noqa: F401
 
 import simulator
-from simulator import plugins
+from simulator.user_code import plugins
 
 markers = st.text("bcdfghjkmpqvwxz", min_size=6, max_size=6).map("zq{}".format)
 # The keys under which the formats keep a tool's name, a model, an id, a folder or a version.

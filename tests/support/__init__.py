@@ -8,13 +8,13 @@ from itertools import count
 from pathlib import Path
 
 from simulator import Block, Conversation, Input, Kind, Role, Session, Step, Tool
+from simulator.loss.needs import index_needs
 from simulator.providers.prices import PriceBook
 from simulator.replay.driver import replay
 from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.running.configuration import configure
 from simulator.transcript.model import UNSIZED
-from simulator.transcript.needs import index_needs
 from simulator.transcript.sizing import size_session
 
 ROOT = Path(__file__).parents[2]

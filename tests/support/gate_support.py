@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from simulator.gate import sides
+from simulator.gating import sides
 
 SCENARIO = """
 scenario = 1

@@ -54,8 +54,8 @@ def test_a_smaller_prefix_is_priced_as_by_hand(long):
 
 
 def test_the_report_opens_with_the_same_answer(long, tmp_path, monkeypatch):
-    monkeypatch.setattr("simulator.report.figures._data_url", lambda figure: "")
-    monkeypatch.setattr("simulator.report.figures._MAX_CURVES", 0)
+    monkeypatch.setattr("simulator.reporting.figures._data_url", lambda figure: "")
+    monkeypatch.setattr("simulator.reporting.figures._MAX_CURVES", 0)
     folder, _, found = long
     headline = simulator.report(folder.with_name("long-results"), out=tmp_path / "page.html")
     header = re.search("<header>(.*)</header>", (tmp_path / "page.html").read_text(encoding="utf-8"), re.DOTALL)[1]

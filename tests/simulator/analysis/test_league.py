@@ -5,7 +5,7 @@ from support import ROOT
 from support.view_support import handmade
 
 import simulator
-from simulator import plugins
+from simulator.user_code import plugins
 from strategies.mask import Mask
 
 PRESETS = [name for name, point in plugins.registered("strategy").items() if ".presets." in point.value]

@@ -9,7 +9,8 @@ import tomllib
 import pytest
 from support import ROOT
 
-from simulator import ConformanceError, Kind, Strategy, UsageError, check_strategy, plugins
+from simulator import ConformanceError, Kind, Strategy, UsageError, check_strategy
+from simulator.user_code import plugins
 
 MANUAL = (ROOT / "docs/your-code.md").read_text()
 UNBOUNDED = re.findall(r"`([\w-]+)`", MANUAL.partition("| Strategy | Why |")[2])

@@ -11,8 +11,6 @@ TEXT = "0123456789" * 900
 
 def second_request(act, *, result_tokens=3038, **options):
     class Acting(Strategy):
-        refetches = False
-
         def before_request(self, context):
             if context.index == 1:
                 act(context, context.blocks[-1])

@@ -15,7 +15,7 @@ from support.live_support import MODEL, Clock, check_anthropic, lines, said, too
 
 from simulator import Compactor, SummaryReply
 from simulator.messages import decode
-from simulator.plugins import find, registered
+from simulator.user_code.plugins import find, registered
 
 ELIGIBLE = [name for name in registered("strategy") if not find("strategy", name).sees_future]
 WINDOW_TOKENS = 40_000

@@ -16,8 +16,8 @@ each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: fo
 
 
 def test_the_current_versions_have_a_folder():
-    from simulator.export import archive
-    from simulator.running import store
+    from simulator.exporting import archive
+    from simulator.tables import store
 
     assert VERSIONS[-1].name == f"version{max(archive.FORMAT_VERSION, store.FORMAT_VERSION)}"
 

@@ -10,7 +10,7 @@ from support.claude_files import write_corpus
 from xxhash import xxh3_128
 
 import simulator
-from simulator.running import corpus, prepared
+from simulator.sessions import corpus, prepared
 
 
 @pytest.fixture

@@ -1,0 +1,147 @@
+"""One session, request by request, with each miss blamed on its cause."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from simulator.replay.probes import Probe, Watched
+from simulator.replay.rows import RequestRow
+from simulator.tables.results import Results
+from simulator.transcript.model import Block, Kind
+from simulator.wording import units
+from simulator.wording.labels import MISS_CAUSES
+
+_ON_CONTEXT = ("turn", "refetch")
+
+
+class LoggedRequest(Struct, frozen=True):
+    """A request's figures, what was new in it, and `notes` on what happened just before it."""
+
+    agent_id: str | None
+    index: int
+    kind: str
+    start_s: float
+    prompt_tokens: int
+    cache_read_tokens: int
+    cost_usd: float | None
+    miss_cause: str | None
+    added: str | None
+    notes: list[str]
+
+
+class RequestLogRow(Struct, gc=False):
+    """What the `requests` table cannot say of a request, since it holds no transcript text."""
+
+    agent_id: str | None
+    index: int
+    pause_s: float
+    changed: str | None
+    """The first block of the previous prompt that this one lacks."""
+    added: str | None
+    """The user's message, else the largest new block."""
+
+
+class RequestLog(Probe):
+    """Follows the sessions that `wanted` may name."""
+
+    table = "request_log"
+    row_type = RequestLogRow
+
+    def __init__(self, wanted: str) -> None:
+        super().__init__()
+        self._wanted = wanted
+        self._previous: dict[str | None, tuple[float, list[Block]]] = {}
+
+    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+        if not may_be_named(watched, self._wanted):
+            return
+        start_s, before = self._previous.get(row.agent_id, (row.start_s, []))
+        changed = next((old for old, new in zip(before, prompt, strict=False) if old.key != new.key), None)
+        if changed is None and len(before) > len(prompt):
+            changed = before[len(prompt)]
+        known = {block.id for block in before}
+        new = [block for block in prompt if block.id not in known and block.kind is not Kind.PREFIX]
+        added = max(new, key=lambda block: (block.kind is Kind.USER, block.tokens), default=None)
+        is_on_context = row.kind in _ON_CONTEXT
+        self.rows.append(
+            RequestLogRow(
+                row.agent_id,
+                row.index,
+                row.start_s - start_s,
+                f"{describe(changed)} of request {max(changed.round, 0)}" if changed else None,
+                f"+{units.tokens(added.tokens)} {describe(added)}" if added and is_on_context else None,
+            )
+        )
+        if is_on_context:
+            self._previous[row.agent_id] = row.start_s, list(prompt)
+
+
+def may_be_named(watched: Watched, wanted: str) -> bool:
+    """Sessions that share an id are told apart only later, by a suffix such as `~2`."""
+    return watched.session_id.startswith(wanted.partition("~")[0])
+
+
+def describe(block: Block) -> str:
+    """A block in a few words."""
+    if block.tool is None:
+        noun = {Kind.USER: "user message", Kind.ASSISTANT: "reply", Kind.OPAQUE: "unrecorded material"}
+        return noun.get(block.kind, block.kind.value)
+    name = (block.tool.path or "").replace("\\", "/").rpartition("/")[2]
+    return f"{block.tool.name} {'call' if block.kind is Kind.TOOL_CALL else 'result'}" + (f" ({name})" if name else "")
+
+
+def request_log(results: Results) -> list[LoggedRequest]:
+    """From one session under one run, replayed with `RequestLog`."""
+    before_turn: defaultdict[tuple[str | None, int], list[str]] = defaultdict(list)
+    for action in results.compactions.to_dicts():
+        before_turn[action["agent_id"], action["index"]].append(_action(action))
+    for need in results.needs.to_dicts():
+        if not need["met"]:
+            before_turn[need["agent_id"], need["index"]].append(_lost_need(need))
+    logged = []
+    for request, told in zip(results.requests.to_dicts(), results.table("request_log").to_dicts(), strict=True):
+        notes = before_turn.pop((request["agent_id"], request["index"]), []) if request["kind"] in _ON_CONTEXT else []
+        if request["miss_cause"] not in (None, "first"):
+            notes.append(f"cache miss of {units.tokens(request['missed_tokens'])}: {_blame(request, told)}")
+        if request["overflow"]:
+            notes.append("overflow: the prompt is over the window, and is priced as if accepted")
+        fields: dict[str, Any] = request | {"added": told["added"], "notes": notes}
+        logged.append(LoggedRequest(*(fields[name] for name in LoggedRequest.__struct_fields__)))
+    return logged
+
+
+def _action(action: dict[str, Any]) -> str:
+    stage = action["stage"] + ("" if action["trigger"] == "auto" else f" ({action['trigger']})")
+    if not action["ok"]:
+        return f"{stage} {'gave up' if action['gave_up'] else 'could not summarise'}: {action['reason']}"
+    sizes = f"{units.tokens(action['tokens_before'])} → {units.tokens(action['tokens_after'])}"
+    waited = f" in {units.duration(action['duration_s'])}" if action["duration_s"] else ""
+    return f"{stage}{' summarised' if action['summarised'] else ':'} {sizes}{waited}"
+
+
+def _lost_need(need: dict[str, Any]) -> str:
+    source = f"{need['source_tool'] or 'the dialogue'} at request {max(need['source_index'], 0)}"
+    refetched = f"; refetched {units.tokens(need['refetch_tokens'])}" if need["refetch_tokens"] else ""
+    return f"lost need ({need['kind']}): from {source}, removed by {need['removed_by'] or 'the provider'}{refetched}"
+
+
+def _blame(request: dict[str, Any], told: dict[str, Any]) -> str:
+    stage, block = request["miss_stage"], told["changed"] or "prompt"
+    match request["miss_cause"]:
+        case "expired":
+            return f"the cache expired in a pause of {units.duration(told['pause_s'])}"
+        case "compaction":
+            return f"{stage} replaced the history, starting at the {block}"
+        case "edit" if stage:
+            return f"{stage} changed the prompt at the {block}"
+        case "edit":
+            return f"the {block} left the prompt, by a rewind or the provider's own rule"
+        case "model":
+            return f"the model changed to {request['model']}"
+        case "prefix" if request["miss_position"]:
+            return f"{stage or 'the agent'} changed {request['miss_position']}"
+        case "prefix" if stage:
+            return f"{stage} sent a prompt of its own"
+    return MISS_CAUSES[request["miss_cause"]][1]

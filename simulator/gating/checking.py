@@ -1,0 +1,178 @@
+"""The ways to run the gate: against a baseline, another strategy or bounds alone, and to write a baseline."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+import polars as pl
+from msgspec.structs import replace
+
+from simulator.errors import InputError, UsageError
+from simulator.gating.baseline import BASELINE, DamagedBaselineError, read_baseline, write_baseline
+from simulator.gating.cache_breaks import cache_breaks
+from simulator.gating.divergence import first_divergence
+from simulator.gating.metrics import DEFAULT_ORIGIN, Limit
+from simulator.gating.sides import Side
+from simulator.gating.snapshot import Snapshot, compared_settings, differences, session_changes, take_snapshot
+from simulator.gating.verdict import Verdict, judge
+from simulator.gating.wording import changed, listed, printable
+from simulator.outputs import PathLike, check_replaceable, user_path
+from simulator.replay.settings import Settings
+from simulator.running.configuration import Options, StrategyLike, configure, make_settings
+from simulator.sessions.corpus import Corpus
+from simulator.tables.results import Results
+
+_AS_VERSION_1: Options = {"blind": True}
+"""How the release that wrote version 1 replayed."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Gate:
+    """What to replay, and what to hold it to."""
+
+    corpus: Corpus
+    strategy: StrategyLike | None
+    params: Mapping[str, Any]
+    options: Options
+    limits: dict[str, Limit]
+    execution: Mapping[str, Any]
+    load_params: Callable[[], Mapping[str, Any]] | None = None
+    """As for `Side`."""
+
+    def run(self, baseline: PathLike | None, against: StrategyLike | None, *, update: bool) -> tuple[Verdict, Results]:
+        has_bounds = any(limit.bound is not None for limit in self.limits.values())
+        if baseline is not None and against is None:
+            verdict, results = (self._update if update else self._check)(baseline)
+            verdict.baseline = os.fspath(baseline)
+        elif baseline is None and not update and (against is not None or has_bounds):
+            verdict, results = self._bound() if against is None else self._compare(against)
+        else:
+            raise UsageError(
+                "The gate takes either --baseline FILE, with or without --update, or --against STRATEGY, "
+                "or only bounds, such as --min cache_hit_rate:0.8."
+            )
+        verdict.damaged_lines, verdict.skipped_files = results.runs.select("skipped_lines", "skipped_files").row(0)
+        notes = results.sessions["notes"].drop_nulls()
+        verdict.notes = sorted({note for lines in notes for note in lines.split("\n")})
+        if not verdict.passed:
+            verdict.cache_breaks = cache_breaks(results)
+        return verdict, results
+
+    def _bound(self) -> tuple[Verdict, Results]:
+        for name, limit in self.limits.items():
+            if limit.amount is not None and limit.origin != DEFAULT_ORIGIN:
+                raise UsageError(f"The limit on {name} ({limit.origin}) needs --baseline FILE or --against STRATEGY.")
+        side = self._candidate()
+        if self.strategy is None and self.load_params is None and self.params == _settings_among(self.params):
+            side = dataclasses.replace(side, strategy="recorded")  # A log is judged as it was sent.
+        after = take_snapshot(results := _replay(side))
+        bounds = {name: dataclasses.replace(limit, amount=None) for name, limit in self.limits.items()}
+        return judge(replace(after, sessions={}), after, bounds, "bounds"), results
+
+    def _compare(self, against: StrategyLike) -> tuple[Verdict, Results]:
+        # Parameters go to the candidate alone, but both sides share the simulator's settings.
+        reference = Side(self.corpus, against, _settings_among(self.params), self.options, self.execution)
+        sides = [_replay(reference), _replay(self._candidate())]
+        before, after = map(take_snapshot, sides)
+        if other := differences(before.settings, after.settings):
+            raise UsageError(f"The two sides must share their settings ({'; '.join(changed(other))}).")
+        if any(session_changes(before, after)):
+            raise InputError("The sessions changed while the two sides were replayed; run the gate on a copy.")
+        results = Results.together(sides).with_tables(skips=sides[0].table("skips"))
+        verdict = judge(before, after, self.limits, "against")
+        verdict.divergence = first_divergence(results)
+        return verdict, results
+
+    def _update(self, baseline: PathLike) -> tuple[Verdict, Results]:
+        path, before = user_path(baseline), None
+        if os.path.exists(path):  # noqa: PTH110 (Path's own raises on a name that is too long)
+            with suppress(DamagedBaselineError):
+                before = read_baseline(baseline)
+        check_replaceable(baseline, BASELINE)
+        after = take_snapshot(results := _replay(self._candidate(before)))
+        verdict = judge(before or replace(after, sessions={}), after, self.limits, "update")
+        if verdict.passed:
+            write_baseline(after, path)
+        return verdict, results
+
+    def _check(self, baseline: PathLike) -> tuple[Verdict, Results]:
+        before = read_baseline(baseline)
+        given = make_settings({"prices": self.options.get("prices", {})}, Settings()).prices
+        as_written = _AS_VERSION_1 if before.version == 1 else {}
+        options: Any = {**self.options, **as_written, "prices": given | before.rates}
+        side = dataclasses.replace(self._candidate(before), options=options)
+        after, added_sessions = take_snapshot(results := _replay(side)), []
+        if other := _other_settings(before, after):
+            raise _not_comparable(before, f"The settings differ from the baseline's ({'; '.join(changed(other))}).")
+        before = _with_exports_renewed(before, results)
+        if problem := _mismatch(before, after):
+            # An added file can take over requests that it shares with a judged session, or that session's id.
+            known = [sums.digest for sums in before.sessions.values()]
+            unknown = results.sessions.filter(~pl.col("digest").is_in(known))
+            labels, added_sessions = set(unknown["source"]), unknown["session_id"].to_list()
+            rest = tuple(source for source in self.corpus.sources if source.files[0][1] not in labels)
+            if not 0 < unknown.height < results.sessions.height or not rest:
+                raise _not_comparable(before, problem)
+            results = _replay(dataclasses.replace(side, corpus=dataclasses.replace(self.corpus, sources=rest)))
+            if _mismatch(before, after := take_snapshot(results)):
+                raise _not_comparable(before, problem)
+        verdict = judge(before, after, self.limits, "check")
+        verdict.added_sessions += added_sessions
+        verdict.repriced_models = [model for model, rates in given.items() if before.rates.get(model, rates) != rates]
+        return verdict, results
+
+    def _candidate(self, baseline: Snapshot | None = None) -> Side:
+        if self.strategy is None and baseline is not None and baseline.strategy != "default":
+            raise UsageError(f"The baseline is of {printable(baseline.strategy)}; say with --strategy what to judge.")
+        strategy = "default" if self.strategy is None else self.strategy
+        return Side(self.corpus, strategy, self.params, self.options, self.execution, self.load_params or dict)
+
+
+def _replay(side: Side) -> Results:
+    results = side.replay()
+    lost = results.table("skips").filter(pl.col("damage"), pl.col("line").is_null().any().over("source"))
+    if lost.height:
+        source, reason = lost.select("source", "reason").row(0)
+        raise InputError(f"{printable(source)} is damaged and cannot be judged ({reason}); repair or remove it.")
+    return results
+
+
+def _settings_among(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that are the simulator's, and no strategy's."""
+    return {
+        key: value for key, value in params.items() if key.partition(".")[0] in ("window", "ttl", "cache", "summariser")
+    }
+
+
+def _other_settings(before: Snapshot, after: Snapshot) -> dict[str, tuple[Any, Any]]:
+    """A setting that the baseline's release did not have yet counts as that release had it, or as its default."""
+    (plain,) = configure("none", None, _AS_VERSION_1 if before.version == 1 else {})
+    defaults = compared_settings(json.loads(plain.settings_json))
+    assumed = {key: defaults[key] for key in after.settings.keys() & defaults.keys()}
+    return differences(assumed | before.settings, after.settings)
+
+
+def _with_exports_renewed(before: Snapshot, results: Results) -> Snapshot:
+    """Exporting the same transcripts with a later release gives other bytes. The ids and turns still tell."""
+    if before.version > 1:
+        return before
+    digests = dict(results.sessions.filter("is_export").select("session_id", "digest").iter_rows())
+    renewed = {key: replace(sums, digest=digests.get(key, sums.digest)) for key, sums in before.sessions.items()}
+    return replace(before, sessions=renewed)
+
+
+def _mismatch(before: Snapshot, after: Snapshot) -> str:
+    _, missing, altered = session_changes(before, after)
+    found = (("are missing", missing), ("were altered", altered))
+    return " ".join(f"Sessions of the baseline {what}: {listed(names)}." for what, names in found if names)
+
+
+def _not_comparable(before: Snapshot, problem: str) -> InputError:
+    running = version("compaction-workbench")
+    if before.tool_version != running:
+        problem += f" The baseline was made with version {printable(before.tool_version)}; this is {running}."
+    return InputError(f"{problem} If that is intended, accept it with --update.")

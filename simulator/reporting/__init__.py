@@ -1,0 +1,5 @@
+"""One self-contained HTML page from result tables."""
+
+from simulator.reporting.page import report
+
+__all__ = ["report"]

@@ -1,0 +1,96 @@
+"""Plots as images inside the page, each drawn for a desktop and again for a phone."""
+
+import io
+import json
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+
+from simulator import plots
+from simulator.plots.sweeps import swept_values
+from simulator.reporting.data import ReportData
+
+_WIDE_IN, _NARROW_IN = 8.0, 3.9
+_RASTER_DPI = 150
+_MAX_VECTOR_CORNERS = 200
+_MAX_SWEEPS = 3
+_MAX_CURVES = 3
+_MAX_OVERLAID = 3
+_MAX_BARS = 12
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Two `data:` URLs. As an image, an SVG can run no script and shares no ids with the page."""
+
+    description: str
+    wide: str
+    narrow: str
+
+
+def pareto(data: ReportData) -> Picture | None:
+    if not data.is_comparison or sum(row["cost_usd"] is not None for row in data.compared()) < 2:
+        return None
+    return _picture("Each configuration's cost against its lost needs", partial(plots.pareto, data.results))
+
+
+def sweeps(data: ReportData) -> list[Picture]:
+    swept = list(swept_values(data.results))
+    curves = [
+        _picture(
+            f"Cost, lost needs, cache hits and compactions against {parameter}",
+            partial(plots.sweep_curves, data.results, parameter),
+        )
+        for parameter in swept[:_MAX_SWEEPS]
+    ]
+    changes = (json.loads(run["changes"]).keys() for run in data.runs)
+    if len(swept) < 2 or not data.totals["priced_cost_usd"] or not any(keys >= {*swept[:2]} for keys in changes):
+        return curves
+    return [_picture(f"Cost against {swept[0]} and {swept[1]}", partial(plots.heatmap, data.results)), *curves]
+
+
+def costliest(data: ReportData) -> list[Picture]:
+    """The token curves of the costliest sessions, then the first of them under other runs."""
+    results, run_id = data.results, data.baseline_id
+    # A fork may have no request of its own outside subagents, and then has no curve.
+    main = results.scan("requests").filter(pl.col("agent_id").is_null(), run_id=run_id, kind="turn")
+    drawable = data.sessions.lazy().join(main, on="session_id", how="semi", maintain_order="left")
+    ids = drawable.select("session_id").head(_MAX_CURVES).collect(engine="streaming")["session_id"]
+    pictures = [
+        _picture(f"The prompt of session {one}, by kind of block", partial(plots.token_curve, results, one, run_id))
+        for one in ids
+    ]
+    having = results.sessions.filter(pl.col("session_id").is_in(ids[:1].to_list()))["run_id"]
+    runs = [row["run_id"] for row in data.foremost(_MAX_OVERLAID) if row["run_id"] in having]
+    if len(runs) > 1:
+        draw = partial(plots.strategy_curves, results, ids[0], runs)
+        pictures.insert(1, _picture(f"The prompt of session {ids[0]} under several configurations", draw))
+    return pictures
+
+
+def miss_causes(data: ReportData) -> Picture | None:
+    runs = [row["run_id"] for row in data.foremost(_MAX_BARS)]
+    if len(runs) < 2:
+        return None
+    return _picture("Tokens that missed the cache, by cause", partial(plots.miss_causes, data.results, runs))
+
+
+def _picture(description: str, draw: Callable[..., Figure]) -> Picture:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # The browser's fonts draw the text.
+        return Picture(description, _data_url(draw(width=_WIDE_IN)), _data_url(draw(width=_NARROW_IN)))
+
+
+def _data_url(figure: Figure) -> str:
+    for area in figure.findobj(PolyCollection):
+        if sum(map(len, area.get_paths())) > _MAX_VECTOR_CORNERS:
+            area.set_rasterized(True)  # As pixels, the stacked bands of a session take a fifth of the room.
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", dpi=_RASTER_DPI, metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
+    return "data:image/svg+xml;base64," + b64encode(buffer.getvalue()).decode()

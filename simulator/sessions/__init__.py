@@ -1,0 +1,1 @@
+"""Finding the sessions under some paths, and preparing them for a replay."""

@@ -1,0 +1,149 @@
+"""Walking paths, and grouping their files by the reader that recognises them."""
+
+import codecs
+import os
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from stat import S_ISREG
+
+from simulator.errors import InputError, SimulatorError, UsageError, as_simulator_error
+from simulator.transcript.files import Skip, SourceFile
+from simulator.transcript.reader import Reader
+from simulator.user_code import plugins
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Files that one reader reads together: the unit of parallel work."""
+
+    format: str
+    files: tuple[tuple[str, str], ...]
+    """Each file's path, and its label relative to the path that the user gave."""
+    size_bytes: int
+    named: bool
+    """The user named the file itself, so failing to read it is an error."""
+
+
+def failure_reason(error: Exception, reader_name: str) -> str:
+    if isinstance(error, MemoryError):  # No fault of the file: skipping it would leave the total too low.
+        raise as_simulator_error(error) from None
+    if isinstance(error, SimulatorError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "JSON nested too deeply"
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"the {reader_name} reader failed at {Path(place.filename).name}:{place.lineno} with {error!r}"
+
+
+@cache
+def installed_readers() -> dict[str, Reader]:
+    readers = {}
+    for name in plugins.registered("reader"):
+        reader_class = plugins.find("reader", name)
+        try:
+            readers[name] = reader_class()
+        except Exception as error:
+            raise UsageError(f"The reader '{name}' cannot be created:\n{plugins.user_traceback(error)}") from error
+    return dict(sorted(readers.items(), key=lambda item: item[1].priority))
+
+
+class Finder:
+    """Walks the paths and groups the files that some reader recognises."""
+
+    def __init__(self) -> None:
+        self.skips: list[Skip] = []
+        self._seen: set[tuple[int, int]] = set()
+        self._passed_over: dict[Path, tuple[str, str] | None] = {}
+        """The keys of files that were offered as companions, and belong elsewhere."""
+        self._groups: dict[tuple[str, str], list[tuple[str, str, int, bool]]] = {}
+
+    def add_root(self, root: Path) -> None:
+        try:
+            root.stat()
+            if root.is_dir():
+                os.scandir(root).close()
+        except OSError as error:
+            raise InputError(f"Cannot read {root}: {error.strerror}.") from None
+        root = root.absolute()
+        if root.is_dir():
+            self._add_folder(root)
+        elif key := self._add_file(root, root.name, named=True):
+            try:
+                companions = list(installed_readers()[key[0]].companions(root))
+            except Exception as error:
+                raise InputError(f"{root}: {failure_reason(error, key[0])}") from None
+            for companion in companions:
+                # A shell pattern names many files of one folder, and each is offered all the others.
+                if self._passed_over.get(companion, key) == key:
+                    self._add_file(companion, Path(os.path.relpath(companion, root.parent)).as_posix(), only_group=key)
+
+    def sources(self) -> list[Source]:
+        sources = []
+        for (name, _), files in self._groups.items():
+            files.sort(key=lambda file: (file[1].count("/"), Path(file[1]).name.startswith("agent-"), file[1]))
+            paths = tuple((path, label) for path, label, _, _ in files)
+            sources.append(Source(name, paths, sum(file[2] for file in files), any(file[3] for file in files)))
+        return sorted(sources, key=lambda source: source.files[0][::-1])
+
+    def _add_folder(self, root: Path) -> None:
+        def unreadable(error: OSError) -> None:
+            self.skips.append(Skip(_label(Path(error.filename), root), None, f"cannot be read: {error.strerror}"))
+
+        visited: set[str] = set()
+        for folder, subfolders, names in os.walk(root, onerror=unreadable, followlinks=True):
+            if (real := os.path.realpath(folder)) in visited:
+                subfolders.clear()
+                continue
+            visited.add(real)
+            subfolders[:] = sorted(name for name in subfolders if name != ".git")
+            label = _label(Path(folder), root)
+            for name in sorted(names):
+                self._add_file(Path(folder, name), name if label == "." else f"{label}/{name}")
+
+    def _add_file(
+        self, path: Path, label: str, *, named: bool = False, only_group: tuple[str, str] | None = None
+    ) -> tuple[str, str] | None:
+        file = SourceFile(path, label.encode(errors="replace").decode())
+        try:
+            status = path.stat()
+            if (identity := (status.st_dev, status.st_ino)) in self._seen:
+                return None
+            if named and not S_ISREG(status.st_mode):
+                raise InputError("not a regular file; save it as one first")
+            head = file.head() if S_ISREG(status.st_mode) else b""
+            key = _group_key(file, head) if S_ISREG(status.st_mode) else None
+        except (OSError, InputError) as error:
+            reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
+            if named:
+                raise InputError(f"{path}: {reason}") from None
+            self._passed_over[path] = None
+            self.skips.append(Skip(file.label, None, reason))
+            return None
+        if only_group is not None and key != only_group:
+            self._passed_over[path] = key
+            return None
+        self._seen.add(identity)
+        if key is not None:
+            self._groups.setdefault(key, []).append((str(path), file.label, status.st_size, named))
+        elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (named or file.stem != path.name):
+            self.skips.append(Skip(file.label, None, "is UTF-16; save it as UTF-8"))
+        else:
+            reason = "not a transcript in a known format" if head else "is empty"
+            self.skips.append(Skip(file.label, None, reason, damage=False))
+        return key
+
+
+def _group_key(file: SourceFile, head: bytes) -> tuple[str, str] | None:
+    for name, reader in installed_readers().items():
+        try:
+            if reader.recognises(file, head):
+                return name, reader.group(file, head)
+        except Exception as error:
+            raise InputError(failure_reason(error, name)) from None
+    return None
+
+
+def _label(path: Path, root: Path) -> str:
+    return path.relative_to(root).as_posix().encode(errors="replace").decode()

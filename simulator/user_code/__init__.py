@@ -1,0 +1,1 @@
+"""Loading and isolating code that users write."""
