@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from corpora.chat import Message
 from corpora.frameworks.lists import saved_lists
-from corpora.logs.exchange import Entry, Pool
+from corpora.logs.exchange import LoggedMessage, Pool
 from corpora.logs.sessions import sessions_of
 from corpora.logs.spelling import api_usage
 from simulator import Reader, Session, SourceFile
@@ -92,11 +92,11 @@ class LangChainMessage(Struct, gc=False):
         )
 
 
-def langchain_entry(pool: Pool, data: bytes) -> Entry:
+def langchain_entry(pool: Pool, data: bytes) -> LoggedMessage:
     """Also from a message in a provider's own form, which LangChain's traces and states may hold."""
     message = pool.value(data, LangChainMessage)
     is_plain = message.role and message.type in (None, "message")
-    return Entry(pool.value(data, Message) if is_plain else message.as_api())
+    return LoggedMessage(pool.value(data, Message) if is_plain else message.as_api())
 
 
 class LangChainReader(Reader):
@@ -113,4 +113,6 @@ class LangChainReader(Reader):
         (file,) = files
         pool = Pool(file)
         lists = saved_lists(file, LangChainMessage, ("type",))
-        return sessions_of(file.stem, (pool.exchange((), [Entry(one.as_api()) for one in saved]) for saved in lists))
+        return sessions_of(
+            file.stem, (pool.exchange((), [LoggedMessage(one.as_api()) for one in saved]) for saved in lists)
+        )

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from corpora.databases import open_database
 from corpora.frameworks.langchain import langchain_entry
 from corpora.frameworks.stores import StoreReader
-from corpora.logs.exchange import Damaged, Entry, Pool
+from corpora.logs.exchange import Damaged, LoggedMessage, Pool
 from corpora.logs.rebuilding import RebuiltConversation
 from corpora.logs.sessions import session_of
 from corpora.values import Time, parse_time_s
@@ -78,7 +78,7 @@ def _checkpoint(pool: Pool, encoding: str, data: bytes) -> _Checkpoint:
         raise pool.damaged(f"malformed record: {error}") from None
 
 
-def _entry(pool: Pool, data: bytes) -> Entry:
+def _entry(pool: Pool, data: bytes) -> LoggedMessage:
     try:
         message = msgspec.msgpack.decode(data, ext_hook=_fields)
         if isinstance(message, str):

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from corpora.chat import Choice, Message, Response
-from corpora.logs.exchange import Entry, Exchange, Pages, Pool, is_given
+from corpora.logs.exchange import Exchange, LoggedMessage, Pages, Pool, is_given
 from corpora.logs.streams import assemble, event_data
 from corpora.values import Time, parse_time_s
 
@@ -113,14 +113,14 @@ class Bodies:
                 self._stored[str(body.conversation)] = pages
         return exchange
 
-    def _entries(self, body: Record) -> list[Entry]:
+    def _entries(self, body: Record) -> list[LoggedMessage]:
         pool = self._pool
         if body.messages is not None:
             entries = [pool.once(raw, _entry) for raw in body.messages]
             return [] if entries and entries[-1].message.content == _REDACTED else entries
         earlier = list(chain.from_iterable(self._stored.get(body.previous_response_id or str(body.conversation), ())))
         if memoryview(body.input)[0] in b'"':
-            return [*earlier, Entry(Message("user", content=pool.value(body.input, str)))]
+            return [*earlier, LoggedMessage(Message("user", content=pool.value(body.input, str)))]
         return [*earlier, *[pool.once(raw, _entry) for raw in pool.value(body.input, list[Raw])]]
 
     def _replies(self, data: Raw | bytes) -> list[_Reply]:
@@ -155,7 +155,7 @@ class Bodies:
             exchange.response = Response(request_id, reply.model, usage, service_tier=reply.service_tier)
             for message in messages:
                 message.role = message.role or (None if message.type else "assistant")
-            exchange.reply = [Entry(message) for message in messages if message.content != _REDACTED]
+            exchange.reply = [LoggedMessage(message) for message in messages if message.content != _REDACTED]
         return True
 
 
@@ -165,8 +165,8 @@ def thinking_setting(thinking: Any) -> str:
     return f"{thinking.get('type')} {thinking.get('budget_tokens', '')}".strip() if is_on else ""
 
 
-def _entry(pool: Pool, data: bytes) -> Entry:
-    return Entry(pool.value(data, Message))
+def _entry(pool: Pool, data: bytes) -> LoggedMessage:
+    return LoggedMessage(pool.value(data, Message))
 
 
 def _failed(one: Record | _Reply) -> bool:

@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     cache_ttl_s: float | None = None
 
 
-class Entry:
+class LoggedMessage:
     """A message, with what comparing it takes. Cache marks move at every request, and are no part of the `digest`."""
 
     __slots__ = ("digest", "is_marked", "message", "parts", "role")
@@ -37,7 +37,7 @@ class Entry:
         self.is_marked = any(part.cache_ttl_s for part in self.parts)
 
 
-Pages = tuple[tuple[Entry, ...], ...]
+Pages = tuple[tuple[LoggedMessage, ...], ...]
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +48,7 @@ class Exchange:
     pages: Pages
     model: str | None = None
     response: Response | None = None
-    reply: Sequence[Entry] = ()
+    reply: Sequence[LoggedMessage] = ()
     start_s: float | None = None
     end_s: float | None = None
     conversation_id: str | None = None
@@ -64,7 +64,7 @@ class Exchange:
     """The call that wrote a summary which this request is the first to send."""
 
     @property
-    def prompt(self) -> list[Entry]:
+    def prompt(self) -> list[LoggedMessage]:
         return list(chain.from_iterable(self.pages))
 
     @property
@@ -87,7 +87,7 @@ class Pool:
         self.line = 0
         self._file = file
         self._decoded: dict[tuple[object, int, int], Any] = {}
-        self._pages: dict[tuple[Entry, ...], tuple[Entry, ...]] = {}
+        self._pages: dict[tuple[LoggedMessage, ...], tuple[LoggedMessage, ...]] = {}
         self._texts: dict[str, str] = {}
 
     def value(self, data: Raw | bytes, shape: type[T]) -> T:
@@ -118,12 +118,12 @@ class Pool:
             *(self.once(system, Pool._system) if is_given(system) else ()),
         )
 
-    def exchange(self, prefix: tuple[Piece, ...], entries: Sequence[Entry], **fields: Any) -> Exchange:
+    def exchange(self, prefix: tuple[Piece, ...], entries: Sequence[LoggedMessage], **fields: Any) -> Exchange:
         """Leading system messages join the prefix; `fields` are those of `Exchange`."""
         start = next((at for at, entry in enumerate(entries) if entry.role != "system"), len(entries))
         return Exchange((*prefix, *self._pieces(entries[:start])), self.pages(entries[start:]), **fields)
 
-    def pages(self, entries: Sequence[Entry]) -> Pages:
+    def pages(self, entries: Sequence[LoggedMessage]) -> Pages:
         """In runs that requests share, since even a reference to each message would grow with the file."""
         pages = [tuple(entries[at : at + _PAGE_ENTRIES]) for at in range(0, len(entries), _PAGE_ENTRIES)]
         return tuple([self._pages.setdefault(page, page) for page in pages])
@@ -138,9 +138,11 @@ class Pool:
         return pieces
 
     def _system(self, data: bytes) -> list[Piece]:
-        return self._pieces([Entry(Message("system", content=self.value(b'{"content":%s}' % data, _System).content))])
+        return self._pieces(
+            [LoggedMessage(Message("system", content=self.value(b'{"content":%s}' % data, _System).content))]
+        )
 
-    def _pieces(self, entries: Iterable[Entry]) -> list[Piece]:
+    def _pieces(self, entries: Iterable[LoggedMessage]) -> list[Piece]:
         parts = [part for entry in entries for part in entry.parts if part.text]
         return [Piece("system", self._texts.setdefault(part.text, part.text), part.cache_ttl_s) for part in parts]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 
-from corpora.logs.exchange import Entry, Exchange
+from corpora.logs.exchange import Exchange, LoggedMessage
 from simulator.messages import Part
 
 _CANDIDATES = 50
@@ -67,7 +67,7 @@ class _Linking:
         thread.exchanges.append(exchange)
         self._note(thread, prompt, hashes[-1])
 
-    def _note(self, thread: Thread, prompt: list[Entry], whole: int) -> None:
+    def _note(self, thread: Thread, prompt: list[LoggedMessage], whole: int) -> None:
         exchange, named = thread.last, thread.conversation_id
         replied_at = next((at for at in reversed(range(len(prompt))) if prompt[at].role == "assistant"), 0)
         turn = exchange.reply or prompt[replied_at:]
@@ -87,7 +87,7 @@ class _Linking:
     def _at(self, key: object) -> list[Thread]:
         return [thread for thread in islice(reversed(self._index.get(key, {})), _CANDIDATES) if thread.exchanges]
 
-    def _repeated(self, exchange: Exchange, prompt: list[Entry], whole: int) -> Thread | None:
+    def _repeated(self, exchange: Exchange, prompt: list[LoggedMessage], whole: int) -> Thread | None:
         """A retry, or a second answer. But an opening that was answered, and is sent again, is another user's."""
         has_replies = any(entry.role == "assistant" for entry in prompt)
         for thread in self._at(whole):
@@ -98,7 +98,9 @@ class _Linking:
                 return thread
         return None
 
-    def _extended(self, exchange: Exchange, prompt: list[Entry], hashes: list[int]) -> Iterator[tuple[Thread, bool]]:
+    def _extended(
+        self, exchange: Exchange, prompt: list[LoggedMessage], hashes: list[int]
+    ) -> Iterator[tuple[Thread, bool]]:
         """Those whose last prompt starts this one, and whether the reply that they got is here too."""
         for size in reversed(range(1, len(prompt))):
             if hashes[size] not in self._index:
@@ -109,7 +111,7 @@ class _Linking:
                 if "assistant" in (prompt[size].role, prompt[size - 1].role) or len(thread.exchanges) > 1:
                     yield thread, not reply or not following.isdisjoint(reply)
 
-    def _edited(self, exchange: Exchange, prompt: list[Entry]) -> Thread | None:
+    def _edited(self, exchange: Exchange, prompt: list[LoggedMessage]) -> Thread | None:
         """One whose latest turn is in this prompt, whatever became of the history before it."""
         is_answered = False
         for at in reversed(range(len(prompt))):
@@ -125,7 +127,7 @@ class _Linking:
             is_answered = is_answered or prompt[at].role == "assistant"
         return None
 
-    def _summarised(self, exchange: Exchange, prompt: list[Entry], thread: Thread | None) -> Thread | None:
+    def _summarised(self, exchange: Exchange, prompt: list[LoggedMessage], thread: Thread | None) -> Thread | None:
         """The conversation whose history made way for an earlier reply. That call becomes its summary call."""
         opening = [part.text for part in _parts(prompt[:_OPENING_ENTRIES]) if part.role != "assistant"]
         for text, call, caller in reversed(self._replies):
@@ -161,7 +163,7 @@ def _chained(before: int, digest: int) -> int:
     return hash((before, digest))
 
 
-def _parts(entries: Sequence[Entry]) -> list[Part]:
+def _parts(entries: Sequence[LoggedMessage]) -> list[Part]:
     return [part for entry in entries for part in entry.parts]
 
 
@@ -169,7 +171,7 @@ def _is_unique(part: Part) -> bool:
     return len(part.key) >= _UNIQUE_ID_CHARS if part.key else len(part.text) >= _UNIQUE_TEXT_CHARS
 
 
-def _unique_call_ids(entries: Sequence[Entry]) -> list[str]:
+def _unique_call_ids(entries: Sequence[LoggedMessage]) -> list[str]:
     return [part.key for part in _parts(entries) if part.kind == "call" and _is_unique(part)]
 
 
@@ -184,6 +186,6 @@ def _has_same_setup(one: Exchange, other: Exchange) -> bool:
     return tools[0] == tools[1] and (bool(tools[0]) or [p.text for p in one.prefix] == [p.text for p in other.prefix])
 
 
-def _drops_replies(before: Exchange, prompt: list[Entry]) -> bool:
+def _drops_replies(before: Exchange, prompt: list[LoggedMessage]) -> bool:
     kept = {part.identity for part in _parts(prompt)}
     return any(p.role == "assistant" and p.identity not in kept for p in _parts([*before.prompt, *before.reply]))

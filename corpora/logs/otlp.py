@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from corpora.chat import Message, Response
-from corpora.logs.exchange import Damaged, Entry, Exchange, Piece, Pool
+from corpora.logs.exchange import Damaged, Exchange, LoggedMessage, Piece, Pool
 from corpora.logs.sessions import sessions_of
 from corpora.logs.spelling import api_usage, result_item
 from corpora.values import Time, parse_time_s
@@ -146,10 +146,10 @@ def _instructions(pool: Pool, data: bytes) -> list[Piece]:
     return [Piece("system", str(part.content)) for part in pool.value(data, list[_Part]) if part.content]
 
 
-def _entry(pool: Pool, data: bytes) -> Entry:
+def _entry(pool: Pool, data: bytes) -> LoggedMessage:
     message = pool.value(data, _Message)
     role = "user" if message.role == "tool" else message.role
-    return Entry(Message(role, content=[_item(part) for part in message.parts]))
+    return LoggedMessage(Message(role, content=[_item(part) for part in message.parts]))
 
 
 def _item(part: _Part) -> Item:

@@ -10,7 +10,7 @@ from corpora.builder import INTERRUPTED, Request
 from corpora.chat import Message, Response
 from corpora.chat_conversation import ChatConversation
 from corpora.logs.changes import Changes, changes
-from corpora.logs.exchange import Entry, Exchange, Piece
+from corpora.logs.exchange import Exchange, LoggedMessage, Piece
 from simulator import (
     Block,
     Breakpoint,
@@ -24,7 +24,7 @@ from simulator import (
 )
 from simulator.messages import Part
 
-_Held = tuple[Entry, list[Part]]
+_Held = tuple[LoggedMessage, list[Part]]
 """A message, and this conversation's own copies of its parts, which know their blocks."""
 
 
@@ -74,7 +74,9 @@ class RebuiltConversation:
         self._history += reply
         _stamp(builder.requests[-1], exchange, marks)
 
-    def advance(self, entries: Sequence[Entry], time_s: float | None, summary_call: Exchange | None = None) -> None:
+    def advance(
+        self, entries: Sequence[LoggedMessage], time_s: float | None, summary_call: Exchange | None = None
+    ) -> None:
         """The history is now this. Each reply that is new in it is a request."""
         pairs = zip(self._history, entries, strict=False)
         same = min(len(self._history), len(entries))
@@ -98,7 +100,7 @@ class RebuiltConversation:
         self._history = [(entry, parts) for entry, (_, parts) in zip(entries, self._history[:same], strict=False)]
         self._history += fresh
 
-    def _open_with(self, prompt: Sequence[Entry], time_s: float | None) -> None:
+    def _open_with(self, prompt: Sequence[LoggedMessage], time_s: float | None) -> None:
         """Examples, or a chat from before the log began: no request of these wrote to the cache."""
         self._history = _held(prompt)
         for entry, parts in self._history:
@@ -214,11 +216,11 @@ class RebuiltConversation:
         return frozenset(block.id for block in blocks)
 
 
-def has_calls(entries: Sequence[Entry]) -> bool:
+def has_calls(entries: Sequence[LoggedMessage]) -> bool:
     return any(part.kind == "call" for entry in entries for part in entry.parts)
 
 
-def _held(entries: Sequence[Entry]) -> list[_Held]:
+def _held(entries: Sequence[LoggedMessage]) -> list[_Held]:
     return [(entry, [copy(part) for part in entry.parts]) for entry in entries]
 
 

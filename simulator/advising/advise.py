@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from simulator.advising.change import change_since
-from simulator.advising.evidence import Evidence, Seen, controls_of, seen_in
+from simulator.advising.evidence import ClientSession, Evidence, controls_of, seen_in
 from simulator.advising.habits import habit_configurations, habits
 from simulator.advising.search import Search
 from simulator.analysis.advice import ADVICE_TABLE, Advice, ClientAdvice
@@ -103,7 +103,7 @@ def advise_with_results(
     bill = everything.only(run_ids[:1]).with_tables(calibration=calibration_table(everything.only(run_ids[:1])))
 
     def for_client(name: str) -> ClientAdvice:
-        own: dict[str, Seen] = {session_id: one for session_id, one in seen.items() if one.client == name}
+        own: dict[str, ClientSession] = {session_id: one for session_id, one in seen.items() if one.client == name}
         sessions = bill.sessions.filter(client=name)
         other_formats = set(bill.sessions["format"]) - {*sessions["format"], "export"}
         sources = tuple(source for source in corpus.sources if source.format not in other_formats)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from simulator.advising.evidence import Seen, newest_setting
+from simulator.advising.evidence import ClientSession, newest_setting
 from simulator.advising.search import Search
-from simulator.analysis.advice import Change, Period, Setting
+from simulator.analysis.advice import ObservedChange, Period, Setting
 from simulator.core.client_controls import InForce
 from simulator.tables.results import Results
 
@@ -14,14 +14,14 @@ _SAME_THRESHOLD = 0.1
 """A threshold is known only to within the request that crossed it."""
 
 
-def change_since(day_s: float, seen: Mapping[str, Seen], recorded: Results, search: Search) -> Change:
+def change_since(day_s: float, seen: Mapping[str, ClientSession], recorded: Results, search: Search) -> ObservedChange:
     """For one client. A session belongs to the side on which it began; one without a date, to neither."""
     dated = {session_id: one for session_id, one in seen.items() if one.started_at_s is not None}
     since = {session_id: one for session_id, one in dated.items() if (one.started_at_s or 0) >= day_s}
     before = _period({session_id: one for session_id, one in dated.items() if session_id not in since}, recorded)
     after = _period(since, recorded)
     if before is None or after is None:
-        return Change(before, after)
+        return ObservedChange(before, after)
     differences = [_differs(one.in_force, before.setting, after.setting) for one in since.values()]
     simulated = search.results([None, before.setting])
 
@@ -30,10 +30,10 @@ def change_since(day_s: float, seen: Mapping[str, Seen], recorded: Results, sear
         return round(float(sessions.filter(run_id=results.runs["run_id"][position])["priced_cost_usd"].sum()), 9)
 
     costs_usd = cost_usd(recorded, 0), cost_usd(simulated, 0), cost_usd(simulated, 1)
-    return Change(before, after, differences.count(True), differences.count(False), *costs_usd)
+    return ObservedChange(before, after, differences.count(True), differences.count(False), *costs_usd)
 
 
-def _period(seen: Mapping[str, Seen], recorded: Results) -> Period | None:
+def _period(seen: Mapping[str, ClientSession], recorded: Results) -> Period | None:
     is_own = pl.col("session_id").is_in(list(seen))
     sessions = recorded.sessions.filter(is_own)
     if not (turns := recorded.scan("requests").filter(is_own, kind="turn").select(pl.len()).collect().item()):

@@ -19,7 +19,7 @@ _RECENT_SESSIONS = 3
 """A lifetime counts as chosen once so many of the newest sessions agree on it."""
 
 
-class Seen(Struct, frozen=True):
+class ClientSession(Struct, frozen=True):
     """One session of a client that has settings."""
 
     client: str
@@ -57,7 +57,7 @@ class Evidence(Probe):
                     lookups += result.role in (Role.READ, Role.SEARCH)
                     if result.tool and result.tokens > LARGE_RESULT_TOKENS:
                         excess[result.tool.name] += (result.tokens - LARGE_RESULT_TOKENS) * (len(steps) - position)
-        seen = Seen(session.client, session.started_at_s, controls.in_force(session), lookups, prefix, excess)
+        seen = ClientSession(session.client, session.started_at_s, controls.in_force(session), lookups, prefix, excess)
         # A row is kept if its request is billed to this session, as the last one is wherever any is.
         main = session.conversations[0]
         self.rows.append(EvidenceRow(main.agent_id, len(main.steps) - 1, msgspec.json.encode(seen).decode()))
@@ -70,10 +70,10 @@ def controls_of(client: str) -> ClientControls | None:
     return getattr(preset, "client_controls", None)
 
 
-def seen_in(results: Results) -> dict[str, Seen]:
+def seen_in(results: Results) -> dict[str, ClientSession]:
     """By `session_id`, the oldest first."""
     rows = results.table(Evidence.table).select("session_id", "json").iter_rows()
-    seen = {session_id: msgspec.json.decode(text, type=Seen) for session_id, text in rows}
+    seen = {session_id: msgspec.json.decode(text, type=ClientSession) for session_id, text in rows}
     return dict(sorted(seen.items(), key=lambda item: (item[1].started_at_s or 0, item[0])))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from simulator.advising.evidence import Seen, controls_of
+from simulator.advising.evidence import ClientSession, controls_of
 from simulator.analysis.advice import Habit
 from simulator.facts import model_facts
 from simulator.running.configuration import Configuration
@@ -93,7 +93,7 @@ def habit_configurations(client: Configuration) -> list[Configuration]:
     return [replace(client, name=name, what_if=partial(_applied, lever)) for name, lever in _LEVERS.items()]
 
 
-def habits(results: Results, seen: Iterable[Seen]) -> list[Habit]:
+def habits(results: Results, seen: Iterable[ClientSession]) -> list[Habit]:
     """From results with `client` and the runs of `habit_configurations`: those that save, the best first."""
     runs = {run["strategy"]: run for run in results.runs.to_dicts()}
     weights: dict[str, Counter[str]] = {name: Counter() for name in _LEVERS}

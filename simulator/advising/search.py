@@ -165,7 +165,7 @@ class Search:
         if reason == "saves" and not _saves(choice):  # The simulation of what the user has fails more often.
             reason = "within noise"
         if best.ttl != self._own.ttl:
-            # A lifetime must pay for itself, with the recorded cache's surprises and without them.
+            # A lifetime must pay for itself, with the recorded cache's unexplained reads and without them.
             without = structs.replace(best, ttl=self._own.ttl)
             rival = self._now if without == self._own else without
             if reason == "saves" and self._holds(best, rival, None) and not self._holds(best, rival, "blind"):

@@ -84,7 +84,7 @@ class Period(Struct, frozen=True):
     """As far as the newest sessions show it."""
 
 
-class Change(Struct, frozen=True):
+class ObservedChange(Struct, frozen=True):
     """Whether a change of setting worked."""
 
     before: Period | None
@@ -125,7 +125,7 @@ class ClientAdvice(Struct, kw_only=True):
     """`best`, as `explain` lists it."""
     held_out: Choice | None = None
     tried: list[Trial] = []
-    change: Change | None = None
+    change: ObservedChange | None = None
 
 
 class Habit(Struct, frozen=True):

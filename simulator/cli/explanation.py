@@ -7,9 +7,9 @@ from simulator.analysis.spending import Cause, Detail
 from simulator.cli.advise import print_sections
 from simulator.cli.differences import print_differences
 from simulator.cli.terminal import print_line, print_table
+from simulator.explaining.context_listing import SentContext
 from simulator.explaining.explanation import Explanation
 from simulator.explaining.request_log import LoggedRequest
-from simulator.explaining.snapshot import SentContext
 from simulator.wording import units
 from simulator.wording.advice import breakdown_table, client_sections
 from simulator.wording.labels import NEEDS_NOTE

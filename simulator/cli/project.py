@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclopts import App, ArgumentCollection, Token
 
-from simulator.cli.trust import ProjectFile, Setting, permitted
+from simulator.cli.trust import ProjectFile, ProjectOption, permitted
 from simulator.errors import UsageError, unknown_name
 
 FILE_NAME = "pyproject.toml"
@@ -28,12 +28,12 @@ def project_options(root: App, app: App, commands: tuple[str, ...], arguments: A
     command = commands[0] if commands else ""
     by_option = {name: argument for argument in arguments for name in argument.names}
     typed = {name: [token.value for token in argument.tokens] for name, argument in by_option.items()}
-    settings: list[Setting] = []
+    settings: list[ProjectOption] = []
     for option, key, value in _entries(root, table, command, set(by_option)):
         if isinstance(value, bool) and option in by_option[option].negatives:
             value = not value
         option = by_option[option].name
-        layer = [Setting(option, key, _seen_from_here(option, text, file)) for text in _texts(value)]
+        layer = [ProjectOption(option, key, _seen_from_here(option, text, file)) for text in _texts(value)]
         settings = _not_overridden(settings, option, [one.text for one in layer]) + layer
     for option, texts in typed.items():
         if texts and option not in _PAIR_OPTIONS:
@@ -72,7 +72,7 @@ def _entries(root: App, table: dict[str, Any], command: str, known: set[str]) ->
                 yield option, key, value
 
 
-def _not_overridden(settings: list[Setting], option: str, texts: list[str]) -> list[Setting]:
+def _not_overridden(settings: list[ProjectOption], option: str, texts: list[str]) -> list[ProjectOption]:
     """A limit gives way only to one on the same metric."""
 
     def subject(text: str) -> str:

@@ -25,7 +25,7 @@ _REFERENCE = re.compile(r":(?!\d)[^\s,:]+\s*(,|$)")
 
 
 @dataclass(frozen=True)
-class Setting:
+class ProjectOption:
     """One value that the file gives to an option."""
 
     option: str
@@ -44,8 +44,8 @@ class ProjectFile:
 
 
 def permitted(
-    file: ProjectFile, settings: Sequence[Setting], command: str, inputs: Sequence[str], outputs: Collection[str]
-) -> list[Setting]:
+    file: ProjectFile, settings: Sequence[ProjectOption], command: str, inputs: Sequence[str], outputs: Collection[str]
+) -> list[ProjectOption]:
     """The settings that apply. `inputs` are the paths given, and `outputs` the options that name what is written."""
     written = [one for one in settings if one.option in outputs and not file.holds(one.text)]
     reaching = [one for one in settings if one in written or _reaches_out(one)]
@@ -60,7 +60,7 @@ def permitted(
     return [one for one in settings if one not in reaching]
 
 
-def _reaches_out(setting: Setting) -> bool:
+def _reaches_out(setting: ProjectOption) -> bool:
     if setting.option == "--prepared":  # It is given the sessions' text, and supplies what is replayed.
         return setting.text != "off"
     return setting.option == "--scheduler" or (

@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from simulator.analysis.spending import CARRYING, NEW, REFETCHES, Billed, charges
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import RequestRow
 from simulator.replay.scoring import REFETCHED
 from simulator.transcript.model import Block, Kind
@@ -48,14 +48,16 @@ class Bill(Probe):
         self._sent: dict[str | None, tuple[int, Counter[Cause]]] = {}
         """By conversation: the last prompt's length in blocks, and its tokens by cause."""
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
         is_on_context = row.kind in ("turn", "refetch")
         whole = self._tokens_by_cause(row, prompt, shared_blocks) if is_on_context else Counter()
         if row.kind == "summary":
             self._sent.pop(row.agent_id, None)
         if row.cost_usd is None:
             return
-        for cause, (tokens, cost_usd) in charges(Billed(*_billed_fields(row)), watched.rates(row.model)).items():
+        for cause, (tokens, cost_usd) in charges(Billed(*_billed_fields(row)), observed.rates(row.model)).items():
             if cause == CARRYING:
                 not_carried = _last_tokens(prompt, row.prompt_tokens - tokens)
                 parts = {carrier: count - not_carried[carrier] for carrier, count in whole.items()}
@@ -64,7 +66,7 @@ class Bill(Probe):
                 parts = {(NEW, ""): tokens - refetched, _REFETCHES: refetched}
             else:
                 stage = (row.miss_stage or "rewind or lost thinking") if cause.endswith("an edit") else ""
-                detail = stage if is_on_context else watched.state.stage if row.kind == "summary" else ""
+                detail = stage if is_on_context else observed.state.stage if row.kind == "summary" else ""
                 self.rows.append(BillRow(row.agent_id, row.index, cause, detail, tokens, cost_usd))
                 continue
             self.rows += [

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from simulator.providers.prices import Rates
 from simulator.replay.miss_position import is_rewrite, is_tool_definition, shared_chars
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import RequestRow
 from simulator.tables.results import Results
 from simulator.transcript.model import Block, Kind, Session
@@ -65,7 +65,9 @@ class Differences(Probe):
     def on_session(self, session: Session) -> None:
         self._has_text = not session.is_export
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
         if row.kind not in ("turn", "refetch"):
             self._interrupted.add(row.agent_id)
             return
@@ -76,7 +78,7 @@ class Differences(Probe):
             at += 1
         if row.miss_cause in _CAUSES and (row.miss_position or row.miss_cause == "breakpoints"):
             changed = [blocks[at] if row.miss_position and at < len(blocks) else None for blocks in (sent, prompt)]
-            self._note(row, watched.rates(row.model), *changed)
+            self._note(row, observed.rates(row.model), *changed)
         sent[at:] = prompt[at:]
 
     def _note(self, row: RequestRow, rates: Rates | None, old: Block | None, new: Block | None) -> None:

@@ -18,9 +18,9 @@ from simulator.analysis.spending import Cause, lost_needs, spending
 from simulator.analysis.standing import MAX_MISSED, STATUS_QUO, loss_limit
 from simulator.errors import UsageError, unknown_name
 from simulator.explaining.bill import Bill
+from simulator.explaining.context_listing import ContextListing, SentContext, sent_context
 from simulator.explaining.differences import Difference, Differences, differences
 from simulator.explaining.request_log import LoggedRequest, RequestLog, request_log
-from simulator.explaining.snapshot import SentContext, Snapshot, sent_context
 from simulator.running.configuration import Options, StrategyLike, configure
 from simulator.running.runner import execute
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
@@ -84,7 +84,9 @@ def explain(
         raise UsageError("explain takes one strategy; `simulate --strategy A --strategy B` compares several.")
     corpus = as_corpus(corpus)
     if at is not None:
-        results = execute(corpus, [configuration], probes=[partial(Snapshot, session or "", agent, at)], **execution)
+        results = execute(
+            corpus, [configuration], probes=[partial(ContextListing, session or "", agent, at)], **execution
+        )
         return sent_context(results, one_session(results, session), agent, at, caveats(results))
     may_be_one = session is not None or len(corpus.sources) == 1
     probes: list[Any] = [Bill, Differences, *[partial(RequestLog, session or "")] * may_be_one]

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import RequestRow
 from simulator.tables.results import Results
 from simulator.transcript.model import Block, Kind
@@ -54,8 +54,10 @@ class RequestLog(Probe):
         self._wanted = wanted
         self._previous: dict[str | None, tuple[float, list[Block]]] = {}
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        if not may_be_named(watched, self._wanted):
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
+        if not may_be_named(observed, self._wanted):
             return
         start_s, before = self._previous.get(row.agent_id, (row.start_s, []))
         changed = next((old for old, new in zip(before, prompt, strict=False) if old.key != new.key), None)
@@ -78,9 +80,9 @@ class RequestLog(Probe):
             self._previous[row.agent_id] = row.start_s, list(prompt)
 
 
-def may_be_named(watched: Watched, wanted: str) -> bool:
+def may_be_named(observed: ObservedConversation, wanted: str) -> bool:
     """Sessions that share an id are told apart only later, by a suffix such as `~2`."""
-    return watched.session_id.startswith(wanted.partition("~")[0])
+    return observed.session_id.startswith(wanted.partition("~")[0])
 
 
 def describe(block: Block) -> str:

@@ -18,7 +18,7 @@ from simulator.exporting.scrubbing import scrub
 from simulator.exporting.soundness import is_sound
 from simulator.outputs import FileKind, drafting
 from simulator.parameters import Count
-from simulator.replay.driver import find_surprises
+from simulator.replay.driver import find_unexplained_reads
 from simulator.transcript.files import MAX_LINE_BYTES, SourceFile
 from simulator.transcript.model import Event, Session
 from simulator.transcript.reader import Reader
@@ -138,7 +138,7 @@ def _fill(line: bytes, version: int) -> Session:
         raise InputError(_NOT_WHOLE)
     session.digest, session.is_export = _digest(line), True
     if version == 1:
-        find_surprises(session, DEFAULT_TOKENIZER)
+        find_unexplained_reads(session, DEFAULT_TOKENIZER)
     session.notes = (OLD_NEEDS_NOTE,) if version == 1 or entry.has_old_needs else ()
     for conversation in session.conversations:
         find_holders(conversation)

@@ -38,7 +38,7 @@ def _is_whole(step: Step) -> bool:
 
 
 def _has_sound_numbers(step: Step) -> bool:
-    found, usage = step.surprise, astuple(step.usage) if step.usage else ()
+    found, usage = step.unexplained_read, astuple(step.usage) if step.usage else ()
     shares = (found.prefix_share, found.history_share, found.written_share) if found else ()
     sizes = (step.output_tokens, step.tail_tokens, step.prompt_tokens or 0, *usage)
     return all(0 <= share <= 1 for share in shares) and max(map(abs, sizes)) < _MAX_TOKENS

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from simulator.errors import InputError, UsageError
+from simulator.gating.measured_side import VERSION, MeasuredSide
 from simulator.gating.metrics import METRICS, SessionSums
-from simulator.gating.snapshot import VERSION, Snapshot
 from simulator.outputs import FileKind, PathLike, user_path, write_file
 from simulator.transcript.files import SourceFile
 
@@ -22,7 +22,7 @@ class DamagedBaselineError(InputError):
     """Our own file, which `--update` may therefore replace."""
 
 
-def read_baseline(path: PathLike) -> Snapshot:
+def read_baseline(path: PathLike) -> MeasuredSide:
     file = user_path(path)
     try:
         if not S_ISREG(file.stat().st_mode):
@@ -40,7 +40,7 @@ def read_baseline(path: PathLike) -> Snapshot:
         document = msgspec.json.decode(text, type=dict[str, Any])
         if isinstance(version := document.get("version"), int) and version > VERSION:
             raise InputError(f"{path} was written by a newer release (format {version}); upgrade.")
-        snapshot = msgspec.convert(document, Snapshot)
+        snapshot = msgspec.convert(document, MeasuredSide)
         is_intact = document.pop("checksum", None) == _checksum(document)
     except (ValueError, RecursionError, UsageError) as error:
         raise DamagedBaselineError(f"The baseline {path} is damaged ({error}); {_REMEDY}.") from None
@@ -49,7 +49,7 @@ def read_baseline(path: PathLike) -> Snapshot:
     return snapshot
 
 
-def write_baseline(snapshot: Snapshot, path: PathLike) -> None:
+def write_baseline(snapshot: MeasuredSide, path: PathLike) -> None:
     fields = msgspec.to_builtins(snapshot)
     sessions = fields.pop("sessions")
     totals = {name: metric.of(snapshot.sessions.values()) for name, metric in METRICS.items()}

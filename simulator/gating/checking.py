@@ -15,10 +15,10 @@ from simulator.errors import InputError, UsageError
 from simulator.gating.baseline import BASELINE, DamagedBaselineError, read_baseline, write_baseline
 from simulator.gating.cache_breaks import cache_breaks
 from simulator.gating.divergence import first_divergence
+from simulator.gating.measured_side import MeasuredSide, compared_settings, differences, session_changes, take_snapshot
 from simulator.gating.metrics import DEFAULT_ORIGIN, Limit
 from simulator.gating.sides import Side
-from simulator.gating.snapshot import Snapshot, compared_settings, differences, session_changes, take_snapshot
-from simulator.gating.verdict import Verdict, judge
+from simulator.gating.verdict import GateVerdict, judge
 from simulator.gating.wording import changed, listed, printable
 from simulator.outputs import PathLike, check_replaceable, user_path
 from simulator.replay.settings import Settings
@@ -43,7 +43,9 @@ class Gate:
     load_params: Callable[[], Mapping[str, Any]] | None = None
     """As for `Side`."""
 
-    def run(self, baseline: PathLike | None, against: StrategyLike | None, *, update: bool) -> tuple[Verdict, Results]:
+    def run(
+        self, baseline: PathLike | None, against: StrategyLike | None, *, update: bool
+    ) -> tuple[GateVerdict, Results]:
         has_bounds = any(limit.bound is not None for limit in self.limits.values())
         if baseline is not None and against is None:
             verdict, results = (self._update if update else self._check)(baseline)
@@ -62,7 +64,7 @@ class Gate:
             verdict.cache_breaks = cache_breaks(results)
         return verdict, results
 
-    def _bound(self) -> tuple[Verdict, Results]:
+    def _bound(self) -> tuple[GateVerdict, Results]:
         for name, limit in self.limits.items():
             if limit.amount is not None and limit.origin != DEFAULT_ORIGIN:
                 raise UsageError(f"The limit on {name} ({limit.origin}) needs --baseline FILE or --against STRATEGY.")
@@ -73,7 +75,7 @@ class Gate:
         bounds = {name: dataclasses.replace(limit, amount=None) for name, limit in self.limits.items()}
         return judge(replace(after, sessions={}), after, bounds, "bounds"), results
 
-    def _compare(self, against: StrategyLike) -> tuple[Verdict, Results]:
+    def _compare(self, against: StrategyLike) -> tuple[GateVerdict, Results]:
         # Parameters go to the candidate alone, but both sides share the simulator's settings.
         reference = Side(self.corpus, against, _settings_among(self.params), self.options, self.execution)
         sides = [_replay(reference), _replay(self._candidate())]
@@ -87,7 +89,7 @@ class Gate:
         verdict.divergence = first_divergence(results)
         return verdict, results
 
-    def _update(self, baseline: PathLike) -> tuple[Verdict, Results]:
+    def _update(self, baseline: PathLike) -> tuple[GateVerdict, Results]:
         path, before = user_path(baseline), None
         if os.path.exists(path):  # noqa: PTH110 (Path's own raises on a name that is too long)
             with suppress(DamagedBaselineError):
@@ -99,7 +101,7 @@ class Gate:
             write_baseline(after, path)
         return verdict, results
 
-    def _check(self, baseline: PathLike) -> tuple[Verdict, Results]:
+    def _check(self, baseline: PathLike) -> tuple[GateVerdict, Results]:
         before = read_baseline(baseline)
         given = make_settings({"prices": self.options.get("prices", {})}, Settings()).prices
         as_written = _AS_VERSION_1 if before.version == 1 else {}
@@ -125,7 +127,7 @@ class Gate:
         verdict.repriced_models = [model for model, rates in given.items() if before.rates.get(model, rates) != rates]
         return verdict, results
 
-    def _candidate(self, baseline: Snapshot | None = None) -> Side:
+    def _candidate(self, baseline: MeasuredSide | None = None) -> Side:
         if self.strategy is None and baseline is not None and baseline.strategy != "default":
             raise UsageError(f"The baseline is of {printable(baseline.strategy)}; say with --strategy what to judge.")
         strategy = "default" if self.strategy is None else self.strategy
@@ -148,7 +150,7 @@ def _settings_among(params: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _other_settings(before: Snapshot, after: Snapshot) -> dict[str, tuple[Any, Any]]:
+def _other_settings(before: MeasuredSide, after: MeasuredSide) -> dict[str, tuple[Any, Any]]:
     """A setting that the baseline's release did not have yet counts as that release had it, or as its default."""
     (plain,) = configure("none", None, _AS_VERSION_1 if before.version == 1 else {})
     defaults = compared_settings(json.loads(plain.settings_json))
@@ -156,7 +158,7 @@ def _other_settings(before: Snapshot, after: Snapshot) -> dict[str, tuple[Any, A
     return differences(assumed | before.settings, after.settings)
 
 
-def _with_exports_renewed(before: Snapshot, results: Results) -> Snapshot:
+def _with_exports_renewed(before: MeasuredSide, results: Results) -> MeasuredSide:
     """Exporting the same transcripts with a later release gives other bytes. The ids and turns still tell."""
     if before.version > 1:
         return before
@@ -165,13 +167,13 @@ def _with_exports_renewed(before: Snapshot, results: Results) -> Snapshot:
     return replace(before, sessions=renewed)
 
 
-def _mismatch(before: Snapshot, after: Snapshot) -> str:
+def _mismatch(before: MeasuredSide, after: MeasuredSide) -> str:
     _, missing, altered = session_changes(before, after)
     found = (("are missing", missing), ("were altered", altered))
     return " ".join(f"Sessions of the baseline {what}: {listed(names)}." for what, names in found if names)
 
 
-def _not_comparable(before: Snapshot, problem: str) -> InputError:
+def _not_comparable(before: MeasuredSide, problem: str) -> InputError:
     running = version("compaction-workbench")
     if before.tool_version != running:
         problem += f" The baseline was made with version {printable(before.tool_version)}; this is {running}."

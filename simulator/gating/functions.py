@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from simulator.errors import SimulatorError, as_simulator_error
 from simulator.gating.checking import Gate
 from simulator.gating.metrics import Amounts, make_limits
-from simulator.gating.verdict import Verdict
+from simulator.gating.verdict import GateVerdict
 from simulator.gating.wording import SUMMARY, as_markdown, as_text, error_as_markdown
 from simulator.outputs import FileKind, PathLike, user_path, write_file
 from simulator.running.configuration import Options, StrategyLike
@@ -32,7 +32,7 @@ def gate(
     scheduler: Any = None,
     strict: bool = False,
     **options: Unpack[Options],
-) -> Verdict:
+) -> GateVerdict:
     """Judge a strategy as `simulate gate` does. Returns the verdict: see `passed`. Other arguments are those of `run`.
 
     Args:
@@ -93,7 +93,7 @@ def check_gate(
 
 def run_gate(
     checker: Gate, baseline: PathLike | None, against: StrategyLike | None, *, update: bool, out: PathLike | None
-) -> Verdict:
+) -> GateVerdict:
     if out is not None:
         check_writable(user_path(out))
     verdict, results = checker.run(baseline, against, update=update)

@@ -21,7 +21,7 @@ from simulator.gating.sought_words import Word, sought_words
 from simulator.providers.prices import PriceBook
 from simulator.replay.driver import replay
 from simulator.replay.environment import Environment
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
 from simulator.sessions.corpus import Corpus, read_source
@@ -138,7 +138,9 @@ class _Written(Probe):
         self.texts: set[str] = set()
         self._keys: set[int] = set()
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
         for block in prompt[shared_blocks:]:
             if block.key != block.id and block.key not in self._keys:
                 self._keys.add(block.key)

@@ -8,8 +8,8 @@ from msgspec import Struct, field
 from simulator.errors import InputError
 from simulator.gating.cache_breaks import CacheBreak
 from simulator.gating.divergence import Divergence
+from simulator.gating.measured_side import MeasuredSide, differences, session_changes
 from simulator.gating.metrics import METRICS, Limit, Metric, SessionSums
-from simulator.gating.snapshot import Snapshot, differences, session_changes
 
 MAX_MOVERS = 3
 Sessions = dict[str, SessionSums]
@@ -37,7 +37,7 @@ class Judgement(Struct):
     movers: list[Mover] = field(default_factory=list)
 
 
-class Verdict(Struct, kw_only=True):
+class GateVerdict(Struct, kw_only=True):
     """The outcome of a check or an update. Each pair is the value before and the value now."""
 
     passed: bool
@@ -63,7 +63,7 @@ class Verdict(Struct, kw_only=True):
     """What the readers had to say about the sessions."""
 
 
-def judge(before: Snapshot, after: Snapshot, limits: dict[str, Limit], mode: Mode) -> Verdict:
+def judge(before: MeasuredSide, after: MeasuredSide, limits: dict[str, Limit], mode: Mode) -> GateVerdict:
     """Compare the sessions of `before`. An update compares whole corpora, and accepts all but a broken bound."""
     added, removed, altered = session_changes(before, after)
     is_comparison = mode in ("check", "against")
@@ -84,7 +84,7 @@ def judge(before: Snapshot, after: Snapshot, limits: dict[str, Limit], mode: Mod
             side = "" if judgement.after is None else " on the other side"
             remedy = f"give --limit {name}:off" if judgement.limit.bound is None else "leave out its limit and bound"
             raise InputError(f"{name} is null{side}, since {METRICS[name].why_null}. To judge the rest, {remedy}.")
-    return Verdict(
+    return GateVerdict(
         passed=not any(one.past_bound or (one.over_limit and mode != "update") for one in metrics),
         mode=mode,
         strategy=(before.strategy, after.strategy),

@@ -8,7 +8,7 @@ from typing import Any
 from simulator.gating.cache_breaks import CacheBreak
 from simulator.gating.divergence import Divergence, Sent
 from simulator.gating.metrics import DEFAULT_ORIGIN, METRICS, Metric
-from simulator.gating.verdict import Judgement, Verdict
+from simulator.gating.verdict import GateVerdict, Judgement
 from simulator.outputs import FileKind
 from simulator.wording import units
 
@@ -20,7 +20,7 @@ Finding = tuple[str, list[str]]
 """A sentence and the items under it."""
 
 
-def as_text(verdict: Verdict) -> str:
+def as_text(verdict: GateVerdict) -> str:
     rows = [HEADINGS, *(_row(one, verdict) for one in verdict.metrics)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [_headline(verdict, printable), ""]
@@ -33,7 +33,7 @@ def as_text(verdict: Verdict) -> str:
     return "\n".join(lines).rstrip()
 
 
-def as_markdown(verdict: Verdict) -> str:
+def as_markdown(verdict: GateVerdict) -> str:
     rows = [HEADINGS, ("---", *["--:"] * 4, "---", "---"), *(_row(one, verdict) for one in verdict.metrics)]
     parts = [f"### {_headline(verdict, _code)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
     for sentence, items in _findings(verdict, _code):
@@ -71,7 +71,7 @@ def _code(name: str) -> str:
     return f"{ticks} {printable(name)} {ticks}" if "`" in name or not name else f"`{printable(name)}`"
 
 
-def _headline(verdict: Verdict, quote: Quote) -> str:
+def _headline(verdict: GateVerdict, quote: Quote) -> str:
     old, new = verdict.strategy
     scope = units.counted(verdict.sessions, "session")
     reference = "its bounds" if verdict.mode == "bounds" else quote(verdict.baseline or old)
@@ -80,7 +80,7 @@ def _headline(verdict: Verdict, quote: Quote) -> str:
     return f"Gate {'passed' if verdict.passed else 'FAILED'}: {quote(new)} against {reference} on {scope}"
 
 
-def _row(judgement: Judgement, verdict: Verdict) -> tuple[str, ...]:
+def _row(judgement: Judgement, verdict: GateVerdict) -> tuple[str, ...]:
     metric, before, after = METRICS[judgement.metric], judgement.before, judgement.after
     result: str = judgement.status
     limit, origin = _in_force(judgement)
@@ -120,7 +120,7 @@ def _limit(judgement: Judgement) -> str:
     return f"{limit.amount * 100:g}%" if limit.is_relative else _amount(METRICS[judgement.metric], limit.amount)
 
 
-def _findings(verdict: Verdict, quote: Quote) -> Iterator[Finding]:
+def _findings(verdict: GateVerdict, quote: Quote) -> Iterator[Finding]:
     for judgement in verdict.metrics:
         if judgement.status == "breach":
             yield _breach(judgement, quote)
@@ -178,7 +178,7 @@ def _sent(sent: Sent | None, quote: Quote) -> str:
     )
 
 
-def _notes(verdict: Verdict, quote: Quote) -> Iterator[str]:
+def _notes(verdict: GateVerdict, quote: Quote) -> Iterator[str]:
     is_check = verdict.mode == "check"
     for what, names in (
         (

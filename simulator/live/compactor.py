@@ -18,7 +18,7 @@ from xxhash import xxh3_64_hexdigest
 from simulator.core.making import StrategyLike
 from simulator.errors import InputError, UsageError
 from simulator.live.conversation import Ask, Interrupted, LiveConversation, Superseded
-from simulator.live.journal import FORMAT, VERSION, Answered, Asked, Entry, KeptWarm, Saved, plain, read_saved
+from simulator.live.journal import FORMAT, VERSION, Answered, Asked, JournalEntry, KeptWarm, Saved, plain, read_saved
 from simulator.live.setup import make_setup
 from simulator.messages import ApiUsage, copied, decode
 from simulator.providers.cache import FIVE_MINUTES_S
@@ -71,7 +71,7 @@ class Compactor:
         self._summarise = summarise
         self._clock = clock or (lambda: time.time())  # Looked up late, for tests that replace it.
         self._lock = threading.Lock()
-        self._journal: list[Entry] = []
+        self._journal: list[JournalEntry] = []
         self._current: LiveConversation | None = None
         if state is not None:
             self._restore(read_saved(state))
@@ -211,7 +211,7 @@ class Compactor:
             self._current = self._rebuilt(self._journal, 0.0)
         return self._current
 
-    def _rebuilt(self, journal: list[Entry], now_s: float) -> LiveConversation:
+    def _rebuilt(self, journal: list[JournalEntry], now_s: float) -> LiveConversation:
         conversation = LiveConversation(self._setup, journal[0].at_s if journal else now_s)
         for entry in journal:
             conversation.apply(_unshared(entry))
@@ -258,7 +258,7 @@ def _listed(messages: Iterable[Any]) -> list[Any]:
     return list(messages)
 
 
-def _unshared(entry: Entry) -> Entry:
+def _unshared(entry: JournalEntry) -> JournalEntry:
     """The agent may change what is returned to it, and the journal must not follow."""
     if isinstance(entry, Asked):
         return msgspec.structs.replace(entry, tail=copied(entry.tail))

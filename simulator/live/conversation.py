@@ -13,10 +13,10 @@ from simulator.core.summariser import SummaryRequest
 from simulator.facts import model_facts
 from simulator.live.anchoring import anchor
 from simulator.live.feeding import Feeder
-from simulator.live.following import Change, find_base, find_change
+from simulator.live.following import ListChange, find_base, find_change
 from simulator.live.host import LiveHost
-from simulator.live.journal import Answered, Asked, Base, Entry, KeptWarm
-from simulator.live.known import Known
+from simulator.live.journal import Answered, Asked, Base, JournalEntry, KeptWarm
+from simulator.live.known import KnownMessages
 from simulator.live.rendering import Renderer
 from simulator.live.setup import Setup
 from simulator.messages import Part, copied, decode
@@ -52,7 +52,7 @@ class LiveConversation:
     def __init__(self, setup: Setup, started_at_s: float) -> None:
         self.state = state = State((Block(_UNSEEN_ID, _UNSEEN_ID, Kind.PREFIX, "", setup.prefix_tokens),))
         self.host = LiveHost(setup, state, started_at_s)
-        self.lists: dict[Base, Known] = {"given": Known(), "returned": Known()}
+        self.lists: dict[Base, KnownMessages] = {"given": KnownMessages(), "returned": KnownMessages()}
         self.messages: list[Any] = []
         """What to send, after the system messages."""
         self.requested_s = 0.0
@@ -75,7 +75,7 @@ class LiveConversation:
         base, kept = find_base(self.lists, messages, self._base)
         return Asked(at_s, base, kept, messages[kept:], None if system == self._system else system, focus)
 
-    def apply(self, entry: Entry, ask: Ask | None = None) -> None:
+    def apply(self, entry: JournalEntry, ask: Ask | None = None) -> None:
         """Without `ask`, the entry's summaries are the ones that it holds."""
         actions = self.host.actions
         self._set_time(entry.at_s)
@@ -140,7 +140,7 @@ class LiveConversation:
         if is_unsent and state.tokens > _CATCH_UP_SHARE * self._setup.window_tokens:
             self._prepare()
 
-    def _check_still_holds(self, change: Change, base: Base) -> None:
+    def _check_still_holds(self, change: ListChange, base: Base) -> None:
         """What the strategy did later than the point of a rewind is undone, and so is a summary of edited words."""
         if change.gone and not change.staying:
             raise Superseded(0)
@@ -155,7 +155,7 @@ class LiveConversation:
                 if lost_id <= act.last_reply_id or gone_id <= act.last_id:
                     raise Superseded(act.entry)
 
-    def _renew(self, change: Change) -> bool:
+    def _renew(self, change: ListChange) -> bool:
         """Returns whether any part says something else. A result that the strategy has cut stays cut."""
         is_edited = False
         for slot, old, new in change.renewed:

@@ -60,8 +60,8 @@ class Feeder:
         return block
 
     def abandon(self, slots: Sequence[Slot], staying: Sequence[Slot]) -> None:
-        for riders in (self._renderer.leading, *{slot.group: slot.group.riders for slot in slots}.values()):
-            riders[:] = [rider for rider in riders if rider not in slots]
+        for unseen_parts in (self._renderer.leading, *{slot.group: slot.group.unseen_parts for slot in slots}.values()):
+            unseen_parts[:] = [unseen for unseen in unseen_parts if unseen not in slots]
         self._agent.apply(Rewind(frozenset([block.id for slot in slots for block in slot.part.blocks])))
         self._group = staying[-1].group if staying else None
 
@@ -94,7 +94,7 @@ class Feeder:
                 self._thoughts = []
                 for slot in thoughts:
                     # The provider strips this thinking itself. It no longer counts, but its message stays as it is.
-                    (self._thoughts if history.get(slot.part.blocks[0].id) else slot.group.riders).append(slot)
+                    (self._thoughts if history.get(slot.part.blocks[0].id) else slot.group.unseen_parts).append(slot)
         return slots
 
     def _place(self, parts: list[Part], round_: int) -> tuple[list[Slot], list[Block]]:
@@ -110,7 +110,7 @@ class Feeder:
                 part.blocks = (self._block(part, round_),)
                 renderer.slots[self.last_id] = slot
             else:
-                (self._group.riders if self._group else renderer.leading).append(slot)
+                (self._group.unseen_parts if self._group else renderer.leading).append(slot)
         return slots, [block for part in parts for block in part.blocks]
 
     def _block(self, part: Part, round_: int) -> Block:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from simulator.live.journal import Base
-from simulator.live.known import Known, Slot, is_same_thing
+from simulator.live.known import KnownMessages, Slot, is_same_thing
 from simulator.messages import Part
 
 
 @dataclass(slots=True)
-class Change:
+class ListChange:
     staying: list[Slot]
     renewed: list[tuple[Slot, Part, Part]]
     """Those that stay and were given afresh, each with its old and new part."""
@@ -20,7 +20,7 @@ class Change:
     """A reply is gone for good."""
 
 
-def find_base(lists: dict[Base, Known], messages: Sequence[Any], usual: Base) -> tuple[Base, int]:
+def find_base(lists: dict[Base, KnownMessages], messages: Sequence[Any], usual: Base) -> tuple[Base, int]:
     """The list that `messages` has most in common with, and how many of its messages are there unchanged."""
     kept = lists[usual].shared_messages(messages)
     if kept == max([len(known.copies) for known in lists.values()]):
@@ -34,7 +34,7 @@ def find_base(lists: dict[Base, Known], messages: Sequence[Any], usual: Base) ->
     return base, shared[base]
 
 
-def find_change(known: Known, kept: int, new: list[Part]) -> Change:
+def find_change(known: KnownMessages, kept: int, new: list[Part]) -> ListChange:
     """`new` follows the first `kept` messages. Other text in the same place is an edit, unless no reply follows it."""
     start = end = known.starts[kept]
     answered = max([place for place, part in enumerate(new, start) if part.role == "assistant"], default=-1)
@@ -49,9 +49,9 @@ def find_change(known: Known, kept: int, new: list[Part]) -> Change:
         end -= 1
     renewed = list(zip(known.slots[start:end], known.parts[start:end], new, strict=False))
     arriving = [*known.parts[end:start], *new[max(end - start, 0) :]]
-    return Change(known.slots[:end], renewed, known.slots[end:], arriving, is_rewind)
+    return ListChange(known.slots[:end], renewed, known.slots[end:], arriving, is_rewind)
 
 
-def _is_inside_round(known: Known, place: int) -> bool:
+def _is_inside_round(known: KnownMessages, place: int) -> bool:
     part, slots = known.parts[place], known.slots
     return part.kind == "result" or (part.role == "assistant" and slots[place].group is slots[place - 1].group)

@@ -41,13 +41,13 @@ class KeptWarm(Struct, tag="keep_warm"):
     at_s: float
 
 
-Entry = Asked | Answered | KeptWarm
+JournalEntry = Asked | Answered | KeptWarm
 
 
 class Saved(Struct):
     format: str
     version: int
-    journal: list[Entry]
+    journal: list[JournalEntry]
     digest: str
     """Of what was last returned. Another strategy, or another version of it, may not arrive there."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from simulator.live.journal import plain
 from simulator.messages import Part, copied, decode
-from simulator.messages.parts import Origin
+from simulator.messages.parts import GivenMessage
 
 
 @dataclass(slots=True, eq=False)
@@ -16,7 +16,7 @@ class Group:
     """One reply, or all that came between two."""
 
     thoughts: int = 0
-    riders: "list[Slot]" = field(default_factory=list)
+    unseen_parts: "list[Slot]" = field(default_factory=list)
     """Parts that the strategy does not see, and that are sent as long as any of the group is."""
 
 
@@ -32,11 +32,11 @@ class Slot:
 
 
 @dataclass(slots=True)
-class Known:
+class KnownMessages:
     """`copies` show any later change, even one in place. Message n has the parts from `starts[n]` on."""
 
     copies: list[Any] = field(default_factory=list)
-    origins: list[Origin | None] = field(default_factory=list)
+    origins: list[GivenMessage | None] = field(default_factory=list)
     """None for a message that the strategy wrote or changed."""
     starts: list[int] = field(default_factory=lambda: [0])
     parts: list[Part] = field(default_factory=list)
@@ -60,12 +60,14 @@ class Known:
         same = (is_same_thing(a, b) and a.says_the_same(b) for a, b in zip(self.parts[start:], new, strict=False))
         return start + sum(takewhile(bool, same))
 
-    def first(self, messages: int) -> "Known":
+    def first(self, messages: int) -> "KnownMessages":
         end = self.starts[messages]
         starts = self.starts[: messages + 1]
-        return Known(self.copies[:messages], self.origins[:messages], starts, self.parts[:end], self.slots[:end])
+        return KnownMessages(
+            self.copies[:messages], self.origins[:messages], starts, self.parts[:end], self.slots[:end]
+        )
 
-    def continued(self, kept: int, parts: list[Part], slots: list[Slot]) -> "Known":
+    def continued(self, kept: int, parts: list[Part], slots: list[Slot]) -> "KnownMessages":
         """The first `kept` messages, and then those that `parts` were read from. `slots` are those of the whole."""
         known = self.first(kept)
         known.slots = slots

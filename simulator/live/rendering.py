@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from simulator.core.context import PERSISTED
-from simulator.live.known import Group, Known, Slot
+from simulator.live.known import Group, KnownMessages, Slot
 from simulator.messages import Form, Part, as_dict, copied, encode
 from simulator.transcript.model import Block, Kind
 
@@ -31,7 +31,7 @@ class Renderer:
         self._footnote = footnote
         self.forget()
 
-    def request(self, blocks: Sequence[Block], marks: Marks) -> tuple[list[Any], Known]:
+    def request(self, blocks: Sequence[Block], marks: Marks) -> tuple[list[Any], KnownMessages]:
         """All but the newest round is written once, and reused for as long as it stays the same."""
         done, settled = self._settled_blocks, self._settled
         if blocks[: len(done)] != done or (marks and not marks.keys() <= {block.id for block in blocks[len(done) :]}):
@@ -50,15 +50,15 @@ class Renderer:
 
     def excerpt(self, blocks: Sequence[Block], marks: Marks) -> list[Any]:
         """For a summary call."""
-        self._write(blocks, marks, known := Known())
+        self._write(blocks, marks, known := KnownMessages())
         return _messages_of(known)
 
     def forget(self) -> None:
         """Earlier parts were given afresh, or are gone."""
         self._settled_blocks: list[Block] = []
-        self._settled = Known()
+        self._settled = KnownMessages()
 
-    def _write(self, blocks: Sequence[Block], marks: Marks, known: Known) -> None:
+    def _write(self, blocks: Sequence[Block], marks: Marks, known: KnownMessages) -> None:
         orphans: set[Group] = set()
         shown = list(self._shown(blocks, orphans))
         if not known.parts:
@@ -82,13 +82,13 @@ class Renderer:
         """A Responses item may keep its id only beside its reasoning; `orphans` gets the groups that lost theirs."""
         carried: set[Group] = set()
         for group, grouped in groupby(filter(None, map(self._show, blocks)), lambda pair: pair[0].group):
-            if not (group.riders or group.thoughts):
+            if not (group.unseen_parts or group.thoughts):
                 yield from grouped
                 continue
             run = list(grouped)
-            if group.riders and group not in carried:
+            if group.unseen_parts and group not in carried:
                 carried.add(group)
-                slots = dict(run) | {rider: rider.part for rider in group.riders}
+                slots = dict(run) | {unseen: unseen.part for unseen in group.unseen_parts}
                 run = [(slot, slots[slot]) for slot in sorted(slots, key=attrgetter("order"))]
             thoughts = sum(part.kind == "thinking" for _, part in run)
             if thoughts < group.thoughts and self.form == "responses":
@@ -124,7 +124,7 @@ def _marked(part: Part, marks: Mapping[int, float]) -> Part:
     return part if ttl_s == part.cache_ttl_s else replace(part, cache_ttl_s=ttl_s)
 
 
-def _messages_of(known: Known) -> list[Any]:
+def _messages_of(known: KnownMessages) -> list[Any]:
     """The agent's own objects, and new ones for the rest, since it may change what it gets."""
     pairs = zip(known.origins, known.copies, strict=True)
     return [origin.message if origin else copied(copy) for origin, copy in pairs]

@@ -35,7 +35,7 @@ class _Reading:
         """What was live when it was made."""
 
 
-class Remains(Observer):
+class SurvivingText(Observer):
     """Recorded blocks are looked up by id. Only text that a strategy wrote is searched."""
 
     def __init__(self, state: State, holders: dict[str, tuple[int, ...]]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from simulator.errors import InputError
-from simulator.messages.parts import Origin, Part
+from simulator.messages.parts import GivenMessage, Part
 from simulator.messages.wire import (
     ApiMessage,
     Content,
@@ -81,7 +81,7 @@ def _decode(message: Any) -> list[Part]:
     except ValueError as error:
         raise InputError(f"this is not a valid message ({error}): {str(message)[:200]}") from None
     parts = list(parts_of(typed)) or [Part("text", role_of(typed) or "user", place=("content", 0))]
-    origin = Origin(message, parts)
+    origin = GivenMessage(message, parts)
     for part in parts:
         part.origin = origin
     return parts

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from simulator.messages.decoding import as_dict
-from simulator.messages.parts import Origin, Part
+from simulator.messages.parts import GivenMessage, Part
 from simulator.messages.wire import Item
 
 Form = Literal["anthropic", "openai", "responses"]
@@ -121,7 +121,7 @@ def _is_untouched(old: Part, new: Part) -> bool:
     return new.says_the_same(old) and (new.place, new.kind, new.cache_ttl_s) == (old.place, old.kind, old.cache_ttl_s)
 
 
-def _patched(origin: Origin, parts: list[Part], form: Form) -> Any:
+def _patched(origin: GivenMessage, parts: list[Part], form: Form) -> Any:
     message, before = dict(as_dict(origin.message)), {part.place: part for part in origin.parts}
     if ("", 0) in before:
         return _patched_item(message, before["", 0], parts[0], form, is_whole=True)

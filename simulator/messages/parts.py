@@ -23,7 +23,7 @@ _TEXT_KINDS = {"user": Kind.USER, "assistant": Kind.ASSISTANT}
 
 
 @dataclass(slots=True, eq=False)
-class Origin:
+class GivenMessage:
     """A message as it was given, and the parts that it was read into."""
 
     message: Any
@@ -49,7 +49,7 @@ class Part:
     """The lifetime of the cache breakpoint after this part, if there is one."""
     blocks: tuple[Block, ...] = ()
     """What it stands for in a context. Whoever holds the context sets this."""
-    origin: Origin | None = field(default=None, repr=False)
+    origin: GivenMessage | None = field(default=None, repr=False)
     place: tuple[str, int] = ("", 0)
     """The key of its message and the index there. No key means that the part is the whole message."""
 

@@ -8,14 +8,14 @@ from simulator.core.host import SummaryCall
 from simulator.core.state import State
 from simulator.facts import model_facts
 from simulator.providers.cache import FIVE_MINUTES_S, CacheOutcome, CacheRequest
-from simulator.replay import surprises
+from simulator.replay import unexplained
 from simulator.replay.last_request import LastRequest
-from simulator.replay.place import Place
+from simulator.replay.position import ReplayPosition
 from simulator.replay.pricing import Pricing, billed_parts
-from simulator.replay.probes import Watched
+from simulator.replay.probes import ObservedConversation
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
-from simulator.replay.surprises import Reach
+from simulator.replay.unexplained import PromptSizes
 from simulator.transcript.model import Block, Kind, RecordedCall, Step, Usage
 
 _SUMMARY_FIRST_TOKEN_S = 2.0
@@ -24,41 +24,41 @@ _SUMMARY_FIRST_TOKEN_S = 2.0
 class Billing:
     """One conversation's requests."""
 
-    def __init__(self, place: Place, state: State, *, repeats_recording: bool) -> None:
-        self._place = place
+    def __init__(self, position: ReplayPosition, state: State, *, repeats_recording: bool) -> None:
+        self._position = position
         self._state = state
-        self._environment = environment = place.environment
-        self._pricing = Pricing(place)
-        self.watched = Watched(environment.session.id, place.agent_id, state, environment.prices.rates)
+        self._environment = environment = position.environment
+        self._pricing = Pricing(position)
+        self.observed = ObservedConversation(environment.session.id, position.agent_id, state, environment.prices.rates)
         self._prompt = Prompt()
-        self.last = LastRequest(place, state)
+        self.last = LastRequest(position, state)
         self._reply_tokens = 0
         self._repeats_recording = repeats_recording
-        self._finds = environment.finds_surprises and surprises.ever_caches(place.conversation)
+        self._finds = environment.finds_unexplained_reads and unexplained.ever_caches(position.conversation)
         self._carries = not environment.settings.blind
-        self._surprised_step: Step | None = None
+        self._carried_step: Step | None = None
 
     @property
     def ttl_s(self) -> float | None:
         """The run's option, else the strategy's choice, else the recorded one."""
-        return self._environment.ttl_s or self._state.caching.ttl_s or self._place.step.ttl_s
+        return self._environment.ttl_s or self._state.caching.ttl_s or self._position.step.ttl_s
 
     def send(
         self, kind: str, output_tokens: int, duration_s: float, reply: Sequence[Block], usage: Usage | None = None
     ) -> RequestRow:
         """Send the context as it stands."""
-        state, history, step = self._state, self._state.history, self._place.step
+        state, history, step = self._state, self._state.history, self._position.step
         shared = self._prompt.advance(state.prefix, history.blocks, history.unchanged)
         marks = self._place_marks(self._prompt)
         first_token_s = min(step.first_token_s, duration_s)
         expected = self._serve(self._prompt, step.model, marks, first_token_s, step.tail_tokens, reply)
         if self._finds and usage is not None and state.edit_stage is None:
-            step.surprise = surprises.find(step, usage, expected, self._reach(self._prompt, shared))
+            step.unexplained_read = unexplained.find(step, usage, expected, self._sizes(self._prompt, shared))
         outcome = self._as_it_happened(expected, self._prompt, shared, usage)
         row = self._row(kind, step.model, self._prompt, outcome, output_tokens, duration_s)
         row.set_parts(history.tokens_by_kind.values())
         row.prefix_tokens += state.prefix_tokens
-        row.overflow = row.prompt_tokens > self._place.window_tokens
+        row.overflow = row.prompt_tokens > self._position.window_tokens
         self.last.judge(row, self._prompt, shared, expected, marks)
         self._pricing.price(row, step.service, usage, expected)
         self._publish(row, self._prompt.blocks, shared)
@@ -82,7 +82,7 @@ class Billing:
             # The last breakpoint stays where the cache already ends, so nothing new is written.
             marks = [(min(position, shared), ttl_s) for position, ttl_s in marks]
         outcome = expected = self._serve(prompt, call.model, marks, min(_SUMMARY_FIRST_TOKEN_S, call.duration_s))
-        extends_conversation = call.follows_prefix and call.model == self._place.model
+        extends_conversation = call.follows_prefix and call.model == self._position.model
         if extends_conversation or usage is not None:
             outcome = self._as_it_happened(expected, prompt, shared, usage)
         elif recorded is not None:
@@ -98,7 +98,7 @@ class Billing:
             row.miss_position = None
             if row.miss_cause not in (None, "minimum"):
                 row.miss_cause, row.miss_stage = "prefix" if marks else "minimum", state.stage if marks else None
-        self._pricing.price(row, (recorded and recorded.service) or self._place.step.service, usage, expected)
+        self._pricing.price(row, (recorded and recorded.service) or self._position.step.service, usage, expected)
         self._publish(row, prompt.blocks, shared)
         if extends_conversation and call.blocking:
             self._prompt, state.history.unchanged, self._reply_tokens = prompt, 0, 0
@@ -114,9 +114,9 @@ class Billing:
             outcome = _recorded_outcome(usage, outcome)
         row = self._row("keep_warm", model, prompt, outcome, usage.output_tokens if usage else 1, 0.0)
         row.set_parts(self.last.row.parts())
-        self._pricing.price(row, self._place.step.service, usage, expected)
+        self._pricing.price(row, self._position.step.service, usage, expected)
         self._publish(row, prompt.blocks, len(prompt.blocks))
-        self.last.sent_s = self._place.now_s
+        self.last.sent_s = self._position.now_s
 
     def side_call(self, call: RecordedCall, label: str) -> None:
         """Bill model work whose prompt is not the conversation's, as it was recorded."""
@@ -130,8 +130,8 @@ class Billing:
 
     def side_request(self, *, caches_reply: bool) -> None:
         """Refresh a cache that is still warm and unedited; anything more would be an unbilled write."""
-        state, expires_s = self._state, self._place.cache_expires_s
-        if expires_s is None or self._place.now_s >= expires_s:
+        state, expires_s = self._state, self._position.cache_expires_s
+        if expires_s is None or self._position.now_s >= expires_s:
             return
         prompt = self._prompt.copy()
         if caches_reply:
@@ -141,14 +141,14 @@ class Billing:
         self._refresh(prompt)
 
     def _refresh(self, prompt: Prompt) -> CacheOutcome:
-        place = self._place
+        position = self._position
         marks = [(len(prompt.blocks) if end == self.last.blocks else end, ttl_s) for end, ttl_s in self.last.marks]
-        outcome = self._serve(prompt, place.last_model or place.model, marks, 0.0, self.last.unstored_tokens)
-        place.cache_expires_s = place.now_s + outcome.lifetime_s if outcome.stored_tokens else None
+        outcome = self._serve(prompt, position.last_model or position.model, marks, 0.0, self.last.unstored_tokens)
+        position.cache_expires_s = position.now_s + outcome.lifetime_s if outcome.stored_tokens else None
         return outcome
 
     def _place_marks(self, prompt: Prompt) -> Marks:
-        state, step = self._state, self._place.step
+        state, step = self._state, self._position.step
         chosen = state.caching.breakpoints
         if chosen is None and step.breakpoints is None:
             return self._default_marks(prompt)
@@ -158,7 +158,7 @@ class Billing:
 
     def _default_marks(self, prompt: Prompt) -> Marks:
         ttl_s, last = self.ttl_s, len(prompt.blocks)
-        conversation, prefix_end = self._place.conversation, len(prompt.prefix)
+        conversation, prefix_end = self._position.conversation, len(prompt.prefix)
         if conversation.prefix_breakpoint and prefix_end == len(conversation.prefix):
             prefix_end = conversation.prefix_breakpoint
         return ((prefix_end, ttl_s), (last, ttl_s)) if 0 < prefix_end < last else ((last, ttl_s),)
@@ -172,9 +172,9 @@ class Billing:
         tail_tokens: int = 0,
         reply: Sequence[Block] = (),
     ) -> CacheOutcome:
-        state, place, environment = self._state, self._place, self._environment
-        step, warm_tokens = place.step, place.conversation.warm_tokens
-        if step.warm_tokens is not None and place.now_s >= (place.cache_expires_s or math.inf):
+        state, position, environment = self._state, self._position, self._environment
+        step, warm_tokens = position.step, position.conversation.warm_tokens
+        if step.warm_tokens is not None and position.now_s >= (position.cache_expires_s or math.inf):
             warm_tokens = step.warm_tokens
         system_tokens = step.system_tokens and min(step.system_tokens, state.prefix_tokens)
         # Warmth beyond the prefix is history from before the file, which only an unedited first request reads.
@@ -189,8 +189,8 @@ class Billing:
                 prompt.identities,
                 prompt.offsets,
                 marks,
-                place.now_s,
-                place.now_s + first_token_s,
+                position.now_s,
+                position.now_s + first_token_s,
                 min(tail_tokens, max(prompt.offsets[-1], 0)),
                 warm_tokens,
                 reply,
@@ -204,38 +204,40 @@ class Billing:
         return self._carries and self._repeats_recording and self._is_recorded_ttl()
 
     def _is_recorded_ttl(self) -> bool:
-        place = self._place
-        if not self._environment.cache(place.model).takes_ttl:
+        position = self._position
+        if not self._environment.cache(position.model).takes_ttl:
             return True
-        return (self.ttl_s or FIVE_MINUTES_S) == (place.step.ttl_s or FIVE_MINUTES_S)
+        return (self.ttl_s or FIVE_MINUTES_S) == (position.step.ttl_s or FIVE_MINUTES_S)
 
     def _as_it_happened(self, expected: CacheOutcome, prompt: Prompt, shared: int, usage: Usage | None) -> CacheOutcome:
-        """A step's surprise meets the first of its requests that extends the conversation."""
-        step = self._place.step
+        """A step's unexplained read meets the first of its requests that extends the conversation."""
+        step = self._position.step
         if usage is not None and self._bills_usage():
             return _recorded_outcome(usage, expected)
-        surprise = step.surprise
-        if surprise is None or not self._carries or self._surprised_step is step:
+        read = step.unexplained_read
+        if read is None or not self._carries or self._carried_step is step:
             return expected
-        self._surprised_step = step
-        if surprise.lived and not self._is_recorded_ttl():
+        self._carried_step = step
+        if read.lived and not self._is_recorded_ttl():
             return expected
         writes = expected.write_tokens > 0 or model_facts(step.model).bills_cache_writes
-        return surprises.carry(surprise, expected, self._reach(prompt, shared), writes=writes)
+        return unexplained.carry(read, expected, self._sizes(prompt, shared), writes=writes)
 
-    def _reach(self, prompt: Prompt, shared: int) -> Reach:
+    def _sizes(self, prompt: Prompt, shared: int) -> PromptSizes:
         state = self._state
         if self.last.row is None or state.edit_stage is not None or shared + 1 == len(prompt.blocks):
-            return Reach(state.prefix_tokens, prompt.offsets[shared])
+            return PromptSizes(state.prefix_tokens, prompt.offsets[shared])
         # What the strategy left alone was sent, whatever the model believes that the client or provider changed.
-        return Reach(state.prefix_tokens, min(self.last.row.prompt_tokens + self._reply_tokens, prompt.offsets[-1]))
+        return PromptSizes(
+            state.prefix_tokens, min(self.last.row.prompt_tokens + self._reply_tokens, prompt.offsets[-1])
+        )
 
     def _row(
         self, kind: str, model: str, prompt: Prompt, outcome: CacheOutcome, output_tokens: int, duration_s: float
     ) -> RequestRow:
-        place, tokens = self._place, prompt.offsets[-1]
+        position, tokens = self._position, prompt.offsets[-1]
         uncached, read, write, write_1h = billed_parts(outcome, tokens)
-        request = place.agent_id, self._state.index, kind, place.now_s, duration_s, model
+        request = position.agent_id, self._state.index, kind, position.now_s, duration_s, model
         row = RequestRow(*request, tokens, read, write, write_1h, uncached, output_tokens)
         row.unread_write_tokens = write
         return row
@@ -243,7 +245,7 @@ class Billing:
     def _publish(self, row: RequestRow, prompt: Sequence[Block], shared: int) -> None:
         self._environment.requests.append(row)
         for probe in self._environment.probes:
-            probe.on_request(self.watched, row, prompt, shared)
+            probe.on_request(self.observed, row, prompt, shared)
 
 
 def _recorded_outcome(usage: Usage, expected: CacheOutcome) -> CacheOutcome:

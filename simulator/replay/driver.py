@@ -16,10 +16,10 @@ from simulator.replay.billing import Billing
 from simulator.replay.clock import INPUT_ARRIVES, REQUEST_STARTS, RESPONSE_ENDS, TOOL_FINISHES, Completion, Process
 from simulator.replay.environment import Environment
 from simulator.replay.host import ReplayHost
-from simulator.replay.place import Place
+from simulator.replay.position import ReplayPosition
 from simulator.replay.scoring import Scoring
 from simulator.replay.settings import Settings
-from simulator.replay.surprises import ever_caches
+from simulator.replay.unexplained import ever_caches
 from simulator.transcript.model import (
     Block,
     Conversation,
@@ -62,16 +62,16 @@ def begin(environment: Environment, strategy: Strategy, name: str) -> list["Conv
         if conversation.spawn is None
     ]
     for root in roots:
-        root.start(root.place.conversation.start_s)
+        root.start(root.position.conversation.start_s)
     return roots
 
 
-def find_surprises(session: Session, tokenizer: str) -> None:
+def find_unexplained_reads(session: Session, tokenizer: str) -> None:
     """Note in the session where its recorded usage differs from a blind replay of the recording."""
     if any(map(ever_caches, session.conversations)):
         settings = Settings(tokenizer=tokenizer, blind=True)
         environment = Environment(session, settings, PriceBook(settings.price_date, {}))
-        environment.finds_surprises = True
+        environment.finds_unexplained_reads = True
         replay(environment, recorded_type()(), "recorded")
 
 
@@ -96,15 +96,17 @@ class ConversationReplay:
         self.prototype = prototype
         self._name = name
         self.children = children
-        self.place = place = Place(environment, conversation)
+        self.position = position = ReplayPosition(environment, conversation)
         self.state = state = State(conversation.prefix)
         self._repeats = repeats = type(prototype) is recorded_type()
-        self._billing = Billing(place, state, repeats_recording=repeats)
-        self._scoring = Scoring(place, self._billing.watched, refetches=environment.settings.refetch and not repeats)
+        self._billing = Billing(position, state, repeats_recording=repeats)
+        self._scoring = Scoring(
+            position, self._billing.observed, refetches=environment.settings.refetch and not repeats
+        )
         self._retention = Retention(state.history)
         state.observers.append(self._retention)
-        host, session = ReplayHost(place, state, self._billing, is_repeated=repeats), environment.session
-        subagent = f", subagent {place.agent_id}" if place.agent_id else ""
+        host, session = ReplayHost(position, state, self._billing, is_repeated=repeats), environment.session
+        subagent = f", subagent {position.agent_id}" if position.agent_id else ""
         title = f"Strategy '{name}', session {session.id} ({session.source}){subagent}"
         self.agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
         self.completion = Completion()
@@ -112,39 +114,43 @@ class ConversationReplay:
         """Called where the replay could be copied and `go_on`: before each step, and with None before the ending."""
 
     def start(self, at_s: float) -> None:
-        self.place.now_s = at_s
+        self.position.now_s = at_s
         self.environment.clock.start(self._run(is_new=True), at_s, INPUT_ARRIVES)
 
     def go_on(self) -> None:
-        self.environment.clock.start(self._run(is_new=False), self.place.now_s, INPUT_ARRIVES)
+        self.environment.clock.start(self._run(is_new=False), self.position.now_s, INPUT_ARRIVES)
 
     def starts_subagents(self) -> bool:
         """Whether the coming request's reply does."""
-        return bool(self.children) and (self.place.agent_id, self.state.index) in self.children
+        return bool(self.children) and (self.position.agent_id, self.state.index) in self.children
 
     def _run(self, *, is_new: bool) -> Process:
-        place, agent, caching = self.place, self.agent, self.state.caching
+        position, agent, caching = self.position, self.agent, self.state.caching
         if is_new:
             agent.start()
-        for step in place.conversation.steps[self.state.index :]:
+        for step in position.conversation.steps[self.state.index :]:
             if self.before_step:
                 self.before_step(self, step)
-            place.step, place.model, place.keeps_thinking = step, step.model, step.keeps_thinking
+            position.step, position.model, position.keeps_thinking = step, step.model, step.keeps_thinking
             if step.events:
                 yield from self._events(step.events)
-            due_s = place.now_s + step.delay_s
+            due_s = position.now_s + step.delay_s
             if caching.keep_warm:
                 yield from self._keep_warm(due_s)
-            place.now_s = due_s
+            position.now_s = due_s
             yield due_s, REQUEST_STARTS
             agent.prepare()
-            if step.needs and not place.environment.finds_surprises and (missing := self._scoring.score(step.needs)):
+            if (
+                step.needs
+                and not position.environment.finds_unexplained_reads
+                and (missing := self._scoring.score(step.needs))
+            ):
                 self._refetch(missing)
-            if place.now_s > due_s:
-                yield place.now_s, REQUEST_STARTS
+            if position.now_s > due_s:
+                yield position.now_s, REQUEST_STARTS
             self._send(step)
-            place.now_s += step.latency_s
-            yield place.now_s, RESPONSE_ENDS
+            position.now_s += step.latency_s
+            yield position.now_s, RESPONSE_ENDS
             agent.reply(step.reply)
             if self.starts_subagents():
                 delays_s = yield from self._run_subagents(step)
@@ -154,34 +160,34 @@ class ConversationReplay:
                 end_s = self._run_tools(step.results, delays_s)
                 if caching.keep_warm:
                     yield from self._keep_warm(end_s)
-                place.now_s = end_s
+                position.now_s = end_s
                 yield end_s, TOOL_FINISHES
             agent.end_round(step.results)
         if self.before_step:
             self.before_step(self, None)
-        yield from self._events(place.conversation.ending)
-        self.environment.clock.complete(self.completion, place.now_s)
-        if caching.keep_warm and caching.keep_warm.past_end and place.agent_id is None:
+        yield from self._events(position.conversation.ending)
+        self.environment.clock.complete(self.completion, position.now_s)
+        if caching.keep_warm and caching.keep_warm.past_end and position.agent_id is None:
             yield from self._keep_warm(math.inf)
 
     def _keep_warm(self, until_s: float) -> Process:
         """The requests that fall due in a pause, as long as there is an entry to keep."""
-        place, billing, policy = self.place, self._billing, self.state.caching.keep_warm
-        while policy and billing.last.row and place.cache_expires_s is not None:
+        position, billing, policy = self.position, self._billing, self.state.caching.keep_warm
+        while policy and billing.last.row and position.cache_expires_s is not None:
             due_s = billing.last.sent_s + policy.every_s
-            if due_s >= min(until_s, place.cache_expires_s) or due_s > billing.last.row.start_s + policy.for_s:
+            if due_s >= min(until_s, position.cache_expires_s) or due_s > billing.last.row.start_s + policy.for_s:
                 return
-            place.now_s = due_s
+            position.now_s = due_s
             yield due_s, REQUEST_STARTS
             billing.keep_warm()
 
     def _events(self, events: Sequence[Event]) -> Process:
-        place = self.place
+        position = self.position
         for event in events:
-            due_s = place.now_s + event.delay_s
+            due_s = position.now_s + event.delay_s
             if self.state.caching.keep_warm and not isinstance(event, Resume):  # A closed client sends nothing.
                 yield from self._keep_warm(due_s)
-            place.now_s = due_s
+            position.now_s = due_s
             yield due_s, INPUT_ARRIVES
             if isinstance(event, SideRequest):
                 self._billing.side_request(caches_reply=event.caches_reply)
@@ -191,7 +197,7 @@ class ConversationReplay:
                 self._billing.keep_warm(event.call)
             elif isinstance(event, RecordedCompaction):
                 self._scoring.recorded(event)
-            elif isinstance(event, Input) and place.agent_id is None:
+            elif isinstance(event, Input) and position.agent_id is None:
                 for block in event.blocks:
                     if block.kind is Kind.USER:
                         self._retention.add(block)
@@ -202,7 +208,7 @@ class ConversationReplay:
         row = self._billing.send("refetch", sum(call.tokens for call in calls), REFETCH_LATENCY_S, calls)
         self.agent.sent()
         row.wait_s = REFETCH_LATENCY_S
-        self.place.now_s += REFETCH_LATENCY_S
+        self.position.now_s += REFETCH_LATENCY_S
         self.agent.fetched([*calls, *results])
 
     def _send(self, step: Step) -> None:
@@ -214,26 +220,26 @@ class ConversationReplay:
 
     def _run_subagents(self, step: Step) -> Any:
         """Start this reply's subagents. Returns the results' delays, with those that wait for one as simulated."""
-        place = self.place
+        position = self.position
         awaited = {}
-        for spawn, conversation in self.children[place.agent_id, self.state.index]:
+        for spawn, conversation in self.children[position.agent_id, self.state.index]:
             child = ConversationReplay(self.environment, conversation, self.prototype, self._name, self.children)
-            child.start(place.now_s + spawn.delay_s)
+            child.start(position.now_s + spawn.delay_s)
             if spawn.call_id is not None:
                 awaited[spawn.call_id] = child.completion, spawn.join_delay_s
         delays_s = list(step.result_delays_s)
-        for position, result in enumerate(step.results):
+        for number, result in enumerate(step.results):
             if result.tool and result.tool.call_id in awaited:
                 completion, join_delay_s = awaited[result.tool.call_id]
                 yield completion
                 assert completion.at_s is not None
-                delays_s[position] = completion.at_s + join_delay_s - place.now_s
+                delays_s[number] = completion.at_s + join_delay_s - position.now_s
         return delays_s
 
     def _run_tools(self, results: Sequence[Block], delays_s: Sequence[float]) -> float:
         """Returns the round's end: when its slowest tool finishes."""
-        place = self.place
+        position = self.position
         for probe in self.environment.probes:
             for result, delay_s in zip(results, delays_s, strict=True):
-                probe.on_tool(self._billing.watched, result, place.now_s, place.now_s + delay_s)
-        return place.now_s + max(delays_s)
+                probe.on_tool(self._billing.observed, result, position.now_s, position.now_s + delay_s)
+        return position.now_s + max(delays_s)

@@ -26,7 +26,7 @@ class Environment:
         self.clock = Clock()
         self.ttl_s = TTLS_S[settings.ttl] if settings.ttl else None
         self.window_tokens = settings.window or session_window_tokens(session, settings.model)
-        self.finds_surprises = False
+        self.finds_unexplained_reads = False
         """Set for the one blind replay of `recorded` that notes them in the session."""
         self.caches: dict[str, Cache] = {}
         self.requests: list[RequestRow] = []

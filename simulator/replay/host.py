@@ -6,25 +6,25 @@ from simulator.core.summaries import SUMMARY_PROMPT_TOKENS
 from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.providers.prices import Rates
 from simulator.replay.billing import Billing
-from simulator.replay.place import Place
+from simulator.replay.position import ReplayPosition
 from simulator.transcript.model import Block, Kind, RecordedCall
 
 
 class ReplayHost:
     """Also the `Recording` that a strategy with `sees_future` reads."""
 
-    def __init__(self, place: Place, state: State, billing: Billing, *, is_repeated: bool) -> None:
+    def __init__(self, position: ReplayPosition, state: State, billing: Billing, *, is_repeated: bool) -> None:
         self.is_repeated = is_repeated
-        self.conditions = place
-        self.conversation = place.conversation
-        self._environment = place.environment
+        self.conditions = position
+        self.conversation = position.conversation
+        self._environment = position.environment
         self._state = state
         self._billing = billing
 
     def rates(self) -> Rates | None:
-        place = self.conditions
+        position = self.conditions
         return self._environment.prices.rates(
-            place.model, None if self._environment.settings.model else place.step.service
+            position.model, None if self._environment.settings.model else position.step.service
         )
 
     def ttl_s(self) -> float | None:
@@ -50,14 +50,14 @@ class ReplayHost:
 
     def repeat_summary_call(self, call: RecordedCall | None, output_tokens: int, duration_s: float) -> None:
         """Bill the recorded client's summary call, by its usage where that is known."""
-        place, state = self.conditions, self._state
+        position, state = self.conditions, self._state
         prefix, blocks = state.prefix, state.history.blocks[:]
-        asking_tokens, model = SUMMARY_PROMPT_TOKENS, place.model
+        asking_tokens, model = SUMMARY_PROMPT_TOKENS, position.model
         if call is not None:
             model = self._environment.settings.model or call.model
             output_tokens = call.usage.output_tokens
             if not call.usage.output_is_final:
-                output_tokens = max(output_tokens, place.estimator.text(call.output_text))
+                output_tokens = max(output_tokens, position.estimator.text(call.output_text))
             if not call.cached:
                 prefix, blocks = (), []
             if marked := next((end for end, block in enumerate(blocks, 1) if block.id == call.marked_id), None):
@@ -68,4 +68,4 @@ class ReplayHost:
         self._billing.send_summary(
             SummaryCall([*blocks, asking], follows_prefix, model, output_tokens, duration_s), call
         )
-        place.now_s += duration_s
+        position.now_s += duration_s

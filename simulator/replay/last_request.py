@@ -4,7 +4,7 @@ from simulator.core.caching import Marks
 from simulator.core.state import State
 from simulator.providers.cache import CacheOutcome
 from simulator.replay.miss_position import POSITIONED_CAUSES, MessageCount, miss_position
-from simulator.replay.place import Place
+from simulator.replay.position import ReplayPosition
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
 
@@ -15,8 +15,8 @@ _UNEXPLAINED_SHARE = 0.01
 class LastRequest:
     """A summary call counts as that request only when it blocks and extends the conversation's own prefix."""
 
-    def __init__(self, place: Place, state: State) -> None:
-        self._place = place
+    def __init__(self, position: ReplayPosition, state: State) -> None:
+        self._position = position
         self._messages = MessageCount()
         self._state = state
         self.row: RequestRow | None = None
@@ -50,25 +50,25 @@ class LastRequest:
             return
         row.missed_tokens = possible_tokens - row.cache_read_tokens
         if row.miss_cause in POSITIONED_CAUSES:
-            has_text = not self._place.environment.session.is_export
+            has_text = not self._position.environment.session.is_export
             row.miss_position = miss_position(prompt, shared, self._messages, has_text=has_text)
             row.miss_stage = self._state.edit_stage if shared >= len(prompt.prefix) else self._state.prefix_stage
 
     def _miss_cause(self, model: str, prompt: Prompt, shared: int, outcome: CacheOutcome, marks: Marks) -> str:
-        previous, place = self.row, self._place
+        previous, position = self.row, self._position
         if not outcome.stored_tokens and marks:
             return "minimum"
         if previous is None:
             return "first"
         if model != previous.model:
             return "model"
-        if not (outcome.stored_tokens and (self.marks or place.cache_expires_s)):
+        if not (outcome.stored_tokens and (self.marks or position.cache_expires_s)):
             return "breakpoints"
         if self._state.compacted and shared < self.blocks:
             return "compaction"
-        if place.cache_expires_s is None:
+        if position.cache_expires_s is None:
             return "minimum"
-        if place.now_s >= place.cache_expires_s:
+        if position.now_s >= position.cache_expires_s:
             return "expired"
         if shared < len(prompt.prefix):
             return "prefix"
@@ -78,7 +78,7 @@ class LastRequest:
         return "lookback" if is_end_marked else "breakpoints"
 
     def remember(self, row: RequestRow, blocks: int, outcome: CacheOutcome, marks: Marks) -> None:
-        previous, place = self.row, self._place
+        previous, position = self.row, self._position
         if previous is not None and row.cache_read_tokens > previous.cache_read_tokens:
             written_to = previous.cache_read_tokens + previous.cache_write_tokens
             previous.unread_write_tokens = max(0, written_to - row.cache_read_tokens)
@@ -86,11 +86,11 @@ class LastRequest:
         self.blocks = blocks
         # What lies beyond an early last breakpoint could have been stored, so its loss is a miss.
         is_whole = row.kind == "summary" or _marks_end(marks, self.blocks)
-        is_whole = is_whole or not self._place.environment.cache(row.model).takes_ttl
+        is_whole = is_whole or not self._position.environment.cache(row.model).takes_ttl
         self.unstored_tokens = row.prompt_tokens - outcome.stored_tokens if outcome.stored_tokens and is_whole else 0
-        place.last_model, place.last_prompt_tokens = row.model, row.prompt_tokens
-        place.last_output_tokens = row.output_tokens
-        place.cache_expires_s = row.start_s + outcome.lifetime_s if outcome.stored_tokens else None
+        position.last_model, position.last_prompt_tokens = row.model, row.prompt_tokens
+        position.last_output_tokens = row.output_tokens
+        position.cache_expires_s = row.start_s + outcome.lifetime_s if outcome.stored_tokens else None
 
 
 def _marks_end(marks: Marks, blocks: int) -> bool:

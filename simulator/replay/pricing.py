@@ -1,7 +1,7 @@
 """The price of a request, and what the provider reported beside it."""
 
 from simulator.providers.cache import CacheOutcome
-from simulator.replay.place import Place
+from simulator.replay.position import ReplayPosition
 from simulator.replay.rows import RequestRow
 from simulator.transcript.model import Service, Usage
 
@@ -19,9 +19,9 @@ def billed_parts(outcome: CacheOutcome, prompt_tokens: int) -> tuple[int, int, i
 class Pricing:
     """Under `--model` the recorded service and the recorded price say nothing of the run."""
 
-    def __init__(self, place: Place) -> None:
-        self._prices = place.environment.prices
-        self._is_what_if = place.environment.settings.model is not None
+    def __init__(self, position: ReplayPosition) -> None:
+        self._prices = position.environment.prices
+        self._is_what_if = position.environment.settings.model is not None
 
     def price(
         self,

@@ -9,7 +9,7 @@ from simulator.replay.rows import NeedRow, RequestRow
 from simulator.transcript.model import Block, Session
 
 
-class Watched(NamedTuple):
+class ObservedConversation(NamedTuple):
     """One conversation, for reading only."""
 
     session_id: str
@@ -32,11 +32,13 @@ class Probe:
     def on_session(self, session: Session) -> None:
         """The replay is about to start."""
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
         """A request was sent. Its first `shared_blocks` blocks are those of the previous one."""
 
-    def on_lost(self, watched: Watched, row: NeedRow, pieces: Sequence[str], source: Block) -> None:
+    def on_lost(self, observed: ObservedConversation, row: NeedRow, pieces: Sequence[str], source: Block) -> None:
         """The coming request needs these pieces, which are gone. Most of them were in `source`."""
 
-    def on_tool(self, watched: Watched, result: Block, start_s: float, end_s: float) -> None:
+    def on_tool(self, observed: ObservedConversation, result: Block, start_s: float, end_s: float) -> None:
         """A tool finished."""

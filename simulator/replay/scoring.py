@@ -6,9 +6,9 @@ from statistics import mode
 from msgspec.structs import replace
 
 from simulator.loss.needs import BLOCK_KINDS, NAME_KINDS
-from simulator.loss.surviving import Remains
-from simulator.replay.place import Place
-from simulator.replay.probes import Watched
+from simulator.loss.surviving import SurvivingText
+from simulator.replay.position import ReplayPosition
+from simulator.replay.probes import ObservedConversation
 from simulator.replay.rows import NeedRow
 from simulator.transcript.model import Block, Kind, Need, RecordedCompaction, Role, Step, Tool
 
@@ -25,22 +25,22 @@ Refetches = dict[int, tuple[Block, Block]]
 class Scoring:
     """One conversation's needs."""
 
-    def __init__(self, place: Place, watched: Watched, *, refetches: bool) -> None:
+    def __init__(self, position: ReplayPosition, observed: ObservedConversation, *, refetches: bool) -> None:
         self._refetches = refetches
-        self._watched = watched
-        self._state = state = watched.state
-        self._place = place
-        self._remains = Remains(state, place.conversation.holders)
-        state.observers.append(self._remains)
+        self._observed = observed
+        self._state = state = observed.state
+        self._position = position
+        self._surviving = SurvivingText(state, position.conversation.holders)
+        state.observers.append(self._surviving)
 
     def recorded(self, compaction: RecordedCompaction) -> None:
         for block in compaction.blocks:
             if block.kind is Kind.SUMMARY:
-                self._remains.client_summarised(block.text)
+                self._surviving.client_summarised(block.text)
 
     def score(self, needs: tuple[Need, ...]) -> list[tuple[Block, Block]]:
         """Add a row for each need. Returns the calls and results that would fetch again what is missing."""
-        state, agent_id, rows = self._state, self._place.agent_id, self._place.environment.needs
+        state, agent_id, rows = self._state, self._position.agent_id, self._position.environment.needs
         live, origins, index = state.history.get, state.provenance.origins, state.index
         refetched: Refetches = {}
         for need in needs:
@@ -56,16 +56,16 @@ class Scoring:
             if not is_whole and (lost := self._lost(need)):
                 self._miss(row, lost, refetched)
         for source_id, (_, result) in refetched.items():
-            self._remains.refetched(origins[source_id].original, result)
+            self._surviving.refetched(origins[source_id].original, result)
         return list(refetched.values())
 
     def _lost(self, need: Need) -> dict[str, list[Block]]:
         """For each piece that is gone, the recorded blocks that held it, newest first."""
-        remains, lost = self._remains, {}
+        surviving, lost = self._surviving, {}
         for piece, source_id in zip(need.pieces, need.source_ids, strict=True):
             holders = []
-            for holder in remains.holders(piece, source_id):
-                if remains.is_whole(holder):
+            for holder in surviving.holders(piece, source_id):
+                if surviving.is_whole(holder):
                     break
                 holders.append(holder)
             else:
@@ -75,8 +75,10 @@ class Scoring:
 
     def _is_in_written_text(self, need: Need, piece: str, holders: Sequence[Block]) -> bool:
         if need.kind in BLOCK_KINDS:
-            return self._remains.has_most_of(holders[0])
-        return self._remains.has_name(piece, holders) if need.kind in NAME_KINDS else self._remains.has_passage(piece)
+            return self._surviving.has_most_of(holders[0])
+        return (
+            self._surviving.has_name(piece, holders) if need.kind in NAME_KINDS else self._surviving.has_passage(piece)
+        )
 
     def _miss(self, row: NeedRow, lost: dict[str, list[Block]], refetched: Refetches) -> None:
         sources = [_best_source(holders) for holders in lost.values()]
@@ -87,17 +89,17 @@ class Scoring:
         row.source_index = main_source.round
         row.source_tool = main_source.tool.name if main_source.tool else None
         row.recoverable = main_source.role in _FILE_ROLES or origin.persisted
-        for probe in self._place.environment.probes:
-            probe.on_lost(self._watched, row, list(lost), main_source)
+        for probe in self._position.environment.probes:
+            probe.on_lost(self._observed, row, list(lost), main_source)
         for source, holders in zip(sources, lost.values(), strict=True) if self._refetches else ():
-            if row.kind == "unread" and _only_repeats(self._place.step, source):
+            if row.kind == "unread" and _only_repeats(self._position.step, source):
                 continue
             if _can_be_fetched(source) and not any(holder.id in refetched for holder in holders):
                 refetched[source.id] = call, result = self._copy(source)
                 row.refetch_tokens += call.tokens + result.tokens
 
     def _copy(self, source: Block) -> tuple[Block, Block]:
-        state, scale = self._state, self._place.environment.settings.recovery_scale
+        state, scale = self._state, self._position.environment.settings.recovery_scale
         call_id, result_id = next(state.new_ids), next(state.new_ids)
         name = f"refetch{call_id}"
         if source.tool and source.kind is Kind.TOOL_RESULT and source.role not in (Role.EDIT, Role.WRITE):
@@ -105,7 +107,7 @@ class Scoring:
         else:
             tool = Tool(name, "Read", Role.READ, source.path, {"file_path": source.path or ""})
         text = "\n".join(f"{key}: {value}" for key, value in tool.arguments.items())
-        call_tokens = round(scale * self._place.estimator.framed(text, is_tool=True))
+        call_tokens = round(scale * self._position.estimator.framed(text, is_tool=True))
         call = Block(call_id, hash((name, 0)), Kind.TOOL_CALL, text, call_tokens, state.round, tool, REFETCHED)
         tokens = round(scale * source.tokens)
         result = Block(result_id, hash((name, 1)), Kind.TOOL_RESULT, source.text, tokens, state.round, tool, REFETCHED)

@@ -54,7 +54,7 @@ def replay_together(
 
 def _coming_tokens(main: ConversationReplay, step: Step) -> float:
     """The most that the step's prompt can hold. Infinite for a step with subagents, or that may move a threshold."""
-    if step.model != main.place.model or main.starts_subagents():
+    if step.model != main.position.model or main.starts_subagents():
         return math.inf
     tokens = main.state.tokens
     for event in step.events:
@@ -70,7 +70,7 @@ def _fork(main: ConversationReplay, key: str, strategy: Strategy, value: int) ->
     rows = [replace(row) for row in shared.requests]
     memo: dict[int, object] = {id(old): new for old, new in zip(shared.requests, rows, strict=True)}
     memo |= {id(shared.requests): rows, id(shared.clock): Clock(), id(main.prototype): strategy}
-    for same in (shared.settings, shared.prices, main.children, main.place.conversation.holders):
+    for same in (shared.settings, shared.prices, main.children, main.position.conversation.holders):
         memo[id(same)] = same
     fork: ConversationReplay = clone(main, memo)
     fork.before_step = None

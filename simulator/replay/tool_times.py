@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.transcript.model import Block
 
 
@@ -24,7 +24,7 @@ class ToolTimes(Probe):
     table = "tools"
     row_type = ToolRow
 
-    def on_tool(self, watched: Watched, result: Block, start_s: float, end_s: float) -> None:
+    def on_tool(self, observed: ObservedConversation, result: Block, start_s: float, end_s: float) -> None:
         if tool := result.tool:
-            request = watched.agent_id, watched.state.index
+            request = observed.agent_id, observed.state.index
             self.rows.append(ToolRow(*request, tool.name, tool.role.value, start_s, end_s, result.tokens))

@@ -13,11 +13,11 @@ from pathlib import Path
 from simulator.errors import InputError, UsageError
 from simulator.loss.needs import index_needs
 from simulator.outputs import user_path
-from simulator.replay.driver import find_surprises
+from simulator.replay.driver import find_unexplained_reads
 from simulator.sessions.finding import Finder, failure_reason, installed_readers
 from simulator.sessions.finding import Source as Source
 from simulator.sessions.identity import name_requests
-from simulator.sessions.prepared import Entry, stored_sessions
+from simulator.sessions.prepared import PreparedFile, stored_sessions
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import Session
 from simulator.transcript.sizing import rescale_session, size_session
@@ -128,7 +128,7 @@ def read_source(
     sessions: Iterable[Session | None] = parsed
     if prepared is not None:
         sessions = _through(
-            Entry(prepared, source.files, f"{source.format} {source.named} {tokenizer}"), parsed, own_skips
+            PreparedFile(prepared, source.files, f"{source.format} {source.named} {tokenizer}"), parsed, own_skips
         )
     for session in sessions:
         if session is not None and selection.keeps(session):
@@ -144,11 +144,11 @@ def _prepare(session: Session, tokenizer: str) -> Session:
         size_session(session, tokenizer)
         for conversation in session.conversations:
             index_needs(conversation)
-        find_surprises(session, tokenizer)
+        find_unexplained_reads(session, tokenizer)
     return session
 
 
-def _through(entry: Entry, parsed: Iterator[Session | None], skips: list[Skip]) -> Iterator[Session | None]:
+def _through(entry: PreparedFile, parsed: Iterator[Session | None], skips: list[Skip]) -> Iterator[Session | None]:
     if (file := entry.open()) is None:
         yield from entry.keeping(parsed, skips)
         return

@@ -59,7 +59,7 @@ def prepared_folder(option: str | None) -> Path | None:
     return (user_path(option) if option else user_cache_path("compaction-workbench", appauthor=False)) / _FOLDER_NAME
 
 
-class Entry:
+class PreparedFile:
     """The place of one source's sessions. `files` are paths with their labels; `shape` is whatever else matters."""
 
     def __init__(self, folder: Path, files: Sequence[tuple[str, str]], shape: str) -> None:

@@ -133,7 +133,7 @@ class Breakpoint(Struct, frozen=True, gc=False):
     ttl_s: float | None = None
 
 
-class Surprise(Struct, frozen=True, gc=False):
+class UnexplainedRead(Struct, frozen=True, gc=False):
     """A recorded cache read that the transcript does not explain, in terms that hold for any strategy's prompt."""
 
     prefix_share: float
@@ -315,8 +315,8 @@ class Step(Struct, kw_only=True, gc=False):
     """What other sessions keep cached once this one's entries expire, where not the conversation's `warm_tokens`."""
     system_tokens: int | None = None
     """How much of the prefix lies before its cache breakpoint, where an earlier request showed that."""
-    # Set by sizing, by the index of needs and by the search for surprises.
-    surprise: Surprise | None = None
+    # Set by sizing, by the index of needs and by the search for unexplained reads.
+    unexplained_read: UnexplainedRead | None = field(default=None, name="surprise")  # As exports store it.
     prompt_tokens: int | None = None
     """The recorded prompt size, in the tokens of the simulated model."""
     output_tokens: int = UNSIZED

@@ -19,7 +19,7 @@ from simulator.errors import SimulatorError, UsageError, unknown_name
 from simulator.user_code import own_packages
 
 _GROUPS = {"strategy": "strategies", "reader": "readers", "cache": "caches", "corpus": "corpora", "adapter": "adapters"}
-_OWN_FOLDER = str(Path(__file__).parent)
+_OWN_FOLDER = str(Path(__file__).parents[1])
 OWN_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}{os.sep}" for name in ("simulator", *own_packages.PACKAGES))
 _supplied: dict[str, Any] = {}
 _named_packages: set[str] = set()

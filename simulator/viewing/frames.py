@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from simulator.explaining.request_log import describe, may_be_named
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.transcript.model import Block, Kind
 
@@ -70,13 +70,15 @@ class Frames(Probe):
         self._before: dict[str | None, tuple[dict[int, Block], int]] = {}
         """By conversation: the last turn's blocks, and how many had arrived by then."""
 
-    def on_lost(self, watched: Watched, row: NeedRow, pieces: Sequence[str], source: Block) -> None:
-        if may_be_named(watched, self._wanted):
+    def on_lost(self, observed: ObservedConversation, row: NeedRow, pieces: Sequence[str], source: Block) -> None:
+        if may_be_named(observed, self._wanted):
             wanted = [_encodable(piece) for piece in pieces if piece]
             self._lost[row.agent_id].append(Lost(row.kind, row.removed_by, wanted, self._number(source)))
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        if row.kind != "turn" or not may_be_named(watched, self._wanted):
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
+        if row.kind != "turn" or not may_be_named(observed, self._wanted):
             return
         frame = Frame(row.agent_id, row.index, lost=self._lost.pop(row.agent_id, []))
         for number in map(self._number, prompt):
@@ -84,7 +86,7 @@ class Frames(Probe):
                 frame.order[-1][1] += 1
             else:
                 frame.order.append([number, number + 1])
-        provenance, now = watched.state.provenance, {block.id: block for block in prompt}
+        provenance, now = observed.state.provenance, {block.id: block for block in prompt}
         before, arrived = self._before.get(row.agent_id, ({}, 0))
         self._before[row.agent_id] = now, len(provenance.past)
         for old in (*before.values(), *provenance.past[arrived:]):

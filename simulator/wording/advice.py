@@ -5,7 +5,7 @@ import shlex
 import textwrap
 from typing import NamedTuple
 
-from simulator.analysis.advice import Advice, Change, ClientAdvice, Habit, Period, Setting, Trial
+from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Period, Setting, Trial
 from simulator.analysis.breakdown import Group
 from simulator.analysis.choice import MIN_SESSIONS
 from simulator.wording.units import counted, dollars, duration, known_dollars, limit, percent, tokens
@@ -178,7 +178,7 @@ def _no_change(one: ClientAdvice, max_missed: float) -> str:
     }[one.reason]
 
 
-def _since(change: Change) -> list[str]:
+def _since(change: ObservedChange) -> list[str]:
     before, after = change.before, change.after
     if before is None or after is None:
         return [f"No dated session began {'before' if after else 'since'} that day, so there is nothing to compare."]

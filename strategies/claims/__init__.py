@@ -15,7 +15,7 @@ class Findings(tuple[Finding, ...]):
     """Prints as a Markdown table."""
 
     def __str__(self) -> str:
-        rows = [("Claim", "Verdict", "Measured"), ("---",) * 3, *self]
+        rows = [("Claim", "ClaimStatus", "Measured"), ("---",) * 3, *self]
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ import polars as pl
 
 import simulator
 
-Verdict = Literal["holds", "fails", "depends", "untested"]
+ClaimStatus = Literal["holds", "fails", "depends", "untested"]
 Row = dict[str, Any]
 CONVERSATION = ["session_id", "agent_id"]
 REQUEST = [*CONVERSATION, "index"]
@@ -18,7 +18,7 @@ class Finding(NamedTuple):
     """A claim is `untested` if nothing in the corpus bears on it."""
 
     claim: str
-    verdict: Verdict
+    verdict: ClaimStatus
     measured: str
 
 
@@ -55,7 +55,7 @@ class Bench:
         return Bench(simulator.load(Path(__file__).with_name(f"{name}.toml")), jobs=1)
 
 
-def verdict(*parts: bool) -> Verdict:
+def verdict(*parts: bool) -> ClaimStatus:
     return "holds" if all(parts) else "depends" if any(parts) else "fails"
 
 

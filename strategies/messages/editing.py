@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from simulator import Block, Context, Kind, StrategyError
 from simulator.messages import Part, check_order, copied, diff
-from strategies.messages.forms import Entry, Message, parse
+from strategies.messages.forms import BackedMessage, Message, parse
 
 __tracebackhide__ = True
 
@@ -32,17 +32,19 @@ class _Slot:
 class Edit:
     """One call of the function: the entries that it got, from some round on, and what it returned for them."""
 
-    def __init__(self, context: Context, given: Sequence[Entry], system_text: str, summaries: Sequence[str]) -> None:
+    def __init__(
+        self, context: Context, given: Sequence[BackedMessage], system_text: str, summaries: Sequence[str]
+    ) -> None:
         self._context = context
         self._given = given
         self._system_text = system_text
         self._summaries = summaries
 
-    def has_new_call(self, entries: Sequence[Entry]) -> bool:
+    def has_new_call(self, entries: Sequence[BackedMessage]) -> bool:
         old, new = ({p.key for e in some for p in e.parts if p.kind == "call"} for some in (self._given, entries))
         return not new <= old
 
-    def apply(self, entries: Sequence[Entry], *, is_tail: bool) -> None:
+    def apply(self, entries: Sequence[BackedMessage], *, is_tail: bool) -> None:
         """With `is_tail`, the given entries are the end of the context, and what lies before them stays."""
         old = [part for entry in self._given for part in entry.parts]
         new = [part for entry in entries for part in entry.parts]
@@ -63,7 +65,7 @@ class Edit:
                 for part in entry.parts:
                     part.blocks = tuple([slot.block for slot in slots if slot.block and slot.part is part])
 
-    def read(self, returned: Sequence[Any], plain: Sequence[Message]) -> list[Entry]:
+    def read(self, returned: Sequence[Any], plain: Sequence[Message]) -> list[BackedMessage]:
         """Only a message that is neither one given nor a copy in its old place is parsed."""
         given = self._given
         places = {id(entry.message): place for place, entry in enumerate(given)}
@@ -79,16 +81,18 @@ class Edit:
                 elif shift and found[number] != place:
                     break
         return [
-            Entry(message, given[place].as_read, given[place].parts, given[place].blocks)
+            BackedMessage(message, given[place].as_read, given[place].parts, given[place].blocks)
             if place is not None and as_read == given[place].as_read
-            else Entry(message, copied(as_read), parse(as_read), _UNKNOWN)
+            else BackedMessage(message, copied(as_read), parse(as_read), _UNKNOWN)
             for message, as_read, place in zip(returned, plain, found, strict=True)
         ]
 
     def _is_summary(self, part: Part) -> bool:
         return any(summary in part.text for summary in self._summaries)
 
-    def _slots(self, entry: Entry, sources: list[list[int]], old: list[Part], ranks: dict[int, int]) -> list[_Slot]:
+    def _slots(
+        self, entry: BackedMessage, sources: list[list[int]], old: list[Part], ranks: dict[int, int]
+    ) -> list[_Slot]:
         slots = []
         for part, places in zip(entry.parts, sources, strict=True):
             blocks = [block for place in places for block in old[place].blocks]

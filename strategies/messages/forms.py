@@ -16,7 +16,7 @@ _FILLER = "unrecorded "
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class BackedMessage:
     """A message, and what it stands for."""
 
     message: Any
@@ -62,7 +62,7 @@ class Writer:
         self._form = form
         self._filler_tokens = estimate(_FILLER * 1000) / 1000
 
-    def entries(self, blocks: Sequence[Block]) -> list[Entry]:
+    def entries(self, blocks: Sequence[Block]) -> list[BackedMessage]:
         entries = []
         for reply_round, grouped in groupby(blocks, lambda block: block.round if block.kind in REPLY_KINDS else None):
             run = list(grouped)
@@ -75,7 +75,9 @@ class Writer:
                 parts = parse(message)
                 for part in parts:
                     part.blocks = next(owners).blocks
-                entries.append(Entry(message, copied(message), parts, run if len(messages) == 1 else parts[0].blocks))
+                entries.append(
+                    BackedMessage(message, copied(message), parts, run if len(messages) == 1 else parts[0].blocks)
+                )
         return entries
 
     def _part(self, block: Block) -> Part:

@@ -8,7 +8,7 @@ from typing import Any
 from simulator import Block, Context, Kind
 from simulator.messages import copied
 from strategies.messages.editing import Edit
-from strategies.messages.forms import Entry, Message, Writer, as_messages
+from strategies.messages.forms import BackedMessage, Message, Writer, as_messages
 from strategies.messages.hook import Hook
 from strategies.messages.services import Services
 from strategies.messages.watching import is_watched, watched
@@ -16,7 +16,7 @@ from strategies.messages.watching import is_watched, watched
 __tracebackhide__ = True
 
 
-class History:
+class MessageHistory:
     """If it `mirrors` the context, it follows every change there; otherwise only arrivals and rewinds."""
 
     def __init__(self, context: Context, hook: Hook, *, mirrors: bool, watches: bool) -> None:
@@ -24,7 +24,7 @@ class History:
         self._hook = hook
         self._mirrors = mirrors
         self._writer = Writer(hook.form, context.estimate)
-        self.entries: list[Entry] = []
+        self.entries: list[BackedMessage] = []
         self.messages: list[Any] = []
         self._as_read: list[Message] = []
         """Each message as it was read: itself, for as long as it is watched and has reported no change."""
@@ -61,7 +61,7 @@ class History:
         self._replace(start, entries)
         self._left = self._context.blocks
 
-    def send(self, returned: list[Any], services: Services) -> list[Entry]:
+    def send(self, returned: list[Any], services: Services) -> list[BackedMessage]:
         """Make the context hold these, and leave the history. Returns the entries from the first that differs."""
         start, entries, _ = self._apply(returned, services)
         if entries or start < len(self.entries):
@@ -82,7 +82,7 @@ class History:
         self._changed_ids.clear()
         return compress(count(), map(is_not, plain, self._as_read))
 
-    def _apply(self, returned: list[Any], services: Services) -> tuple[int, list[Entry], list[int]]:
+    def _apply(self, returned: list[Any], services: Services) -> tuple[int, list[BackedMessage], list[int]]:
         """Returns where the lists begin to differ, the entries from there, and the places of equal copies before."""
         plain, start, copies = self._hook.plain(returned), 0, []
         if self._left is not None:
@@ -117,7 +117,7 @@ class History:
 
     def _follow_context(self) -> list[Block]:
         unwritten = {block.id: block for block in self._context.blocks}
-        entries: list[Entry] = []
+        entries: list[BackedMessage] = []
         for entry in self.entries:
             now = [unwritten.pop(block.id, None) for block in entry.blocks]
             # A provider strips old thinking on its own side; the client's messages still hold it.
@@ -133,7 +133,7 @@ class History:
         if known and (len(past) < len(known) or past[len(known) - 1] is not known[-1]):
             gone = {block.id for block in known} - {block.id for block in past}
             known[:] = [block for block in known if block.id not in gone]
-            entries: list[Entry] = []
+            entries: list[BackedMessage] = []
             for entry in self.entries if known else ():
                 kept = [block for block in entry.blocks if block.id not in gone]
                 entries += [entry] if len(kept) == len(entry.blocks) else self._written(kept)
@@ -143,7 +143,7 @@ class History:
         known += arrived
         return arrived
 
-    def _written(self, blocks: Iterable[Block]) -> list[Entry]:
+    def _written(self, blocks: Iterable[Block]) -> list[BackedMessage]:
         entries = self._writer.entries(list(blocks))
         for entry in entries:
             plain, entry.message = entry.message, self._handed(entry.message, entry)
@@ -151,10 +151,10 @@ class History:
                 entry.as_read = copied(self._hook.plain([entry.message])[0])
         return entries
 
-    def _handed(self, message: Message, entry: Entry) -> Any:
+    def _handed(self, message: Message, entry: BackedMessage) -> Any:
         return watched(message, self._changed_ids) if self._watches else self._hook.wrap(message, entry, self._context)
 
-    def _replace(self, start: int, entries: list[Entry]) -> None:
+    def _replace(self, start: int, entries: list[BackedMessage]) -> None:
         while self._places and next(reversed(self._places.values())) >= start:
             self._places.popitem()
         self.entries[start:] = entries

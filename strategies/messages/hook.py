@@ -11,7 +11,7 @@ from typing import Any
 
 from simulator import Context, StrategyError
 from simulator.messages import Form
-from strategies.messages.forms import Entry, Message, as_list
+from strategies.messages.forms import BackedMessage, Message, as_list
 
 __tracebackhide__ = True
 
@@ -68,7 +68,7 @@ class Hook:
         """What makes the framework ask `model(messages, system, name, max_tokens)` in place of a provider."""
         return ()
 
-    def wrap(self, message: Message, entry: Entry, context: Context) -> Any:
+    def wrap(self, message: Message, entry: BackedMessage, context: Context) -> Any:
         """A message as the framework's object."""
         return message
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from simulator import SUMMARY_PROMPT_TOKENS, Block, Context, Kind
 from simulator.messages import Part
-from strategies.messages.forms import Entry, as_list, as_messages, parse
+from strategies.messages.forms import BackedMessage, as_list, as_messages, parse
 from strategies.messages.hook import Hook
 
 __tracebackhide__ = True
@@ -19,7 +19,7 @@ class SummaryError(RuntimeError):
 class Services:
     """Valid for one call of the function."""
 
-    def __init__(self, context: Context, given: Sequence[Entry], hook: Hook, system_text: str) -> None:
+    def __init__(self, context: Context, given: Sequence[BackedMessage], hook: Hook, system_text: str) -> None:
         self._context = context
         self._given = given
         self._hook = hook
@@ -93,7 +93,7 @@ class Services:
         return entry.parts if entry and message == entry.as_read else parse(message)
 
     @cached_property
-    def _entries(self) -> dict[int, Entry]:
+    def _entries(self) -> dict[int, BackedMessage]:
         return {id(entry.message): entry for entry in self._given}
 
     @cached_property

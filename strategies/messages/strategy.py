@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from simulator import Breakpoint, Configurable, Context, Strategy, UsageError, load_object
 from simulator.messages import Form
-from strategies.messages.forms import Entry
+from strategies.messages.forms import BackedMessage
 from strategies.messages.functions import FunctionHook, MessagesHook, RequestHook
-from strategies.messages.history import History
+from strategies.messages.history import MessageHistory
 from strategies.messages.hook import Hook, Request
 from strategies.messages.inspection import attributes, guess_form, read_arguments, required_arguments
 from strategies.messages.isolation import offline, replay_time
@@ -76,7 +76,7 @@ class MessagesFunction(Strategy):
         if self._is_plain and isinstance(hook, FunctionHook):
             hook.form, hook.persists = self.form, self.history == "returned"
         self._mirrors = self._adapter is MessagesHook and self.history == "returned"
-        self._history = History(context, hook, mirrors=self._mirrors, watches=self._watches)
+        self._history = MessageHistory(context, hook, mirrors=self._mirrors, watches=self._watches)
         self._prefix = Prefix(context)
         self._arrivals = 0
         self._is_marked = False
@@ -136,7 +136,7 @@ class MessagesFunction(Strategy):
             if changed:
                 history.undo_changes_in_place()
 
-    def _mark(self, request: Request, changed: list[Entry]) -> None:
+    def _mark(self, request: Request, changed: list[BackedMessage]) -> None:
         parts = [part for entry in changed for part in entry.parts if part.cache_ttl_s and part.blocks]
         marks = [*self._prefix.marks, *(Breakpoint(part.blocks[-1].id, part.cache_ttl_s) for part in parts)]
         if request.cache_control:

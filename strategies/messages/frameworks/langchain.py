@@ -10,7 +10,7 @@ from typing import Any
 
 from simulator import Context, StrategyError
 from simulator.messages import as_dict
-from strategies.messages.forms import Entry, Message
+from strategies.messages.forms import BackedMessage, Message
 from strategies.messages.hook import Hook, Request, finished, is_a, never_sent, overrides, several
 from strategies.messages.inspection import required_arguments
 from strategies.messages.isolation import patched
@@ -69,7 +69,7 @@ class LangChainHook(Hook):
             import_module("langsmith").tracing_context(enabled=False),  # A trace would upload the transcript.
         )
 
-    def wrap(self, message: Message, entry: Entry, context: Context) -> Any:
+    def wrap(self, message: Message, entry: BackedMessage, context: Context) -> Any:
         (wrapped,) = _messages().convert_to_messages([message | {"id": f"message-{next(self._ids)}"}])
         if wrapped.type == "tool" and (tool := entry.blocks[0].tool):
             wrapped.name, wrapped.status = tool.name, "error" if entry.blocks[0].is_error else "success"

@@ -9,7 +9,7 @@ from typing import Any
 
 from simulator import Context, StrategyError
 from simulator.messages import Form, Part, pydantic_ai_items
-from strategies.messages.forms import Entry, Message
+from strategies.messages.forms import BackedMessage, Message
 from strategies.messages.hook import Hook, Request, finished, is_a, overrides, several
 from strategies.messages.inspection import annotations, attributes, modules, required_arguments
 from strategies.messages.isolation import patched
@@ -76,7 +76,7 @@ class PydanticAiHook(Hook):
 
         return patched(ai.models, "infer_model", stand_in), patched(ai.Agent, "iter", redirected)
 
-    def wrap(self, message: Message, entry: Entry, context: Context) -> Any:
+    def wrap(self, message: Message, entry: BackedMessage, context: Context) -> Any:
         ai = import_module("pydantic_ai")
         parts = [_wrapped(ai, part) for part in entry.parts]
         if message["role"] != "assistant":

@@ -46,8 +46,8 @@ def test_a_disagreement_is_counted_listed_and_warned_of(cli, tmp_path):
 
 
 def test_errors_of_two_sessions_cancel_in_the_total_but_not_by_session(tmp_path):
-    surprises = {"missed": (10_000, 5_000), "nearly": (10_000, 10_050), "lived": (10_000, 10_200)}
-    for name, (second, third) in surprises.items():
+    later_reads = {"missed": (10_000, 5_000), "nearly": (10_000, 10_050), "lived": (10_000, 10_200)}
+    for name, (second, third) in later_reads.items():
         reads = [0, second, third]
         transcript = Transcript(name)
         for n, read in enumerate(reads):

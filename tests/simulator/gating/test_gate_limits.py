@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from simulator import InputError, UsageError
+from simulator.gating.measured_side import MeasuredSide
 from simulator.gating.metrics import SessionSums, make_limits
-from simulator.gating.snapshot import Snapshot
 from simulator.gating.verdict import judge
 
 USUAL = SessionSums(
@@ -28,7 +28,7 @@ USUAL = SessionSums(
 
 def snapshot(sessions):
     sums = {name: replace(USUAL, **changes) for name, changes in sessions.items()}
-    return Snapshot("0.1.0", "default", {}, {}, {}, sums)
+    return MeasuredSide("0.1.0", "default", {}, {}, {}, sums)
 
 
 def breaches(after, before=None, limits=None, minimums=None, maximums=None):

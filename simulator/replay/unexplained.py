@@ -10,15 +10,15 @@ from simulator.transcript.model import (
     RecordedCompaction,
     RecordedEdit,
     Step,
-    Surprise,
+    UnexplainedRead,
     Usage,
 )
 
 _KNOWN_CAUSES = (RecordedCompaction, RecordedClearing, RecordedEdit, NewPrefix)
 
 
-class Reach(NamedTuple):
-    """The sizes against which a surprise is measured, in one replay."""
+class PromptSizes(NamedTuple):
+    """The sizes against which an unexplained read is measured, in one replay."""
 
     prefix_tokens: int
     sent_tokens: int
@@ -28,9 +28,9 @@ class Reach(NamedTuple):
         prefix_tokens, history_tokens = self._split(of_tokens)
         return _share(read_tokens, prefix_tokens), _share(read_tokens - prefix_tokens, history_tokens)
 
-    def tokens(self, surprise: Surprise, of_tokens: int) -> int:
+    def tokens(self, read: UnexplainedRead, of_tokens: int) -> int:
         prefix_tokens, history_tokens = self._split(of_tokens)
-        return round(surprise.prefix_share * prefix_tokens + surprise.history_share * history_tokens)
+        return round(read.prefix_share * prefix_tokens + read.history_share * history_tokens)
 
     def _split(self, tokens: int) -> tuple[int, int]:
         return min(self.prefix_tokens, tokens), max(tokens - self.prefix_tokens, 0)
@@ -41,7 +41,7 @@ def ever_caches(conversation: Conversation) -> bool:
     return any(s.usage and s.usage.cache_read_tokens + s.usage.cache_write_tokens for s in conversation.steps)
 
 
-def find(step: Step, usage: Usage, expected: CacheOutcome, reach: Reach) -> Surprise | None:
+def find(step: Step, usage: Usage, expected: CacheOutcome, sizes: PromptSizes) -> UnexplainedRead | None:
     """How the recorded usage differs from what the cache model expects of the recorded prompt."""
     if any(isinstance(event, _KNOWN_CAUSES) for event in step.events):
         return None
@@ -51,21 +51,21 @@ def find(step: Step, usage: Usage, expected: CacheOutcome, reach: Reach) -> Surp
     if read_tokens == expected.read_tokens and written_share == 1:
         return None
     lived = read_tokens > expected.read_tokens
-    shares = reach.shares(read_tokens, reach.sent_tokens if lived else expected.read_tokens)
-    return Surprise(*shares, lived, written_share)
+    shares = sizes.shares(read_tokens, sizes.sent_tokens if lived else expected.read_tokens)
+    return UnexplainedRead(*shares, lived, written_share)
 
 
-def carry(surprise: Surprise, expected: CacheOutcome, reach: Reach, *, writes: bool) -> CacheOutcome:
+def carry(read: UnexplainedRead, expected: CacheOutcome, sizes: PromptSizes, *, writes: bool) -> CacheOutcome:
     """What the provider would have billed. `writes` says whether it bills what it stores."""
-    if surprise.lived:
-        read_tokens = max(expected.read_tokens, min(reach.tokens(surprise, reach.sent_tokens), expected.stored_tokens))
+    if read.lived:
+        read_tokens = max(expected.read_tokens, min(sizes.tokens(read, sizes.sent_tokens), expected.stored_tokens))
     else:
-        read_tokens = reach.tokens(surprise, expected.read_tokens)
-    write_tokens = round(max(expected.stored_tokens - read_tokens, 0) * surprise.written_share) if writes else 0
+        read_tokens = sizes.tokens(read, expected.read_tokens)
+    write_tokens = round(max(expected.stored_tokens - read_tokens, 0) * read.written_share) if writes else 0
     is_1h = expected.write_1h_tokens > 0 or (not expected.write_tokens and expected.lifetime_s >= 3600)
     return CacheOutcome(read_tokens, write_tokens, write_tokens * is_1h, expected.stored_tokens, expected.lifetime_s)
 
 
 def _share(part: int, whole: int) -> float:
-    """Of nothing, all is there unless even less was."""
+    """`part / whole`, kept between 0 and 1. If the whole is empty, the share is 1, or 0 when the part is negative."""
     return min(max(part / whole, 0.0), 1.0) if whole > 0 else float(part >= 0)

@@ -4,7 +4,7 @@ import pytest
 from support import Script, play
 
 from simulator import Breakpoint, RecordedCall, RecordedClearing, SideCall, Strategy, Usage
-from simulator.replay.driver import find_surprises
+from simulator.replay.driver import find_unexplained_reads
 
 
 def recorded(third_read, *, pause_s=0.0, before_third=None):
@@ -16,7 +16,7 @@ def recorded(third_read, *, pause_s=0.0, before_third=None):
         script.event(before_third)
     script.user("z" * 3000, 1000, after_s=pause_s).reply(usage=Usage(0, third_read, 16_000 - third_read, 100))
     session = script.session()
-    find_surprises(session, "estimate")
+    find_unexplained_reads(session, "estimate")
     return session
 
 
@@ -61,15 +61,15 @@ def test_an_entry_lived_only_under_the_recorded_lifetime():
     assert play(recorded(14_000, pause_s=4000), "none", ttl="1h").turns[2].cache_read_tokens == 0
 
 
-def test_the_clients_own_edit_is_no_surprise():
+def test_the_clients_own_edit_explains_a_miss():
     session = recorded(10_000, before_third=RecordedClearing(frozenset()))
     assert play(session, "none").turns[2].cache_read_tokens == 14_000
 
 
-def test_an_agent_that_never_caches_has_no_surprises():
+def test_an_agent_that_never_caches_has_no_unexplained_reads():
     script = Script(10_000).user().reply(usage=Usage(10_100)).user().reply(usage=Usage(10_300))
-    find_surprises(session := script.session(), "estimate")
-    assert [step.surprise for step in session.conversations[0].steps] == [None, None]
+    find_unexplained_reads(session := script.session(), "estimate")
+    assert [step.unexplained_read for step in session.conversations[0].steps] == [None, None]
 
 
 def test_the_miss_meets_the_summary_call_that_comes_first():

@@ -5,7 +5,7 @@ from simulator.replay.environment import Environment
 from simulator.transcript.model import Conversation, Step
 
 
-class Place(Conditions):
+class ReplayPosition(Conditions):
     """The conditions that follow from the recording, and the recording itself."""
 
     def __init__(self, environment: Environment, conversation: Conversation) -> None:

@@ -16,7 +16,7 @@ _DECIMALS = 6
 VERSION = 2
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class MeasuredSide(msgspec.Struct, frozen=True):
     tool_version: str
     strategy: str
     params: dict[str, Any]
@@ -27,7 +27,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     """Of the baseline's format, and of the metrics' definitions."""
 
 
-def take_snapshot(results: Results) -> Snapshot:
+def take_snapshot(results: Results) -> MeasuredSide:
     """Of the first run."""
     run = results.runs.row(0, named=True)
     settings = json.loads(run["settings"])
@@ -40,7 +40,7 @@ def take_snapshot(results: Results) -> Snapshot:
         .select("session_id", *SessionSums.__struct_fields__)
         .sort("session_id")
     )
-    return Snapshot(
+    return MeasuredSide(
         run["tool_version"],
         run["strategy"],
         json.loads(run["params"]),
@@ -65,7 +65,7 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, tupl
     return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
 
 
-def session_changes(before: Snapshot, after: Snapshot) -> tuple[list[str], list[str], list[str]]:
+def session_changes(before: MeasuredSide, after: MeasuredSide) -> tuple[list[str], list[str], list[str]]:
     """The sessions that were added, are missing, and were altered."""
     old, new = before.sessions, after.sessions
     altered = [

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from simulator.errors import UsageError, unknown_name
 from simulator.explaining.request_log import describe, may_be_named
-from simulator.replay.probes import Probe, Watched
+from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import RequestRow
 from simulator.tables.results import Results
 from simulator.transcript.model import Block
@@ -27,7 +27,7 @@ class SnapshotRow(Struct, gc=False):
     text: str
 
 
-class Snapshot(Probe):
+class ContextListing(Probe):
     """Its table holds transcript text, so it is only ever printed."""
 
     table = "snapshot"
@@ -38,13 +38,15 @@ class Snapshot(Probe):
         self._wanted = wanted
         self._request = agent_id, index, "turn"
 
-    def on_request(self, watched: Watched, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> None:
-        if (row.agent_id, row.index, row.kind) != self._request or not may_be_named(watched, self._wanted):
+    def on_request(
+        self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
+    ) -> None:
+        if (row.agent_id, row.index, row.kind) != self._request or not may_be_named(observed, self._wanted):
             return
         end_tokens = 0
         for block in prompt:
             end_tokens += block.tokens
-            origin = watched.state.provenance.origin(block)
+            origin = observed.state.provenance.origin(block)
             original = origin.original
             change = "inserted" if block.id < 0 else ""
             if original is not block:
@@ -78,7 +80,7 @@ class SentContext(Struct):
 
 
 def sent_context(results: Results, session_id: str, agent: str | None, index: int, notes: list[str]) -> SentContext:
-    """From one run replayed with `Snapshot`."""
+    """From one run replayed with `ContextListing`."""
     turns = results.requests.filter(session_id=session_id, kind="turn")
     agents = turns["agent_id"].drop_nulls().unique().to_list()
     if agent is not None and agent not in agents:
