@@ -1,8 +1,8 @@
-"""The messages that the user's agent would have stored. Only handing over the list costs more as it grows."""
+"""The list of messages that the user's agent would have stored, kept in step with the context."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count
-from operator import is_not
+from operator import is_not, ne
 from typing import Any
 
 from simulator import Block, Context, Kind
@@ -11,7 +11,6 @@ from strategies.messages.editing import Edit
 from strategies.messages.forms import BackedMessage, Message, Writer, as_messages
 from strategies.messages.hook import Hook
 from strategies.messages.services import Services
-from strategies.messages.watching import is_watched, watched
 
 __tracebackhide__ = True
 
@@ -19,7 +18,7 @@ __tracebackhide__ = True
 class MessageHistory:
     """If it `mirrors` the context, it follows every change there; otherwise only arrivals and rewinds."""
 
-    def __init__(self, context: Context, hook: Hook, *, mirrors: bool, watches: bool) -> None:
+    def __init__(self, context: Context, hook: Hook, *, mirrors: bool) -> None:
         self._context = context
         self._hook = hook
         self._mirrors = mirrors
@@ -27,10 +26,7 @@ class MessageHistory:
         self.entries: list[BackedMessage] = []
         self.messages: list[Any] = []
         self._as_read: list[Message] = []
-        """Each message as it was read: itself, for as long as it is watched and has reported no change."""
-        self._watches = watches
-        self._changed_ids: set[int] = set()
-        self._places: dict[int, int] = {}
+        """A copy of each message as it was read. Comparing the two shows a change in place."""
         self._arrived: list[Block] = []
         self._left: Sequence[Block] | None = []
         """The context as it was left, if it then held just these entries."""
@@ -57,7 +53,6 @@ class MessageHistory:
         for number in copies:
             entry = self.entries[number]
             entry.message = self.messages[number] = returned[number]
-            self._as_read[number] = entry.as_read
         self._replace(start, entries)
         self._left = self._context.blocks
 
@@ -70,29 +65,16 @@ class MessageHistory:
 
     def undo_changes_in_place(self) -> None:
         plain = self._hook.plain(self.messages)
-        for number in self._unsure(plain):
-            if plain[number] != (entry := self.entries[number]).as_read:
-                entry.message = self.messages[number] = self._handed(copied(entry.as_read), entry)
-
-    def _unsure(self, plain: list[Message]) -> Iterator[int]:
-        """The places where only a comparison can tell whether the message is as it was read."""
-        for place in map(self._places.get, self._changed_ids):
-            if place is not None:
-                self._as_read[place] = self.entries[place].as_read
-        self._changed_ids.clear()
-        return compress(count(), map(is_not, plain, self._as_read))
+        for number in _differing(plain, self._as_read):
+            entry = self.entries[number]
+            entry.message = self.messages[number] = self._hook.wrap(copied(entry.as_read), entry, self._context)
 
     def _apply(self, returned: list[Any], services: Services) -> tuple[int, list[BackedMessage], list[int]]:
         """Returns where the lists begin to differ, the entries from there, and the places of equal copies before."""
         plain, start, copies = self._hook.plain(returned), 0, []
         if self._left is not None:
-            start = min(len(plain), len(self.entries))
-            for number in self._unsure(plain):
-                if plain[number] != self._as_read[number]:
-                    start = number
-                    break
-                if returned[number] is not self.messages[number]:
-                    copies.append(number)
+            start = next(_differing(plain, self._as_read), min(len(plain), len(self.entries)))
+            copies = list(compress(range(start), map(is_not, returned, self.messages)))
             if start == len(plain) == len(self.entries):
                 return start, [], copies
             start = self._round_start(start)
@@ -146,22 +128,17 @@ class MessageHistory:
     def _written(self, blocks: Iterable[Block]) -> list[BackedMessage]:
         entries = self._writer.entries(list(blocks))
         for entry in entries:
-            plain, entry.message = entry.message, self._handed(entry.message, entry)
-            if entry.message is not plain and not self._watches:
+            plain, entry.message = entry.message, self._hook.wrap(entry.message, entry, self._context)
+            if entry.message is not plain:
                 entry.as_read = copied(self._hook.plain([entry.message])[0])
         return entries
 
-    def _handed(self, message: Message, entry: BackedMessage) -> Any:
-        return watched(message, self._changed_ids) if self._watches else self._hook.wrap(message, entry, self._context)
-
     def _replace(self, start: int, entries: list[BackedMessage]) -> None:
-        while self._places and next(reversed(self._places.values())) >= start:
-            self._places.popitem()
         self.entries[start:] = entries
         self.messages[start:] = [entry.message for entry in entries]
         self._as_read[start:] = [entry.as_read for entry in entries]
-        for place, entry in enumerate(entries, start):
-            # One message may stand in the list twice, and then only its first place is watched.
-            if id(entry.message) not in self._places and is_watched(entry.message) and entry.message == entry.as_read:
-                self._places[id(entry.message)], self._as_read[place] = place, entry.message
-                self._changed_ids.discard(id(entry.message))
+
+
+def _differing(messages: list[Message], copies: list[Message]) -> Iterator[int]:
+    """The places at which the two lists hold unequal messages."""
+    return compress(count(), map(ne, messages, copies))

@@ -16,7 +16,7 @@ from strategies.messages.forms import BackedMessage
 from strategies.messages.functions import FunctionHook, MessagesHook, RequestHook
 from strategies.messages.history import MessageHistory
 from strategies.messages.hook import Hook, Request
-from strategies.messages.inspection import attributes, guess_form, read_arguments, required_arguments
+from strategies.messages.inspection import guess_form, read_arguments, required_arguments
 from strategies.messages.isolation import offline, replay_time
 from strategies.messages.prefix import Prefix, ttl_s
 from strategies.messages.services import Services, SummaryError
@@ -37,8 +37,6 @@ class MessagesFunction(Strategy):
         self.__name__ = getattr(function, "__name__", type(function).__name__)
         self._adapter = _adapter_for(function, reference or self.__name__)
         self._is_plain = self._adapter in (MessagesHook, RequestHook)
-        # Code that asks for exact types would tell a watched message from a plain one.
-        self._watches = self._is_plain and attributes(function).isdisjoint(("type", "__class__", "yaml", "safe_dump"))
         self._code = _Code(function, reference)
         if self._is_plain:
             try:
@@ -76,7 +74,7 @@ class MessagesFunction(Strategy):
         if self._is_plain and isinstance(hook, FunctionHook):
             hook.form, hook.persists = self.form, self.history == "returned"
         self._mirrors = self._adapter is MessagesHook and self.history == "returned"
-        self._history = MessageHistory(context, hook, mirrors=self._mirrors, watches=self._watches)
+        self._history = MessageHistory(context, hook, mirrors=self._mirrors)
         self._prefix = Prefix(context)
         self._arrivals = 0
         self._is_marked = False
