@@ -1,6 +1,6 @@
 from simulator import Pipeline
 from strategies.presets.claude_code import ClaudeCode
-from strategies.stages.auto_compact import AutoCompact, shared_threshold
+from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.hooks import Hooks
 from strategies.stages.microcompact import Microcompact
@@ -22,9 +22,6 @@ class Default(Pipeline):
     restore: Restore = Restore()
     reactive: Reactive = Reactive()
     hooks: Hooks = Hooks()
-
-    def shared_below(self) -> str | None:
-        return shared_threshold(self, Default)
 
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
         if self.with_parameters({"auto_compact.threshold": None}).parameters() != Default().parameters():

@@ -63,11 +63,6 @@ class Agent:
     def start(self) -> None:
         self._hook("on_start")
 
-    def retune(self, key: str, value: object) -> None:
-        """Go on as if the parameter that `shared_below` names had always had this value."""
-        self._strategy.set(key, value)
-        self._hook("on_retune")
-
     def apply(self, event: Event) -> None:
         """Something happened between two requests."""
         state = self._state

@@ -55,16 +55,6 @@ class Strategy(Configurable):
     def on_recorded(self, context: Context, edit: RecordedCompaction | RecordedClearing | RecordedEdit) -> None:
         """The recorded client changed its context here. Needs `sees_future`."""
 
-    def on_retune(self, context: Context) -> None:
-        """The parameter that `shared_below` names was changed. Work out again whatever follows from it."""
-
-    def shared_below(self) -> str | None:
-        """A parameter, in tokens, that changes nothing until a prompt reaches it or the marked threshold.
-
-        Runs that differ in it alone then share the replay up to there.
-        """
-        return None
-
     def for_session(self, session: Session) -> "Strategy":
         """The strategy that replays this session in its place. Needs `sees_future`."""
         return self

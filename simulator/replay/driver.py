@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -42,12 +42,6 @@ REFETCH_LATENCY_S = 4.0
 
 def replay(environment: Environment, strategy: Strategy, name: str) -> None:
     """Replay the environment's session, leaving the rows in the environment."""
-    begin(environment, strategy, name)
-    environment.clock.run()
-
-
-def begin(environment: Environment, strategy: Strategy, name: str) -> list["ConversationReplay"]:
-    """Put the conversations that no other starts on the clock."""
     if strategy.sees_future:
         strategy = strategy.for_session(environment.session)
     for probe in environment.probes:
@@ -63,7 +57,7 @@ def begin(environment: Environment, strategy: Strategy, name: str) -> list["Conv
     ]
     for root in roots:
         root.start(root.position.conversation.start_s)
-    return roots
+    environment.clock.run()
 
 
 def find_unexplained_reads(session: Session, tokenizer: str) -> None:
@@ -110,27 +104,15 @@ class ConversationReplay:
         title = f"Strategy '{name}', session {session.id} ({session.source}){subagent}"
         self.agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
         self.completion = Completion()
-        self.before_step: Callable[[ConversationReplay, Step | None], None] | None = None
-        """Called where the replay could be copied and `go_on`: before each step, and with None before the ending."""
 
     def start(self, at_s: float) -> None:
         self.position.now_s = at_s
-        self.environment.clock.start(self._run(is_new=True), at_s, INPUT_ARRIVES)
+        self.environment.clock.start(self._run(), at_s, INPUT_ARRIVES)
 
-    def go_on(self) -> None:
-        self.environment.clock.start(self._run(is_new=False), self.position.now_s, INPUT_ARRIVES)
-
-    def starts_subagents(self) -> bool:
-        """Whether the coming request's reply does."""
-        return bool(self.children) and (self.position.agent_id, self.state.index) in self.children
-
-    def _run(self, *, is_new: bool) -> Process:
+    def _run(self) -> Process:
         position, agent, caching = self.position, self.agent, self.state.caching
-        if is_new:
-            agent.start()
-        for step in position.conversation.steps[self.state.index :]:
-            if self.before_step:
-                self.before_step(self, step)
+        agent.start()
+        for step in position.conversation.steps:
             position.step, position.model, position.keeps_thinking = step, step.model, step.keeps_thinking
             if step.events:
                 yield from self._events(step.events)
@@ -152,7 +134,7 @@ class ConversationReplay:
             position.now_s += step.latency_s
             yield position.now_s, RESPONSE_ENDS
             agent.reply(step.reply)
-            if self.starts_subagents():
+            if self.children and (position.agent_id, self.state.index) in self.children:
                 delays_s = yield from self._run_subagents(step)
             else:
                 delays_s = step.result_delays_s
@@ -163,8 +145,6 @@ class ConversationReplay:
                 position.now_s = end_s
                 yield end_s, TOOL_FINISHES
             agent.end_round(step.results)
-        if self.before_step:
-            self.before_step(self, None)
         yield from self._events(position.conversation.ending)
         self.environment.clock.complete(self.completion, position.now_s)
         if caching.keep_warm and caching.keep_warm.past_end and position.agent_id is None:

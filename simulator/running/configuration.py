@@ -19,7 +19,7 @@ from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.lookup import cache_class
-from simulator.providers.prices import Rates, parse_rates
+from simulator.providers.prices import PriceBook, Rates, parse_rates
 from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
 from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
 from simulator.sessions.prepared import OFF
@@ -81,6 +81,9 @@ class Configuration:
     def run_id(self) -> str:
         digest = hashlib.sha256((self.params_json + self.settings_json).encode()).hexdigest()
         return f"{self.name}-{digest[:8]}"
+
+    def price_book(self) -> PriceBook:
+        return PriceBook(self.settings.price_date, self.settings.prices)
 
     def parameter_key(self, key: str) -> str | None:
         """The strategy's own name for a key, which may start with the strategy's name; None if it has none."""

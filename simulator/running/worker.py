@@ -5,18 +5,17 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from simulator.core.host import Action
 from simulator.errors import InputError
-from simulator.providers.prices import Rates
+from simulator.providers.prices import PriceBook, Rates
+from simulator.replay.driver import replay
 from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
-from simulator.running.families import families_of
 from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
 from simulator.sessions.corpus import EVERY_SESSION, Selection, Source, read_source
 from simulator.sessions.identity import request_key
@@ -52,7 +51,7 @@ class Report:
 def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
     """Replay one batch. Running it twice does no harm, so a lost task can be retried."""
     report, writer = Report(), PartWriter(job.parts_dir, task_number)
-    families = families_of(job.configurations)
+    price_books = [one.price_book() for one in job.configurations]
     shared = job.configurations[0].settings
     number = task_number * _SESSIONS_PER_TASK
     # A strategy that prints must not spoil `--json`.
@@ -68,18 +67,29 @@ def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
             ):
                 number += 1
                 _describe(session, number, writer)
-                replayed = dict(chain.from_iterable(family.replay(session, job.probes) for family in families))
-                for run, environment in sorted(replayed.items()):
+                for run, configuration in enumerate(job.configurations):
+                    environment = replay_one(session, configuration, price_books[run], job.probes)
                     _write_rows(environment, run, number, writer)
                     used = {name: cache.parameters() for name, cache in environment.caches.items()}
                     report.caches.setdefault(run, {}).update(used)
-                del replayed, environment
+                del environment
                 gc.collect(0)
             if job.strict:
                 refuse_damage(report.skips)
     report.parts = writer.close()
-    report.rates = {run: family.prices.used for family in families for run in family.members}
+    report.rates = {run: book.used for run, book in enumerate(price_books)}
     return report
+
+
+def replay_one(
+    session: Session, configuration: Configuration, prices: PriceBook, probes: Sequence[Callable[[], Probe]] = ()
+) -> Environment:
+    """Replay one session under one configuration. The rows are in the environment."""
+    session = configuration.what_if(session) if configuration.what_if else session
+    made_probes = [make() for make in probes if configuration.is_probed]
+    environment = Environment(session, configuration.settings, prices, made_probes)
+    replay(environment, configuration.strategy, configuration.name)
+    return environment
 
 
 def refuse_damage(skips: Sequence[Skip]) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from simulator import Block, ClientFacts, Context, Count, InForce, Positive, Stage, Summary, model_facts
 from strategies.clients.controls import ClientPreset, Controls, facts_on, models_of, user_file
-from strategies.stages.auto_compact import AutoCompact, shared_threshold
+from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.cuts import Rounds, flatten
 from strategies.stages.grouping import unanswered_from
@@ -189,6 +189,3 @@ class ClaudeCode(ClientPreset):
     reactive: Reactive = Reactive()
     hooks: Hooks = Hooks()
     cache: ClaudeLifetime = ClaudeLifetime()
-
-    def shared_below(self) -> str | None:
-        return shared_threshold(self, ClaudeCode)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simulator import Block, Context, Count, Fraction, Kind, Positive, Stage, Strategy, Summary
+from simulator import Block, Context, Count, Fraction, Kind, Positive, Stage, Summary
 from strategies.stages.breaker import Breaker
 from strategies.stages.cuts import Rounds, flatten, newest_within, tokens_of
 from strategies.stages.session_memory import SessionMemory
@@ -58,9 +58,6 @@ class AutoCompact(Stage):
     def on_resume(self, context: Context) -> None:
         self._threshold_tokens = self.threshold_tokens(context.window_tokens)
         context.mark_threshold(self._threshold_tokens)
-
-    def on_retune(self, context: Context) -> None:
-        self.on_resume(context)
 
     def threshold_tokens(self, window_tokens: int) -> int:
         """The size at which to compact. A window too small for the reserve and the buffer is compacted at half."""
@@ -149,12 +146,3 @@ class AutoCompact(Stage):
         summary = self.call(context, rounds, instructions, fail=fail)
         self._has_failed |= summary.failure == "failed"
         return summary
-
-
-def shared_threshold(strategy: Strategy, own_type: type[Strategy]) -> str | None:
-    """`shared_below` for a built-in pipeline. Someone else's subclass, stage or hook may read the threshold sooner."""
-    stages = strategy.parts().values()
-    is_built_in = type(strategy) is own_type and all(type(one).__module__.startswith("strategies.") for one in stages)
-    parameters = strategy.parameters()
-    is_plain = not (parameters["hooks.functions"] or parameters["auto_compact.session_memory"])
-    return "auto_compact.threshold" if is_built_in and is_plain and not parameters["auto_compact.every_turns"] else None
