@@ -54,9 +54,9 @@ from simulator.user_code.plugins import load_object
 if TYPE_CHECKING:
     from simulator.advising.advise import advise
     from simulator.advising.sweep import sweep
-    from simulator.analysis.calibration import calibrate
     from simulator.analysis.comparison import compare
     from simulator.analysis.standing import league
+    from simulator.calibrating.calibrate import calibrate
     from simulator.conformance import check_strategy
     from simulator.explaining import explain
     from simulator.exporting import export
@@ -73,7 +73,7 @@ _LAZY = {
     "Compactor": "simulator.live.compactor",
     "Results": "simulator.tables.results",
     "advise": "simulator.advising.advise",
-    "calibrate": "simulator.analysis.calibration",
+    "calibrate": "simulator.calibrating.calibrate",
     "check_gate": "simulator.gating",
     "check_strategy": "simulator.conformance",
     "compare": "simulator.analysis.comparison",

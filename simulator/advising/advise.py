@@ -42,9 +42,6 @@ def advise(
     until: date | str | None = None,
     client: str | None = None,
     sample: int | None = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Advice:
@@ -59,7 +56,6 @@ def advise(
         max_missed: The largest share of needs that a setting may lose, as a fraction or `"5%"`.
         out: A folder for the tables that a report takes.
     """
-    execution = {"jobs": jobs, "scheduler": scheduler, "strict": strict}
     filters: dict[str, Any] = {"since": since, "until": until, "client": client, "sample": sample}
     installed = plugins.find("corpus", "installed")() if corpus is None else []
     if corpus is None and not installed:
@@ -70,7 +66,7 @@ def advise(
         raise UsageError("A loaded corpus is filtered already; give since, until, client and sample to `load`.")
     if out is not None:
         check_writable(out := user_path(out), (*CORE_TABLES, ADVICE_TABLE))
-    found, results = advise_with_results(corpus, execution, options, max_missed, by, changed_on)
+    found, results = advise_with_results(corpus, options, max_missed, by, changed_on)
     if out is not None:
         results.write(out)
     found.read = list(map(str, installed))  # Only now, since stored results name no folder of this machine.
@@ -85,7 +81,6 @@ def unmet_what_if(options: Options) -> str | None:
 
 def advise_with_results(
     corpus: Corpus,
-    execution: dict[str, Any],
     options: Options,
     max_missed: float | str = MAX_MISSED,
     by: str | None = None,
@@ -98,7 +93,7 @@ def advise_with_results(
         raise UsageError(f"advise starts from what happened, so it takes no --{name}; `simulate sweep` tries that.")
     recorded, client = configure(["recorded", "client"], None, options)
     unprobed = [replace(one, is_probed=False) for one in (client, *habit_configurations(client))]
-    everything = execute(corpus, [recorded, *unprobed], probes=[Evidence], **execution)
+    everything = execute(corpus, [recorded, *unprobed], probes=[Evidence])
     run_ids, seen = everything.runs["run_id"], seen_in(everything)
     bill = everything.only(run_ids[:1]).with_tables(calibration=calibration_table(everything.only(run_ids[:1])))
 
@@ -107,7 +102,7 @@ def advise_with_results(
         sessions = bill.sessions.filter(client=name)
         other_formats = set(bill.sessions["format"]) - {*sessions["format"], "export"}
         sources = tuple(source for source in corpus.sources if source.format not in other_formats)
-        replay = partial(execute, replace(corpus, sources=sources, client=name), **execution)
+        replay = partial(execute, replace(corpus, sources=sources, client=name))
         controls = controls_of(name)
         assert controls is not None
         search = Search(name, controls, [one.in_force for one in own.values()], replay, options)

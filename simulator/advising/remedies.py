@@ -22,12 +22,10 @@ _REMEDIES: dict[str, tuple[Any, ...]] = {
 _OTHER_STRATEGIES = ("default", "adaptive")
 
 
-def best_savings(
-    corpus: Corpus, base: Configuration, *, max_missed: float, offers_ttl: bool, **execution: Any
-) -> list[Saving]:
+def best_savings(corpus: Corpus, base: Configuration, *, max_missed: float, offers_ttl: bool) -> list[Saving]:
     """For each remedy, the setting that a sweep of it would choose, if that saves."""
     trials = _trials(base, offers_ttl)
-    results = execute(corpus, [base, *(configuration for _, _, configuration in trials)], **execution)
+    results = execute(corpus, [base, *(configuration for _, _, configuration in trials)])
     run_ids = results.runs["run_id"].to_list()
     matrix, table = SessionMatrix(results, run_ids[0]), compare(results, run_ids[0], seed=base.settings.seed)
     savings = []

@@ -11,17 +11,16 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from simulator.analysis.calibration import calibration_table
 from simulator.analysis.choice import choose_by_window
 from simulator.analysis.comparison import compare
 from simulator.analysis.matrix import SessionMatrix
 from simulator.analysis.standing import MAX_MISSED, loss_limit
+from simulator.calibrating.calibrate import execute_calibrated
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
 from simulator.outputs import user_path
 from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
-from simulator.running.runner import execute
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
@@ -45,9 +44,6 @@ def sweep(
     baseline: StrategyLike = "default",
     params: Mapping[str, Any] | None = None,
     max_missed: float | str = MAX_MISSED,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Results:
@@ -79,7 +75,7 @@ def sweep(
         configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
     if out is not None:
         check_writable(out := user_path(out), (*CORE_TABLES, "comparison", "recommendations"))
-    results = _replay(as_corpus(corpus), configurations, first, jobs=jobs, scheduler=scheduler, strict=strict)
+    results = execute_calibrated(as_corpus(corpus), configurations).asked
     baseline_id, by_id = results.runs["run_id"][0], dict(zip(results.runs["run_id"], configurations, strict=True))
     choices = [
         replace(choice, client_setting=_client_setting(by_id[choice.run_id], choice.window_tokens or 0))
@@ -114,15 +110,6 @@ def _named_apart(given: list[StrategyLike], params: Mapping[str, Any] | None, op
 
 def _plain(name: str, like: Configuration) -> Configuration:
     return replace(configure(name, None, {})[0], settings=like.settings)
-
-
-def _replay(corpus: Corpus, configurations: list[Configuration], baseline: Configuration, **execution: Any) -> Results:
-    """With a `calibration` table, unless the baseline's settings depart from what the provider saw."""
-    if any((baseline.settings.model, baseline.settings.cache, baseline.settings.ttl)):
-        return execute(corpus, configurations, **execution)
-    everything = execute(corpus, [*configurations, _plain("recorded", baseline)], **execution)
-    *run_ids, recorded_id = everything.runs["run_id"]
-    return everything.only(run_ids).with_tables(calibration=calibration_table(everything.only([recorded_id])))
 
 
 def _client_setting(chosen: Configuration, window_tokens: int) -> str | None:

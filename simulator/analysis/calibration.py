@@ -1,16 +1,12 @@
 """How well the cache model predicts what providers reported."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Unpack, overload
+from typing import Any
 
 import polars as pl
 
-from simulator.analysis.recovery import Recovery, calibrate_recovery
 from simulator.errors import InputError
-from simulator.running.configuration import Options
-from simulator.running.runner import run
 from simulator.running.totals import exact_sum
-from simulator.sessions.corpus import Corpus, Paths
 from simulator.tables.results import Results
 
 MAX_HIT_RATE_ERROR = 0.02
@@ -34,21 +30,6 @@ class Calibration:
 
     def __repr__(self) -> str:
         return repr(self.table)
-
-
-@overload
-def calibrate(corpus: Corpus | Paths, *, recovery: Literal[True], **options: Any) -> Recovery: ...
-@overload
-def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Unpack[Options]) -> Calibration: ...
-def calibrate(corpus: Corpus | Paths, *, jobs: int | None = None, **options: Any) -> Calibration | Recovery:
-    """Replay what the client did, and compare the predicted cache reads and cost with the recorded ones.
-
-    With `recovery=True`, compare what agents really re-read after compactions with what the replay charges.
-    """
-    if isinstance(options.get("recovery"), bool) and options.pop("recovery"):
-        return calibrate_recovery(corpus, **options)
-    options["blind"] = True
-    return calibration_of(run(corpus, "recorded", jobs=jobs, **options))
 
 
 def calibration_of(results: Results, *, largest: int = 10) -> Calibration:

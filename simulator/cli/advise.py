@@ -47,7 +47,6 @@ def advise(
         client=run.client,
         sample=run.sample,
         out=out,
-        **run.execution,
         **run.options,
     )
     if json:

@@ -35,7 +35,7 @@ def calibrate(
         json: Print only JSON.
     """
     from simulator.analysis.calibration import calibration_of
-    from simulator.analysis.recovery import calibrate_recovery
+    from simulator.calibrating.recovery import calibrate_recovery
     from simulator.running.runner import run as replay
     from simulator.wording.caveats import caveats
 
@@ -48,7 +48,7 @@ def calibrate(
             raise UsageError("--recovery takes neither --set nor --out.")
         print_recovery(calibrate_recovery(run.corpus(paths), **options), as_json=json)
         return
-    results = replay(run.corpus(paths), "recorded", params=pairs("--set", set), **run.execution, **options)
+    results = replay(run.corpus(paths), "recorded", params=pairs("--set", set), **options)
     calibration = calibration_of(results)
     if out is not None:
         results.with_tables(calibration=calibration.table).write(out)

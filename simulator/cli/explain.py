@@ -45,7 +45,6 @@ def explain(
         by=by,
         max_missed=max_missed,
         params=chosen.params,
-        **run.execution,
         **run.options,
     )
     if json:

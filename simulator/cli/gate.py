@@ -96,7 +96,7 @@ def gate(
         strategy = chosen.strategy[0] if chosen.strategy else None
         load_params = partial(getattr, chosen, "params") if chosen.hook or chosen.settings else None
         params = pairs("--set", chosen.set)
-        checker = Gate(run.corpus(paths), strategy, params, run.options, limits, run.execution, load_params)
+        checker = Gate(run.corpus(paths), strategy, params, run.options, limits, load_params)
         verdict = run_gate(checker, baseline, against, update=update, out=out)
     if markdown is not None:
         write_file(markdown, as_markdown(verdict), kind)

@@ -119,11 +119,10 @@ class RunOptions:
             "summariser": self.summariser,
             "blind": self.blind,
             "prepared": self.prepared,
+            "jobs": self.jobs,
+            "scheduler": self.scheduler,
+            "strict": self.strict,
             "seed": self.seed,
             "price_date": self.price_date,
             "prices": pairs("--price", self.price),
         }
-
-    @property
-    def execution(self) -> dict[str, Any]:
-        return {"jobs": self.jobs, "scheduler": self.scheduler, "strict": self.strict}

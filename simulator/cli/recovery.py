@@ -6,7 +6,7 @@ from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.wording import units
 
 if TYPE_CHECKING:
-    from simulator.analysis.recovery import Recovery
+    from simulator.calibrating.recovery import Recovery
 
 _FEW_COMPACTIONS = 10
 

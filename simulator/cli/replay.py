@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,33 +31,20 @@ def replay(
         json: Print only the rows of `runs`, as JSON.
     """
     from simulator.advising.evidence import controls_of
-    from simulator.analysis.calibration import calibration_table
+    from simulator.calibrating.calibrate import execute_calibrated
     from simulator.replay.tool_times import ToolTimes
     from simulator.running.configuration import configure
-    from simulator.running.runner import execute
     from simulator.tables.store import check_writable
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     configurations = configure(chosen.strategies, chosen.params, run.options)
     check_writable(out)
-    # `recorded` is replayed for scale and for calibration, but stored only when it was asked for.
-    position = next((n for n, one in enumerate(configurations) if one.name == "recorded"), len(configurations))
-    extra = replace(configure("recorded", None, {})[0], settings=configurations[0].settings, is_probed=False)
-    replayed = [*configurations, extra][: max(position + 1, len(configurations))]
-    # Calibration needs the cache that the provider had. Under --model the sizes differ, so there is none.
-    is_other_cache = bool(run.cache or run.ttl) and not run.model
-    plain = [replace(extra, settings=replace(extra.settings, cache=None, ttl=None, cache_parameters={}))]
-    everything = execute(run.corpus(paths), replayed + plain * is_other_cache, probes=[ToolTimes], **run.execution)
-    run_ids = everything.runs["run_id"]
-    results = everything.only(run_ids[: len(configurations)])
-    if not run.model:
-        calibrated = everything.only([run_ids[-1 if is_other_cache else position]])
-        results = results.with_tables(calibration=calibration_table(calibrated))
+    results, with_recorded = execute_calibrated(run.corpus(paths), configurations, probes=[ToolTimes])
     results.write(out)
     if json:
         print_json(results.runs.to_dicts())
         return
-    shown = everything.only(run_ids[: len(replayed)]) if everything.runs["recorded_requests"][position] else results
+    shown = with_recorded if with_recorded.runs.filter(strategy="recorded")["recorded_requests"].sum() else results
     print_heading(results)
     _print_league(shown)
     print_notes(results, out, shown)

@@ -52,7 +52,6 @@ def sweep(
         params=chosen.params,
         max_missed=max_missed,
         out=out,
-        **run.execution,
         **run.options,
     )
     if json:

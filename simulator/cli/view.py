@@ -23,6 +23,5 @@ def view(
     from simulator.viewing import view as write_page
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
-    arguments = {"session": session, "out": out, "params": chosen.params, **run.execution}
-    write_page(run.corpus(paths), chosen.strategies, **arguments, **run.options)
+    write_page(run.corpus(paths), chosen.strategies, session=session, out=out, params=chosen.params, **run.options)
     print_line(f"Wrote {out}. It holds transcript text.")

@@ -1,6 +1,7 @@
 """Turning whatever a user gave as a strategy into one that can run."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from simulator.core.hooks import check_runnable
@@ -11,8 +12,9 @@ from simulator.user_code import plugins
 StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
 
 
-def make_strategy(found: Any, given: StrategyLike) -> Strategy:
-    """`found` is the object that `given` names, or else `given` itself."""
+def make_strategy(given: StrategyLike) -> tuple[str, Strategy]:
+    """The name that results and messages call it by, and the strategy."""
+    found: Any = plugins.find("strategy", given) if isinstance(given, str) else given
     if isinstance(found, type) and issubclass(found, Strategy):
         try:
             with plugins.prints_diverted():
@@ -28,4 +30,23 @@ def make_strategy(found: Any, given: StrategyLike) -> Strategy:
     else:
         raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")
     check_runnable(strategy)
-    return strategy
+    return _name_of(given), strategy
+
+
+def parameter_key(strategy: Strategy, name: str, key: str) -> str | None:
+    """The strategy's own name for a key, which may start with the strategy's `name`. None if it has no such key."""
+    known = strategy.parameters()
+    first, _, rest = key.partition(".")
+    own_names = (name, name.replace("-", "_"), name.rpartition(":")[2])
+    return key if key in known else rest if first in own_names and rest in known else None
+
+
+def _name_of(given: Any) -> str:
+    if isinstance(given, str):
+        # The folder is left out, so that rows do not depend on where the file lies.
+        location, colon, name = given.rpartition(":")
+        return f"{Path(location).name}{colon}{name}"
+    named = given if hasattr(given, "__name__") else type(given)
+    target = f"{named.__module__}:{named.__name__}"
+    registered = (name for name, point in plugins.registered("strategy").items() if point.value == target)
+    return next(registered, str(named.__name__))

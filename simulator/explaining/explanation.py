@@ -68,29 +68,24 @@ def explain(
     by: str | None = None,
     max_missed: float | str = MAX_MISSED,
     params: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     **options: Unpack[Options],
 ) -> Explanation | SentContext:
     """Where the money went and what would save most; with `at`, the context of that request.
 
     The arguments are the options of `simulate explain`, and those of `run`.
     """
-    limit, execution = loss_limit(max_missed), dict[str, Any](jobs=jobs, scheduler=scheduler, strict=strict)
+    limit = loss_limit(max_missed)
     check_key(by)
     configuration, *others = configure(strategy or "default", params, options)
     if others:
         raise UsageError("explain takes one strategy; `simulate --strategy A --strategy B` compares several.")
     corpus = as_corpus(corpus)
     if at is not None:
-        results = execute(
-            corpus, [configuration], probes=[partial(ContextListing, session or "", agent, at)], **execution
-        )
+        results = execute(corpus, [configuration], probes=[partial(ContextListing, session or "", agent, at)])
         return sent_context(results, one_session(results, session), agent, at, caveats(results))
     may_be_one = session is not None or len(corpus.sources) == 1
     probes: list[Any] = [Bill, Differences, *[partial(RequestLog, session or "")] * may_be_one]
-    results = execute(corpus, [configuration], probes=probes, **execution)
+    results = execute(corpus, [configuration], probes=probes)
     totals, notes = results.runs.row(0, named=True), caveats(results)
     session_id = (
         one_session(results, session) if session is not None or (may_be_one and totals["sessions"] == 1) else None
@@ -124,12 +119,12 @@ def explain(
         and not params
         and not unmet_what_if(options)
     ):
-        advice, _ = advise_with_results(corpus, execution, options, limit)
+        advice, _ = advise_with_results(corpus, options, limit)
         found.bill_usd, found.advice = advice.bill_usd, advice.advice
         found.savings = [one.compared for one in advice.advice if one.compared]
     else:
         offers_ttl = "anthropic" in json.loads(totals["settings"])["caches"]
-        found.savings = best_savings(corpus, configuration, max_missed=limit, offers_ttl=offers_ttl, **execution)
+        found.savings = best_savings(corpus, configuration, max_missed=limit, offers_ttl=offers_ttl)
     return found
 
 

@@ -39,7 +39,6 @@ class Gate:
     params: Mapping[str, Any]
     options: Options
     limits: dict[str, Limit]
-    execution: Mapping[str, Any]
     load_params: Callable[[], Mapping[str, Any]] | None = None
     """As for `Side`."""
 
@@ -77,7 +76,7 @@ class Gate:
 
     def _compare(self, against: StrategyLike) -> tuple[GateVerdict, Results]:
         # Parameters go to the candidate alone, but both sides share the simulator's settings.
-        reference = Side(self.corpus, against, _settings_among(self.params), self.options, self.execution)
+        reference = Side(self.corpus, against, _settings_among(self.params), self.options)
         sides = [_replay(reference), _replay(self._candidate())]
         before, after = map(take_snapshot, sides)
         if other := differences(before.settings, after.settings):
@@ -131,7 +130,7 @@ class Gate:
         if self.strategy is None and baseline is not None and baseline.strategy != "default":
             raise UsageError(f"The baseline is of {printable(baseline.strategy)}; say with --strategy what to judge.")
         strategy = "default" if self.strategy is None else self.strategy
-        return Side(self.corpus, strategy, self.params, self.options, self.execution, self.load_params or dict)
+        return Side(self.corpus, strategy, self.params, self.options, self.load_params or dict)
 
 
 def _replay(side: Side) -> Results:

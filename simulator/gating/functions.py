@@ -28,9 +28,6 @@ def gate(
     markdown: PathLike | None = None,
     out: PathLike | None = None,
     params: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     **options: Unpack[Options],
 ) -> GateVerdict:
     """Judge a strategy as `simulate gate` does. Returns the verdict: see `passed`. Other arguments are those of `run`.
@@ -52,8 +49,7 @@ def gate(
     """
     with failure_summarised(markdown, SUMMARY):
         limits = make_limits(limit or {}, min or {}, max or {})
-        execution = {"jobs": jobs, "scheduler": scheduler, "strict": strict}
-        checker = Gate(as_corpus(corpus), strategy, dict(params or {}), options, limits, execution)
+        checker = Gate(as_corpus(corpus), strategy, dict(params or {}), options, limits)
         verdict = run_gate(checker, baseline, against, update=update, out=out)
     if markdown is not None:
         write_file(markdown, as_markdown(verdict), SUMMARY)
@@ -71,9 +67,6 @@ def check_gate(
     minimums: Amounts | None = None,
     maximums: Amounts | None = None,
     params: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     **options: Unpack[Options],
 ) -> str:
     """`gate` for a test, with `limits`, `minimums` and `maximums` for its `limit`, `min` and `max`. Returns the report.
@@ -84,7 +77,6 @@ def check_gate(
     """
     __tracebackhide__ = True  # pytest then points at the caller's line.
     given: dict[str, Any] = {"limit": limits, "min": minimums, "max": maximums, "params": params, **options}
-    given |= {"jobs": jobs, "scheduler": scheduler, "strict": strict}
     verdict = gate(corpus, strategy, baseline=baseline, against=against, update=update, **given)
     if not verdict.passed:
         raise AssertionError(as_text(verdict))

@@ -38,13 +38,12 @@ class Side:
     strategy: StrategyLike
     params: Mapping[str, Any]
     options: Options
-    execution: Mapping[str, Any]
     load_params: Callable[[], Mapping[str, Any]] = dict
     """More parameters, for which the user's code must be loaded."""
 
     def replay(self) -> Results:
         """An object from the caller's process stays there, since a copy could miss what the caller has done to it."""
-        is_named = _is_plain([self.strategy, self.params, self.options, self.execution])
+        is_named = _is_plain([self.strategy, self.params, self.options])
         return replay_apart(self) if is_named else replay_here(self)
 
 
@@ -54,7 +53,7 @@ def replay_here(side: Side) -> Results:
             configuration, *others = configure(side.strategy, {**side.load_params(), **side.params}, side.options)
             if others:
                 raise UsageError("The gate judges one strategy at a time.")
-            results = execute(side.corpus, [configuration], **side.execution)
+            results = execute(side.corpus, [configuration])
             refuse_text_dependence(configuration, side.corpus)
     except (Exception, KeyboardInterrupt):
         raise

@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from simulator.core.making import StrategyLike, make_strategy
+from simulator.core.making import StrategyLike, make_strategy, parameter_key
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
 from simulator.parameters import Count, Positive, convert
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
 from simulator.providers.windows import FALLBACK_WINDOW_TOKENS, model_window_tokens
-from simulator.user_code import plugins
 
 _TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
 
@@ -50,8 +49,7 @@ def make_setup(
     *,
     marks_cache: bool,
 ) -> Setup:
-    name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
-    strategy = make_strategy(plugins.find("strategy", given) if isinstance(given, str) else given, given)
+    name, strategy = make_strategy(given)
     if strategy.sees_future:
         raise UsageError(f"'{name}' sees the future of a recorded session, so it cannot run live.")
     if not isinstance(model, str) or not model:
@@ -61,7 +59,7 @@ def make_setup(
     window = convert(window_tokens, Positive | None, "window_tokens") or model_window_tokens(model)
     folder = persist_dir or next((value for key, value in params.items() if key.endswith("persist_dir")), None)
     setup = Setup(
-        strategy.with_parameters(params),
+        strategy.with_parameters({parameter_key(strategy, name, key) or key: value for key, value in params.items()}),
         name,
         model,
         window or FALLBACK_WINDOW_TOKENS,

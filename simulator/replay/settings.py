@@ -14,6 +14,9 @@ TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
 RECOVERY_SCALES = {"low": 0.7, "central": 1.0, "high": 1.3}
 """The ends of the interval of real recovery, against its mean."""
 
+EXECUTION_SETTINGS = ("prepared", "jobs", "scheduler", "strict")
+"""These say how a run is carried out. They change no row, so results do not record them."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -33,7 +36,10 @@ class Settings:
     blind: bool = False
     recovery: str = "central"
     prepared: str | None = None
-    """A folder, or `off`. It changes no row, so results do not record it."""
+    """A folder for parsed sessions, or `off`."""
+    jobs: int | None = None
+    scheduler: Any = None
+    strict: bool = False
 
     @property
     def recovery_scale(self) -> float:

@@ -30,7 +30,7 @@ def report(folders: Results | Paths = "results", *, out: str | os.PathLike[str] 
         if (corpus := _transcripts_of_clients(paths)) is None:
             raise
         check_replaceable(out := user_path(out), _REPORT)
-        _, results = advise_with_results(corpus, {}, {})
+        _, results = advise_with_results(corpus, {})
     return _write_page(results, out)
 
 

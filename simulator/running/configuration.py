@@ -7,20 +7,19 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Any, TypedDict
 
 import msgspec
 
 from simulator.core.making import StrategyLike as StrategyLike
-from simulator.core.making import make_strategy
+from simulator.core.making import make_strategy, parameter_key
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.lookup import cache_class
 from simulator.providers.prices import PriceBook, Rates, parse_rates
-from simulator.replay.settings import RECOVERY_SCALES, TTLS_S, Settings
+from simulator.replay.settings import EXECUTION_SETTINGS, RECOVERY_SCALES, TTLS_S, Settings
 from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
 from simulator.sessions.prepared import OFF
 from simulator.transcript.model import Session
@@ -44,6 +43,9 @@ class Options(TypedDict, total=False):
     blind: bool
     recovery: str
     prepared: str | os.PathLike[str] | None
+    jobs: int | None
+    scheduler: Any
+    strict: bool
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,7 @@ class Configuration:
 
     @property
     def settings_json(self) -> str:
-        values = {field.name: getattr(self.settings, field.name) for field in dataclasses.fields(self.settings)}
-        del values["prepared"]
+        values = {name: value for name, value in vars(self.settings).items() if name not in EXECUTION_SETTINGS}
         summariser = self.settings.summariser
         parameters = summariser.parameters() if isinstance(summariser, Configurable) else {}
         name = summariser.name if isinstance(summariser, OwnSummariser) else type(summariser).__name__
@@ -87,10 +88,7 @@ class Configuration:
 
     def parameter_key(self, key: str) -> str | None:
         """The strategy's own name for a key, which may start with the strategy's name; None if it has none."""
-        known = self.strategy.parameters()
-        stage, _, rest = key.partition(".")
-        own_names = (self.name, self.name.replace("-", "_"), self.name.rpartition(":")[2])
-        return key if key in known else rest if stage in own_names and rest in known else None
+        return parameter_key(self.strategy, self.name, key)
 
     def changed(self, values: Mapping[str, Any], *, shown: bool = True) -> "Configuration":
         """A copy with parameters, `summariser.*`, `cache.*`, `window`, `ttl` or `cache` changed."""
@@ -125,7 +123,7 @@ def configure(
     settings = make_settings(options, Settings())
     given = list(strategies) if isinstance(strategies, list | tuple) else [strategies]
     expanded = [one for item in given for one in (plugins.registered("strategy") if item == "all" else [item])]
-    configurations = [_configuration(strategy, settings) for strategy in expanded]
+    configurations = [_configuration(one, settings) for one in expanded]
     if not configurations:
         raise UsageError("Name at least one strategy.")
     for key, value in (params or {}).items():
@@ -158,12 +156,16 @@ def make_settings(options: Options, base: Settings) -> Settings:
         ("seed", int),
         ("refetch", bool),
         ("blind", bool),
+        ("strict", bool),
+        ("jobs", int | None),
     ):
         if key in values:
             values[key] = convert(values[key], annotation, key)
     for key in values.keys() & {"model", "cache", "ttl", "tokenizer"}:
         if not isinstance(values[key], str if key == "tokenizer" else str | None):
             raise UsageError(f"{key} must be a name, not {values[key]!r}.")
+    if values.get("jobs") is not None and values["jobs"] < 1:
+        raise UsageError(f"jobs must be at least 1, not {values['jobs']}.")
     if values.get("ttl") not in (None, *TTLS_S):
         raise unknown_name("cache lifetime", values["ttl"], TTLS_S)
     if convert(values.get("recovery", "central"), str, "recovery") not in RECOVERY_SCALES:
@@ -200,21 +202,8 @@ def _plain(value: Any) -> str:
 
 
 def _configuration(given: StrategyLike, settings: Settings) -> Configuration:
-    found = plugins.find("strategy", given) if isinstance(given, str) else given
-    strategy = make_strategy(found, given)
-    if isinstance(given, str):
-        # The folder is left out, so that rows do not depend on where the file lies.
-        location, colon, name = given.rpartition(":")
-        return Configuration(f"{Path(location).name}{colon}{name}", strategy, settings)
-    return Configuration(_name_of(found), strategy, settings, _changes_of(found))
-
-
-def _name_of(found: Any) -> str:
-    named = found if hasattr(found, "__name__") else type(found)
-    target = f"{named.__module__}:{named.__name__}"
-    return next(
-        (name for name, point in plugins.registered("strategy").items() if point.value == target), named.__name__
-    )
+    name, strategy = make_strategy(given)
+    return Configuration(name, strategy, settings, _changes_of(given))
 
 
 def _changes_of(found: Any) -> dict[str, Any]:

@@ -13,8 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from simulator.errors import SimulatorError, UsageError
-from simulator.parameters import convert
+from simulator.errors import SimulatorError
 from simulator.running.cluster import on_cluster
 from simulator.running.shipping import Batch as Batch
 from simulator.running.shipping import pack, run_batch, unpacked
@@ -31,9 +30,6 @@ def run_tasks(
     job: Job, batches: Sequence[Batch], *, jobs: int | None, scheduler: Any, on_done: Callable[[Batch], None]
 ) -> list[Report]:
     """The tasks' reports, in the order of their batches."""
-    jobs = convert(jobs, int | None, "jobs")
-    if jobs is not None and jobs < 1:
-        raise UsageError(f"jobs must be at least 1, not {jobs}.")
     largest_first = deque(sorted(range(len(batches)), key=lambda n: -sum(source.size_bytes for source in batches[n])))
     if scheduler is not None:
         finished = on_cluster(job, batches, largest_first, scheduler)

@@ -38,9 +38,6 @@ def run(
     strategy: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...] = "default",
     *,
     params: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Results:
@@ -50,19 +47,15 @@ def run(
         corpus: From `load`, or paths. None means the bundled scenarios.
         strategy: A name, `file.py:Name`, a class or an instance; or a list of them.
         params: Parameters by dotted name, as for `--set`.
-        jobs: Worker processes; by default one for each core.
-        scheduler: A Dask client or scheduler address, in place of local workers.
-        strict: Raise on a damaged line or file.
         out: A folder to write the tables to.
         options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices`,
-            `summariser`, `blind`, `recovery` and `prepared`.
+            `summariser`, `blind`, `recovery` and `prepared`. Also `jobs`, the number of worker processes;
+            `scheduler`, a Dask client or address to use in their place; and `strict`, which raises on damaged input.
     """
     configurations = configure(strategy, params, options)
     if out is not None:
         check_writable(Path(out))
-    results = execute(
-        as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict, probes=[ToolTimes]
-    )
+    results = execute(as_corpus(corpus), configurations, probes=[ToolTimes])
     if out is not None:
         results.write(out)
     return results
@@ -72,39 +65,33 @@ def execute(
     corpus: Corpus,
     configurations: Sequence[Configuration],
     *,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     probes: Sequence[Callable[[], Probe]] = (),
 ) -> Results:
-    """Parse each session once and replay it under every configuration. They must share a tokenizer and a model."""
-    if strict:
+    """Parse each session once and replay it under every configuration.
+
+    They must share a tokenizer and a model. The first one's settings say how the run is carried out.
+    """
+    first = configurations[0].settings
+    if first.strict:
         refuse_damage(corpus.skips)
-    if any(one.settings.changes_provider for one in configurations):  # All sides carry the same events, or none.
-        configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
-    given = configurations[0].settings.summariser
+    # A recording's unexplained cache reads are carried into all runs or into none, so that the runs compare.
+    blind: dict[str, Any] = {"blind": True} if any(one.settings.changes_provider for one in configurations) else {}
 
     def replay_with(summariser: Summariser, scheduler: Any = None) -> Results:
-        changed = [
-            replace(one, settings=replace(one.settings, summariser=summariser))
-            if one.settings.summariser is given
-            else one
-            for one in configurations
-        ]
-        return _execute(corpus, changed, jobs, scheduler, strict, probes)
+        def for_workers(one: Configuration) -> Configuration:
+            own = summariser if one.settings.summariser is first.summariser else one.settings.summariser
+            return replace(one, settings=replace(one.settings, summariser=own, scheduler=None, **blind))
 
-    with calls_announced(given, replay_with) as summariser:
-        return replay_with(summariser, scheduler)
+        return _execute(corpus, list(map(for_workers, configurations)), scheduler, probes)
+
+    with calls_announced(first.summariser, replay_with) as summariser:
+        return replay_with(summariser, first.scheduler)
 
 
 def _execute(
-    corpus: Corpus,
-    configurations: Sequence[Configuration],
-    jobs: int | None,
-    scheduler: Any,
-    strict: bool,
-    probes: Sequence[Callable[[], Probe]],
+    corpus: Corpus, configurations: Sequence[Configuration], scheduler: Any, probes: Sequence[Callable[[], Probe]]
 ) -> Results:
+    jobs, strict = configurations[0].settings.jobs, configurations[0].settings.strict
     parts = _PartsFolder()
     # Transcript text is never left on a cluster's disks, where nothing would tidy it.
     prepared = prepared_folder(configurations[0].settings.prepared) if scheduler is None else None

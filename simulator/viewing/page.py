@@ -34,9 +34,6 @@ def view(
     session: str | None = None,
     out: str | os.PathLike[str] = "session.html",
     params: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    strict: bool = False,
     **options: Unpack[Options],
 ) -> Path:
     """Write a page for one session under one strategy or two, and return its path. **It holds transcript text.**
@@ -48,7 +45,7 @@ def view(
         raise UsageError(f"view shows one strategy or two, not {len(configurations)}.")
     check_replaceable(path := user_path(out), _PAGE)
     probes: list[Any] = [partial(RequestLog, session or ""), partial(Frames, session or "")]
-    results = execute(as_corpus(corpus), configurations, jobs=jobs, scheduler=scheduler, strict=strict, probes=probes)
+    results = execute(as_corpus(corpus), configurations, probes=probes)
     run_ids = results.runs["run_id"]
     session_id = one_session(results.only(run_ids[:1]), session)
     texts: dict[str | int, int] = {}

@@ -1,0 +1,1 @@
+"""Replays that hold the model against what really happened."""
