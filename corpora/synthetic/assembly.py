@@ -29,15 +29,14 @@ from simulator import (
     Step,
     Tool,
 )
-from simulator.messages import describe_tool, render_arguments
+from simulator.messages import LIFETIMES_S, describe_tool, render_arguments
 
-_TTLS_S = {"5m": 300.0, "1h": 3600.0}
 _FIRST_TOKEN_S = 2.0
 
 
 def build_session(scenario: Scenario, name: str, number: int) -> Session:
     """The file's session with this number. The name plays no part in its content."""
-    main = _Assembler(count(), f"{scenario.seed}/{number}", None, scenario.model, _TTLS_S[scenario.ttl])
+    main = _Assembler(count(), f"{scenario.seed}/{number}", None, scenario.model, LIFETIMES_S[scenario.ttl])
     warm_tokens = scenario.warm_tokens
     prefix = main.system_prompt(warm_tokens, scenario.prefix_tokens - warm_tokens)
     if scenario.instructions:
@@ -88,7 +87,7 @@ class _Assembler:
 
     def _add(self, step: ScriptStep) -> None:
         self._model = step.model or self._model
-        self._ttl_s = _TTLS_S[step.ttl] if step.ttl else self._ttl_s
+        self._ttl_s = LIFETIMES_S[step.ttl] if step.ttl else self._ttl_s
         events = self._client_events(step)
         if inputs := self._inputs(step):
             events.append(Input(tuple(inputs)))

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 
 from simulator.errors import StrategyError
-from simulator.transcript.model import Block, Kind
-
-_REPLY_KINDS = (Kind.THINKING, Kind.ASSISTANT, Kind.TOOL_CALL)
+from simulator.transcript.model import REPLY_KINDS, Block, Kind
 
 
 def check_order(blocks: Iterable[Block]) -> None:
@@ -20,7 +18,7 @@ def check_order(blocks: Iterable[Block]) -> None:
                 )
             waiting.remove(block.tool.call_id)
             is_answering = bool(waiting)
-        elif waiting and block.tokens and (is_answering or block.kind not in _REPLY_KINDS):
+        elif waiting and block.tokens and (is_answering or block.kind not in REPLY_KINDS):
             raise StrategyError(f"tool call {min(waiting)} is parted from its result by a {block.kind} block")
         elif block.tool:
             waiting.add(block.tool.call_id)

@@ -20,8 +20,7 @@ from simulator.errors import InputError, UsageError
 from simulator.live.conversation import Ask, Interrupted, LiveConversation, Superseded
 from simulator.live.journal import FORMAT, VERSION, Answered, Asked, JournalEntry, KeptWarm, Saved, plain, read_saved
 from simulator.live.setup import make_setup
-from simulator.messages import ApiUsage, copied, decode
-from simulator.providers.cache import FIVE_MINUTES_S
+from simulator.messages import ApiUsage, cache_mark, copied, decode
 from simulator.transcript.model import Usage
 
 Summarise = Callable[[list[Any], str], str | Awaitable[str]]
@@ -155,7 +154,7 @@ class Compactor:
         """Anthropic's mark with the lifetime to ask for; None where the provider offers no choice."""
         if (ttl_s := self._conversation().host.ttl_s()) is None:
             return None
-        return {"type": "ephemeral"} | ({"ttl": "1h"} if ttl_s > FIVE_MINUTES_S else {})
+        return cache_mark(ttl_s)
 
     @property
     def keep_warm_at_s(self) -> float | None:

@@ -15,6 +15,8 @@ from simulator.messages import Part, describe_tool, todo_state
 from simulator.transcript.model import Block, Kind, Rewind, Role, Tool, Usage
 from simulator.transcript.sizing import fit_reply
 
+_KEPT_FIELDS = ("key", "kind", "round", "tool", "label", "state")
+
 
 class Feeder:
     """Gives each part a slot and, if a strategy can make sense of it, a block."""
@@ -45,8 +47,8 @@ class Feeder:
         return slots
 
     def sized(self, block: Block, part: Part) -> Block:
-        block = replace(block, media_tokens=part.media_tokens(self._conditions.model))
-        return replace(block, tokens=self._conditions.estimator.block(block))
+        now = self._conditions
+        return part.sized_block(block.id, now.model, now.estimator, **{k: getattr(block, k) for k in _KEPT_FIELDS})
 
     def new_id(self) -> int:
         self.last_id += 1

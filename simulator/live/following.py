@@ -6,7 +6,7 @@ from typing import Any
 
 from simulator.live.journal import Base
 from simulator.live.known import KnownMessages, Slot, is_same_thing
-from simulator.messages import Part
+from simulator.messages import Part, is_inside_round
 
 
 @dataclass(slots=True)
@@ -45,13 +45,8 @@ def find_change(known: KnownMessages, kept: int, new: list[Part]) -> ListChange:
         end += 1
     is_rewind = any(part.role == "assistant" for part in known.parts[end:])
     # A reply and its results arrive together, so they also leave together.
-    while 0 < end < len(known.parts) and _is_inside_round(known, end):
+    while 0 < end < len(known.parts) and is_inside_round([known.parts[end - 1]], [known.parts[end]]):
         end -= 1
     renewed = list(zip(known.slots[start:end], known.parts[start:end], new, strict=False))
     arriving = [*known.parts[end:start], *new[max(end - start, 0) :]]
     return ListChange(known.slots[:end], renewed, known.slots[end:], arriving, is_rewind)
-
-
-def _is_inside_round(known: KnownMessages, place: int) -> bool:
-    part, slots = known.parts[place], known.slots
-    return part.kind == "result" or (part.role == "assistant" and slots[place].group is slots[place - 1].group)

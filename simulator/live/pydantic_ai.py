@@ -1,6 +1,7 @@
 """A `Compactor` in pydantic-ai: `Agent(..., capabilities=[Compaction(compactor)])`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic_ai import ModelRequest, ModelResponse, TextPart, UserPromptPart
@@ -8,7 +9,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from xxhash import xxh3_64_hexdigest
 
 from simulator.live.adapting import CompactorFor, compactor_for, prefix_message
-from simulator.messages import pydantic_ai_items
+from simulator.messages import pydantic_ai_items, pydantic_ai_message
 from simulator.transcript.model import Usage
 
 _Json = dict[str, Any]
@@ -56,8 +57,7 @@ class _History:
             if not self.plain and (system := [part for part in parts if part.part_kind == "system-prompt"]):
                 self.system += system
                 message = replace(message, parts=[part for part in parts if part.part_kind != "system-prompt"])
-            content = [item for part in message.parts for item in self._items(message, part)]
-            self.plain.append({"role": "assistant" if message.kind == "response" else "user", "content": content})
+            self.plain.append(pydantic_ai_message(message, partial(self._items, message)))
             self._sources[id(self.plain[-1])] = message
 
     def wrapped(self, plain: list[_Json]) -> list[Any]:

@@ -3,9 +3,10 @@
 from simulator.core.validity import check_order
 from simulator.messages.decoding import REPLY_ITEMS, as_dict, decode, parts_of, role_of
 from simulator.messages.encoding import Form, copied, encode
+from simulator.messages.marks import cache_mark, mark_ttl_s, unmarked
 from simulator.messages.matching import Diff, diff
-from simulator.messages.parts import REPLY_KINDS, Part
-from simulator.messages.pydantic_ai import pydantic_ai_items
+from simulator.messages.parts import Part, is_inside_round
+from simulator.messages.pydantic_ai import pydantic_ai_items, pydantic_ai_message
 from simulator.messages.shell import resolve
 from simulator.messages.tools import describe_tool, todo_state
 from simulator.messages.usage import ApiUsage, CacheCreation, Tokens, inclusive_usage
@@ -22,8 +23,11 @@ from simulator.messages.wire import (
     render_arguments,
     text_of,
 )
+from simulator.providers.cache import LIFETIMES_S
+from simulator.transcript.model import REPLY_KINDS
 
 __all__ = [
+    "LIFETIMES_S",
     "MEDIA_ALLOWANCE_TOKENS",
     "REPLY_ITEMS",
     "REPLY_KINDS",
@@ -38,6 +42,7 @@ __all__ = [
     "Part",
     "Tokens",
     "as_dict",
+    "cache_mark",
     "check_order",
     "copied",
     "decode",
@@ -46,14 +51,18 @@ __all__ = [
     "encode",
     "image_tokens",
     "inclusive_usage",
+    "is_inside_round",
     "items_of",
+    "mark_ttl_s",
     "media_tokens_of",
     "parse_arguments",
     "parts_of",
     "pydantic_ai_items",
+    "pydantic_ai_message",
     "render_arguments",
     "resolve",
     "role_of",
     "text_of",
     "todo_state",
+    "unmarked",
 ]

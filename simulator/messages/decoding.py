@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from simulator.errors import InputError
+from simulator.messages.langchain import is_langchain_class, langchain_message
 from simulator.messages.parts import GivenMessage, Part
 from simulator.messages.wire import (
     ApiMessage,
@@ -38,10 +39,8 @@ def as_dict(message: Any) -> Any:
     """The SDKs' and LangChain's objects as plain data; anything else as it is."""
     if isinstance(message, dict):
         return message
-    if any(base.__module__.startswith("langchain_core.") for base in type(message).__mro__):
-        from langchain_core.messages import convert_to_openai_messages
-
-        return convert_to_openai_messages([message])[0]
+    if is_langchain_class(message.__class__):
+        return langchain_message(message)
     return message.model_dump(exclude_none=True) if hasattr(message, "model_dump") else message
 
 

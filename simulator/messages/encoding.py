@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from simulator.messages.decoding import as_dict
+from simulator.messages.marks import cache_mark, unmarked
 from simulator.messages.parts import GivenMessage, Part
 from simulator.messages.wire import Item
 
@@ -111,9 +112,9 @@ def _image(item: Item, form: Form) -> _Json:
 
 
 def _marked(item: _Json, part: Part) -> _Json:
-    item = {key: value for key, value in item.items() if key != "cache_control"}
+    item = unmarked(item)
     if part.cache_ttl_s is not None:
-        item["cache_control"] = {"type": "ephemeral"} | ({"ttl": "1h"} if part.cache_ttl_s > 300 else {})
+        item["cache_control"] = cache_mark(part.cache_ttl_s)
     return item
 
 

@@ -1,15 +1,17 @@
 """What messages of every form are made of, and how that relates to blocks."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from msgspec import structs
+
 from simulator.messages.wire import Item, Media, media_tokens_of, render_arguments
 from simulator.transcript.model import Block, Kind, Tool
+from simulator.transcript.tokens import Estimator
 
 PartKind = Literal["text", "thinking", "media", "document", "call", "result", "compaction", "other"]
-REPLY_KINDS = (Kind.THINKING, Kind.ASSISTANT, Kind.TOOL_CALL)
 _BLOCK_KINDS = {
     "thinking": Kind.THINKING,
     "media": Kind.IMAGE,
@@ -77,6 +79,11 @@ class Part:
         tool = Tool(self.key, self.name, arguments=dict(self.arguments)) if self.kind in ("call", "result") else None
         return Block(block_id, block_id, self.block_kind, self.text, tool=tool, is_error=self.is_error)
 
+    def sized_block(self, block_id: int, model: str, estimator: Estimator, **fields: Any) -> Block:
+        """A block with an estimated size. `fields` replace those that follow from the part."""
+        block = structs.replace(self.as_block(block_id), media_tokens=self.media_tokens(model), **fields)
+        return structs.replace(block, tokens=estimator.block(block))
+
     def with_text(self, text: str) -> "Part":
         """The part with other text and no image, as after `Context.replace`."""
         if self.kind == "call":
@@ -102,3 +109,10 @@ class Part:
     def says_the_same(self, other: "Part") -> bool:
         """A cache breakpoint is no content."""
         return self.text == other.text and bool(self.media) == bool(other.media)
+
+
+def is_inside_round(before: Sequence[Part], after: Sequence[Part]) -> bool:
+    """Whether a cut between these neighbours would split a reply, or part a call from its result."""
+    if any(part.kind == "result" for part in after):
+        return True
+    return any(part.role == "assistant" for part in before) and all(part.role == "assistant" for part in after)

@@ -1,11 +1,17 @@
 """The parts of pydantic-ai's messages as content that the codec reads. The framework is not imported."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from simulator.messages.wire import parse_arguments
 
 _Json = dict[str, Any]
+
+
+def pydantic_ai_message(message: Any, items: Callable[[Any], Iterable[_Json]] | None = None) -> _Json:
+    """A request or a response in Anthropic's form. `items` takes the place of `pydantic_ai_items`."""
+    content = [item for part in message.parts for item in (items or pydantic_ai_items)(part)]
+    return {"role": "assistant" if message.kind == "response" else "user", "content": content}
 
 
 def pydantic_ai_items(part: Any) -> Iterator[_Json]:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from simulator.facts import model_facts
+from simulator.messages.marks import mark_ttl_s
 
 MEDIA_ALLOWANCE_TOKENS = 1600
 """For a document, or an image whose size cannot be read."""
@@ -32,7 +33,7 @@ class CacheControl(Struct, gc=False):
 
     @property
     def ttl_s(self) -> float:
-        return 3600.0 if self.ttl == "1h" else 300.0
+        return mark_ttl_s({"ttl": self.ttl})
 
 
 class Item(Struct, gc=False):

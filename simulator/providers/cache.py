@@ -11,6 +11,8 @@ from simulator.transcript.model import Block
 
 FIVE_MINUTES_S = 300.0
 ONE_HOUR_S = 3600.0
+LIFETIMES_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
+"""The cache lifetimes that a request can ask for, by the names that Anthropic gives them."""
 
 
 class CacheRequest(Struct, gc=False):

@@ -10,7 +10,7 @@ from simulator.facts import model_facts
 from simulator.parameters import Count, Positive
 from simulator.providers.automatic import AutomaticCache
 from simulator.providers.cache import FIVE_MINUTES_S, Cache, CacheOutcome, CacheRequest
-from simulator.transcript.model import Block, Kind
+from simulator.transcript.model import REPLY_KINDS, Block, Kind
 
 _LONG_RETENTION_FROM = (4, 1)
 _ONLY_LONG_FROM = (5, 5)
@@ -19,7 +19,6 @@ _LONG_RETENTION_BY_DEFAULT_S = datetime(2026, 5, 29, tzinfo=UTC).timestamp()
 _HALF_AN_HOUR_S = 1800
 _INTERVALS_TOKENS = {(5, 5): 2048}
 _USUAL_INTERVAL_TOKENS = 128
-_MODEL_OUTPUT = (Kind.ASSISTANT, Kind.THINKING, Kind.TOOL_CALL)
 
 
 class OpenAICache(AutomaticCache):
@@ -112,7 +111,7 @@ def _message_endings(blocks: Sequence[Block], position: int) -> Iterator[int]:
     following = None
     while position:
         kind = blocks[position - 1].kind
-        if kind not in _MODEL_OUTPUT and not (kind is following and kind in (Kind.TOOL_RESULT, Kind.PREFIX)):
+        if kind not in REPLY_KINDS and not (kind is following and kind in (Kind.TOOL_RESULT, Kind.PREFIX)):
             yield position
         following = kind
         position -= 1

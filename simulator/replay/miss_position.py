@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 
 from simulator.replay.prompt import Prompt
-from simulator.transcript.model import Block, Kind
+from simulator.transcript.model import REPLY_KINDS, Block, Kind
 
 POSITIONED_CAUSES = ("prefix", "edit", "compaction")
 _TOOL_JSON = re.compile(r'\{\s*".*"(name|type)"\s*:|\{\s*"(name|type)"\s*:', re.DOTALL)
-_REPLY_KINDS = (Kind.THINKING, Kind.ASSISTANT, Kind.TOOL_CALL)
 _UNCOUNTED_KINDS = (Kind.PREFIX, Kind.CORRECTION, Kind.OPAQUE)
 _Count = tuple[int, int, bool | None]
 """The messages so far, the blocks in the last, and whether that is a reply."""
@@ -34,7 +33,7 @@ def _counted(count: _Count, blocks: Sequence[Block], skipped: Sequence[Kind] = (
     messages, place, was_reply = count
     for block in blocks:
         if block.kind not in skipped:
-            is_reply = block.kind in _REPLY_KINDS
+            is_reply = block.kind in REPLY_KINDS
             messages, place = (messages, place + 1) if is_reply == was_reply else (messages + 1, 1)
             was_reply = is_reply
     return messages, place, was_reply

@@ -33,6 +33,10 @@ class Kind(StrEnum):
     """The signed difference that brings `recorded` back to the recorded size."""
 
 
+REPLY_KINDS = (Kind.THINKING, Kind.ASSISTANT, Kind.TOOL_CALL)
+"""The kinds of block that the model writes."""
+
+
 class Role(StrEnum):
     """What a tool does, whatever its agent calls it."""
 

@@ -21,8 +21,8 @@ from simulator import (
     model_facts,
     session_window_tokens,
 )
+from simulator.messages import LIFETIMES_S
 from strategies.clients.evidence import Check, checks_before_requests, threshold_shown
-from strategies.stages.lifetime import LIFETIMES_S
 
 _SIZING_SLACK = 0.03
 Model = tuple[str | None, str, int]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from simulator import StrategyError
-from simulator.messages import as_dict, decode
+from simulator.messages import as_dict, cache_mark, decode, unmarked
 from strategies.messages.forms import Message, as_list
 from strategies.messages.hook import Hook, Request, finished
 from strategies.messages.prefix import as_openai_tool
@@ -82,13 +82,6 @@ class RequestHook(FunctionHook):
         request.tools, request.cache_control = list(body.get("tools") or ()), body.get("cache_control")
 
 
-def unmarked(message: Message) -> Message:
-    message = {key: value for key, value in message.items() if key != "cache_control"}
-    if isinstance(message.get("content"), list):
-        message["content"] = [unmarked(item) if isinstance(item, dict) else item for item in message["content"]]
-    return message
-
-
 def _system_messages(messages: list[Any], recorded: str) -> list[Any]:
     """The leading system messages up to the one with the recorded prompt, or else the first. The rest are history."""
     head = []
@@ -104,8 +97,7 @@ def _system_messages(messages: list[Any], recorded: str) -> list[Any]:
 def _items(head: list[Message]) -> Any:
     if len(head) == 1 and head[0].keys() == {"role", "content"}:
         return head[0]["content"]
-    marks = {300: {"type": "ephemeral"}, 3600: {"type": "ephemeral", "ttl": "1h"}}
     return [
-        {"type": "text", "text": part.text, "cache_control": marks.get(int(part.cache_ttl_s or 0))}
+        {"type": "text", "text": part.text, "cache_control": cache_mark(part.cache_ttl_s) if part.cache_ttl_s else None}
         for part in decode(head)
     ]

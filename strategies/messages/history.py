@@ -6,7 +6,7 @@ from operator import is_not, ne
 from typing import Any
 
 from simulator import Block, Context, Kind
-from simulator.messages import copied
+from simulator.messages import copied, is_inside_round
 from strategies.messages.editing import Edit
 from strategies.messages.forms import BackedMessage, Message, Writer, as_messages
 from strategies.messages.hook import Hook
@@ -90,9 +90,8 @@ class MessageHistory:
     def _round_start(self, number: int) -> int:
         """The nearest place, up to this one, that parts no call from its result."""
         entries = self.entries
-        while number and (
-            any(part.role == "assistant" for part in entries[number - 1].parts)
-            or any(part.kind == "result" for entry in entries[number : number + 1] for part in entry.parts)
+        while number and is_inside_round(
+            entries[number - 1].parts, [part for entry in entries[number : number + 1] for part in entry.parts]
         ):
             number -= 1
         return number

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from simulator import Block, Breakpoint, Context
-from simulator.messages import Part, as_dict, copied
+from simulator.messages import Part, as_dict, copied, mark_ttl_s
 from strategies.messages.forms import Message, parse
 
 __tracebackhide__ = True
@@ -73,7 +73,7 @@ class Prefix:
 
     def _pieces(self, texts: Sequence[_Text], tools: Sequence[_Text]) -> list[_Piece]:
         """Tools come first in a prompt. What is kept whole keeps its recorded size."""
-        pieces: list[_Piece] = [(self._block_of_tool.get(text, text), mark_ttl_s) for text, mark_ttl_s in tools]
+        pieces: list[_Piece] = [(self._block_of_tool.get(text, text), ttl_s) for text, ttl_s in tools]
         are_same = [text for text, _ in tools] == [text for text, _ in self._tool_texts]
         if are_same and len(self._tool_blocks) != len(tools):
             pieces = _marked(self._tool_blocks, next(filter(None, [mark for _, mark in tools[::-1]]), None))
@@ -82,18 +82,14 @@ class Prefix:
             pieces = hidden + pieces if are_same else pieces + hidden
         unplaced = self._system_blocks or self._hidden
         is_kept = any(self.system in text for text, _ in texts)
-        for text, mark_ttl_s in texts or [("", None)]:
+        for text, ttl_s in texts or [("", None)]:
             before, found, after = text.partition(self.system)
             if unplaced and (found or not (is_kept or self._system_blocks)):
-                pieces += _marked([before, *unplaced, after], mark_ttl_s)
+                pieces += _marked([before, *unplaced, after], ttl_s)
                 unplaced = []
             else:
-                pieces += _marked([text.replace(_UNRECORDED_SYSTEM, "")], mark_ttl_s)
+                pieces += _marked([text.replace(_UNRECORDED_SYSTEM, "")], ttl_s)
         return pieces
-
-
-def ttl_s(cache_control: Any) -> float:
-    return 3600.0 if cache_control.get("ttl") == "1h" else 300.0
 
 
 def as_openai_tool(tool: Message) -> Message:
@@ -126,7 +122,7 @@ def _parts(system: Any) -> list[Part]:
 def _tool_text(tool: Message) -> _Text:
     mark = tool.get("cache_control")
     text = json.dumps(_as_anthropic_tool(tool), ensure_ascii=False, separators=(",", ":"), default=str)
-    return text, ttl_s(mark) if mark else None
+    return text, mark_ttl_s(mark) if mark else None
 
 
 def _marked(pieces: Sequence[Block | str], last_ttl_s: float | None) -> list[_Piece]:

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from simulator import Breakpoint, Configurable, Context, Strategy, UsageError, load_object
-from simulator.messages import Form
+from simulator.messages import Form, mark_ttl_s
 from strategies.messages.forms import BackedMessage
 from strategies.messages.functions import FunctionHook, MessagesHook, RequestHook
 from strategies.messages.history import MessageHistory
 from strategies.messages.hook import Hook, Request
 from strategies.messages.inspection import guess_form, read_arguments, required_arguments
 from strategies.messages.isolation import offline, replay_time
-from strategies.messages.prefix import Prefix, ttl_s
+from strategies.messages.prefix import Prefix
 from strategies.messages.services import Services, SummaryError
 
 __tracebackhide__ = True
@@ -138,7 +138,7 @@ class MessagesFunction(Strategy):
         parts = [part for entry in changed for part in entry.parts if part.cache_ttl_s and part.blocks]
         marks = [*self._prefix.marks, *(Breakpoint(part.blocks[-1].id, part.cache_ttl_s) for part in parts)]
         if request.cache_control:
-            marks.append(Breakpoint(None, ttl_s(request.cache_control)))
+            marks.append(Breakpoint(None, mark_ttl_s(request.cache_control)))
         was_marked, self._is_marked = self._is_marked, bool(marks) or request.marks_are_all
         if self._is_marked or was_marked:
             request.context.set_breakpoints(marks if self._is_marked else None)

@@ -6,13 +6,14 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from simulator import Block, ClientFacts, Context, Count, InForce, Positive, Stage, Summary, model_facts
+from simulator.messages import LIFETIMES_S
 from strategies.clients.controls import ClientPreset, Controls, facts_on, models_of, user_file
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.cuts import Rounds, flatten
 from strategies.stages.grouping import unanswered_from
 from strategies.stages.hooks import Hooks
-from strategies.stages.lifetime import LIFETIMES_S, Lifetime
+from strategies.stages.lifetime import Lifetime
 from strategies.stages.microcompact import Microcompact
 from strategies.stages.reactive import Reactive
 from strategies.stages.restore import RESTORED, Restore, newest_reads

@@ -19,12 +19,13 @@ from simulator import (
     client_facts,
     model_facts,
 )
+from simulator.messages import LIFETIMES_S
 from strategies.clients.controls import ClientPreset, Controls, models_of, provider_of, user_file
 from strategies.clients.evidence import events_of
 from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, back_to_call, last_spoken_by, messages_of
-from strategies.stages.lifetime import LIFETIMES_S, Lifetime
+from strategies.stages.lifetime import Lifetime
 from strategies.stages.measures import guessed_tokens
 from strategies.stages.summarising import Summarising, as_text, below_window, stand_in, summarise_cold
 

@@ -3,8 +3,7 @@
 from typing import Literal
 
 from simulator import Context, Stage
-
-LIFETIMES_S = {"5m": 300.0, "1h": 3600.0}
+from simulator.messages import LIFETIMES_S
 
 
 class Lifetime(Stage):

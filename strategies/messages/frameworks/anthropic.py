@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any
 
-from simulator.messages import Form
+from simulator.messages import Form, cache_mark
 from strategies.messages.functions import RequestHook
 from strategies.messages.hook import Request, finished, is_a, never_sent, overrides, several
 from strategies.messages.inspection import required_arguments
@@ -37,7 +37,7 @@ class AnthropicMiddleware(RequestHook):
 
     def run(self, request: Request) -> None:
         sdk, system = import_module("anthropic"), request.system
-        mark = {"type": "ephemeral"} | ({"ttl": "1h"} if request.context.ttl_s == 3600 else {})
+        mark = cache_mark(request.context.ttl_s or 0)
         marked = [{"type": "text", "text": system, "cache_control": mark}]
         body = self.body(request) | {"max_tokens": 4096, "system": marked, "cache_control": mark}
         options = import_module("anthropic._models").FinalRequestOptions.construct(

@@ -17,8 +17,6 @@ from strategies.messages.isolation import patched
 
 __tracebackhide__ = True
 
-_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
-
 
 class LangChainHook(Hook):
     """An update of the state lasts; `wrap_model_call` and `llm_input_messages` change one request."""
@@ -81,7 +79,7 @@ class LangChainHook(Hook):
         return wrapped
 
     def plain(self, messages: list[Any]) -> list[Message]:
-        return list(map(_plain, messages))
+        return list(map(as_dict, messages))
 
     def _middleware(self, request: Request) -> None:
         base, stack = import_module("langchain.agents.middleware").AgentMiddleware, several(self.code)
@@ -184,14 +182,3 @@ def _definition(tool: Any, recorded: dict[str, tuple[str, Message]]) -> Message:
     if description is None or description != tool.description:
         definition = import_module("langchain_core.utils.function_calling").convert_to_openai_tool(tool)
     return definition | {"cache_control": (getattr(tool, "extras", None) or {}).get("cache_control")}
-
-
-def _plain(message: Any) -> Any:
-    """The codec reads these objects too, but many times slower, and every request has them all."""
-    if (role := _ROLES.get(getattr(message, "type", ""))) is None or not isinstance(message.content, str):
-        return as_dict(message)
-    if role == "tool":
-        return {"role": role, "content": message.content, "tool_call_id": message.tool_call_id}
-    calls = message.tool_calls if role == "assistant" else ()
-    tool_calls = [{"id": call["id"], "function": {"name": call["name"], "arguments": call["args"]}} for call in calls]
-    return {"role": role, "content": message.content, "tool_calls": tool_calls}

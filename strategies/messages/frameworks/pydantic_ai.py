@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from simulator import Context, StrategyError
-from simulator.messages import Form, Part, pydantic_ai_items
+from simulator.messages import Form, Part, pydantic_ai_message
 from strategies.messages.forms import BackedMessage, Message
 from strategies.messages.hook import Hook, Request, finished, is_a, overrides, several
 from strategies.messages.inspection import annotations, attributes, modules, required_arguments
@@ -88,13 +88,7 @@ class PydanticAiHook(Hook):
 
     def plain(self, messages: list[Any]) -> list[Message]:
         try:
-            return [
-                {
-                    "role": "assistant" if message.kind == "response" else "user",
-                    "content": [item for part in message.parts for item in pydantic_ai_items(part)],
-                }
-                for message in messages
-            ]
+            return list(map(pydantic_ai_message, messages))
         except AttributeError:
             raise StrategyError("the function must return a list of ModelRequest and ModelResponse objects") from None
 
