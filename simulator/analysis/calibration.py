@@ -116,9 +116,8 @@ def _recorded_requests(results: Results) -> pl.LazyFrame:
         .filter(pl.col("recorded_prompt_tokens").is_not_null(), pl.col("kind") != "side")
         .join(sessions, on=["run_id", "session_id"], maintain_order="left")
         .with_columns(
-            # Results of release 0.1.0 lack these columns, and are all blind.
-            cache_read_tokens=pl.coalesce("^blind_cache_read_tokens$", "cache_read_tokens"),
-            cost_usd=pl.coalesce("^blind_cost_usd$", "cost_usd"),
+            cache_read_tokens=pl.coalesce("blind_cache_read_tokens", "cache_read_tokens"),
+            cost_usd=pl.coalesce("blind_cost_usd", "cost_usd"),
         )
         .with_columns(error_tokens=pl.col("cache_read_tokens") - pl.col("recorded_cache_read_tokens"))
     )

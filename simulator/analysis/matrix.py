@@ -28,13 +28,13 @@ class SessionMatrix:
     """The sums of every session that all runs share, as `values[session, run, sum]`."""
 
     def __init__(self, results: Results, baseline: str | None = None) -> None:
+        results.refuse_mixed_definitions()
         self.runs = results.runs.to_dicts()
         self.baseline = find_baseline(results, baseline)
         self.seed = int(json.loads(self.runs[self.baseline]["settings"])["seed"])
         # In results from several folders, a session may have grown between the runs.
         shared = (
-            results.sessions.with_columns(rated_needs=pl.coalesce("^rated_needs$", "needs"))
-            .select("run_id", "session_id", "digest", "window_tokens", *SUMS)
+            results.sessions.select("run_id", "session_id", "digest", "window_tokens", *SUMS)
             .filter(pl.len().over("session_id", "digest") == len(self.runs))
             .sort("session_id")
         )

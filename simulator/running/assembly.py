@@ -13,7 +13,8 @@ from simulator.running.configuration import Configuration, to_json
 from simulator.running.ownership import STEP_KEY, name_sessions, unbilled_steps
 from simulator.running.totals import add_up, session_totals
 from simulator.running.worker import Report
-from simulator.tables.store import FORMAT_VERSION
+from simulator.tables.migrations import NEEDS_VERSION
+from simulator.tables.table_files import FORMAT_VERSION
 from simulator.transcript.files import Skip
 
 _INTERNAL_TABLES = ("sessions", "claims", "replays")
@@ -103,6 +104,7 @@ def _describe_runs(
     shared = {
         "corpus_digest": hashlib.sha256("\n".join(contents).encode()).hexdigest()[:16],
         "format_version": FORMAT_VERSION,
+        "needs_version": NEEDS_VERSION,
         "tool_version": version("compaction-workbench"),
         "skipped_files": sum(skip.line is None for skip in skips),
         "skipped_lines": sum(skip.line is not None for skip in skips),

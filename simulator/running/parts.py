@@ -2,42 +2,16 @@
 
 import uuid
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import polars as pl
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from simulator.tables.columns import schema_of
+
 MAX_BUFFERED_ROWS = 30_000
-_DTYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
-
-
-class SessionRow(Struct, gc=False):
-    """What is true of a session under every configuration."""
-
-    session_id: str
-    source: str
-    format: str
-    digest: str
-    started_at_s: float | None
-    ended_at_s: float | None
-    estimated: bool
-    steps: int
-    client: str | None
-    project: str | None
-    window_is_guess: bool
-    logged_cost_usd: float | None
-    notes: str | None
-    """One on each line."""
-    is_export: bool
-
-
-class ReplayRow(Struct, gc=False):
-    """What is true of a session under one configuration, and in no other row."""
-
-    window_tokens: int
 
 
 class ClaimRow(Struct, gc=False):
@@ -48,12 +22,6 @@ class ClaimRow(Struct, gc=False):
     request: int
     copied: bool
     inherited: bool
-
-
-@cache
-def schema_of(row_type: type) -> dict[str, Any]:
-    """The columns that a struct's fields stand for."""
-    return {name: _DTYPES[(get_args(hint) or (hint,))[0]] for name, hint in get_type_hints(row_type).items()}
 
 
 class _Buffer:

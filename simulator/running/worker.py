@@ -16,9 +16,10 @@ from simulator.replay.environment import Environment
 from simulator.replay.probes import Probe
 from simulator.replay.rows import NeedRow, RequestRow
 from simulator.running.configuration import Configuration
-from simulator.running.parts import ClaimRow, PartWriter, ReplayRow, SessionRow
+from simulator.running.parts import ClaimRow, PartWriter
 from simulator.sessions.corpus import EVERY_SESSION, Selection, Source, read_source
 from simulator.sessions.identity import request_key
+from simulator.tables.columns import ReplayRow, SessionRow
 from simulator.transcript.files import Skip
 from simulator.transcript.model import Session
 

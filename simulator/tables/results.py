@@ -10,6 +10,7 @@ import polars as pl
 
 from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
+from simulator.tables.migrations import migrated
 from simulator.tables.store import read_tables, write_tables
 
 HEADLINE_COLUMNS = (
@@ -29,7 +30,7 @@ class Results:
     """Result tables as polars frames. A table is loaded when it is first used; `scan` does not load it."""
 
     def __init__(self, tables: Mapping[str, pl.LazyFrame], *, keep_alive: object = None) -> None:
-        self._scans = {name: _with_rated_needs(table) for name, table in tables.items()}
+        self._scans = dict(tables)
         self._frames: dict[str, pl.DataFrame] = {}
         self._keep_alive = keep_alive  # The temporary folder that the scans read from.
 
@@ -39,7 +40,7 @@ class Results:
         paths = [Path(one) for given in folders for one in ([given] if isinstance(given, str | os.PathLike) else given)]
         if not paths:
             raise UsageError("Name at least one results folder.")
-        return cls.together([cls(read_tables(user_path(path))) for path in paths])
+        return cls.together([cls(migrated(read_tables(user_path(path)))) for path in paths])
 
     @classmethod
     def together(cls, several: Sequence["Results"]) -> Self:
@@ -103,6 +104,14 @@ class Results:
         """The headline columns of `runs`."""
         return self.runs.select(HEADLINE_COLUMNS)
 
+    def refuse_mixed_definitions(self) -> None:
+        """Raise if the runs count needs in different ways, so that neither their loss nor their cost compares."""
+        if (older := self.runs.filter(pl.col("needs_version") < pl.col("needs_version").max())).height:
+            raise UsageError(
+                f"The run '{older['label'][0]}' comes from an earlier release, which defined needs and their refetches "
+                "in another way. Replay it again to compare it with the others, or open it alone."
+            )
+
     def only(self, run_ids: Iterable[str]) -> "Results":
         """These results, for some of their runs."""
         keep = pl.col("run_id").is_in(list(run_ids))
@@ -129,9 +138,3 @@ class Results:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def _with_rated_needs(table: pl.LazyFrame) -> pl.LazyFrame:
-    """In results of release 0.1.0, every need counts towards `missed_rate`."""
-    names = table.collect_schema().names()
-    return table.with_columns(rated_needs=pl.col("needs")) if "needs" in names and "rated_needs" not in names else table

@@ -21,7 +21,7 @@ from simulator.gating.wording import as_markdown
 from simulator.sessions.corpus import read_source
 from simulator.user_code import plugins
 
-TABLES = ROOT / "tests/simulator/released/version1/tables"
+TABLES = ROOT / "tests/simulator/released/b4f46be/tables"
 MAX_REQUESTS = 100
 WHOLE_RUN_ONE_IN = 10  # The tables take ten times as long as the rest.
 

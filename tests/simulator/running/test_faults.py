@@ -168,7 +168,9 @@ def test_a_kill_at_any_step_leaves_one_run_whole(out, old, new, monkeypatch):
 def test_finishing_a_killed_write_spares_a_file_added_since(out, new, monkeypatch):
     killed = copies_at_each_step(new, out, monkeypatch)[len(new.table_names) + 1]
     (killed / "skips.parquet").write_text("mine")
-    assert Results.read(killed).runs.equals(new.runs)
+    with pytest.raises(InputError, match=r"skips\.parquet is damaged"):
+        Results.read(killed)
+    assert pl.read_parquet(killed / "runs.parquet").equals(new.runs)
     assert (killed / "skips.parquet").read_text() == "mine"
 
 
@@ -264,7 +266,7 @@ def test_a_linked_table_is_read_and_not_left_stale(out, old, new, tmp_path):
     assert same_tables(Results.read(out), old)
 
 
-@pytest.mark.parametrize("table", ["runs", "requests", "skips"])
+@pytest.mark.parametrize("table", ["runs", "requests", "tools"])
 def test_a_table_of_the_same_strategy_on_other_sessions_is_refused(out, tmp_path, table):
     simulator.run(write_corpus(tmp_path / "other", 1), "none", jobs=1, out=tmp_path / "theirs")
     shutil.copy(tmp_path / "theirs" / f"{table}.parquet", out)
