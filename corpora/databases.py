@@ -2,12 +2,11 @@
 
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from simulator import InputError, SourceFile
+from simulator import InputError, Scratch, SourceFile
 
 _MAGIC = b"SQLite format 3\0"
 _LOG = "-wal"
@@ -60,7 +59,7 @@ def _address(database: Path) -> Iterator[str]:
     ):
         yield f"{database.as_uri()}?mode=ro&readonly_shm=1"
     elif log.exists():  # Copied from elsewhere without the index, which SQLite must then build.
-        with tempfile.TemporaryDirectory() as folder:
+        with Scratch() as folder:
             shutil.copyfile(log, Path(folder, log.name))
             yield shutil.copyfile(database, Path(folder, database.name)).as_uri()
     else:  # Nobody has it open, so there is no lock to share.

@@ -16,6 +16,7 @@ from simulator.providers.prices import Rates
 from simulator.providers.windows import session_window_tokens
 from simulator.recorder import record
 from simulator.replay.fake_summariser import FakeSummariser
+from simulator.scratch import Scratch
 from simulator.sessions.corpus import Corpus, load
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.model import (
@@ -133,6 +134,7 @@ __all__ = [
     "Resume",
     "Rewind",
     "Role",
+    "Scratch",
     "Service",
     "Session",
     "SideCall",

@@ -1,5 +1,6 @@
 """Errors that a user can act on. The command line prints them without a traceback and exits 2."""
 
+import errno
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -21,6 +22,9 @@ class InputError(SimulatorError):
 class StrategyError(SimulatorError):
     """A strategy raised, or built a prompt that a provider would refuse."""
 
+    request_index: int | None = None
+    """The request of the conversation that it was preparing, if it was in one."""
+
 
 class ConformanceError(SimulatorError, AssertionError):
     """`check_strategy` found a fault. `check` names the rule, and `scenario` is a TOML file that shows it."""
@@ -39,6 +43,8 @@ def as_simulator_error(error: BaseException) -> SimulatorError:
         return SimulatorError("Out of memory; try fewer --jobs, or fewer sessions.")
     if isinstance(error, OSError) and error.filename is not None:
         return UsageError(f"Cannot use {error.filename}: {error.strerror}.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return UsageError(f"Cannot write: {error.strerror}.")
     places = [f" at {Path(one.filename).name}:{one.lineno}" for one in traceback.extract_tb(error.__traceback__)]
     cause = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
     return SimulatorError(f"Stopped{''.join(places[-1:])} by {cause.rstrip('.')}.")

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from simulator.errors import InputError, UsageError
+from simulator.scratch import Scratch
 from simulator.transcript.files import SourceFile
 
 PathLike = str | os.PathLike[str]
@@ -25,6 +25,8 @@ class FileKind:
     """As a sentence has it, such as `a report`."""
     mark: bytes
     """A regular expression that finds, near the start of a file, that we wrote it."""
+    is_private: bool = False
+    """It holds transcript text, so only its owner may read it."""
 
     def is_in(self, head: bytes) -> bool:
         return re.search(self.mark, head) is not None
@@ -64,28 +66,35 @@ def drafting(path: PathLike, kind: FileKind | None) -> Iterator[Path]:
         check_replaceable(path, kind)
     with _failure_told(path):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=target.parent, prefix=".simulate-") as folder:
-            yield (draft := Path(folder, "draft"))
+        with Scratch(target.parent) as folder:
+            yield (draft := folder / "draft")
             if _exists(target):
                 if not target.is_file():
                     raise UsageError(f"{path} is not a regular file; name another.")
                 if kind is not None:
                     check_replaceable(target, kind)  # Again, since writing may have taken long.
                 shutil.copymode(target, draft)
+            if kind is not None and kind.is_private:
+                draft.chmod(0o600)
             draft.replace(target)
 
 
 def write_file(path: PathLike, text: str, kind: FileKind | None) -> None:
     """Write text by way of `drafting`. Without a `kind`, the path may also be a stream."""
-    data, target = text.encode(errors="backslashreplace"), user_path(path)
+    target = user_path(path)
     with _failure_told(path):
         is_stream = _exists(target) and (target.parent in _STREAM_FOLDERS or not target.is_file())
         if is_stream and (kind is None or target in _OWN_STREAMS):
-            with target.open("ab") as stream:
-                stream.write(data)
+            append_to_file(path, text)
             return
     with drafting(path, kind) as draft:
-        draft.write_bytes(data)
+        draft.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def append_to_file(path: PathLike, text: str) -> None:
+    """Add text after whatever the file holds."""
+    with _failure_told(path), user_path(path).open("ab") as stream:
+        stream.write(text.encode(errors="backslashreplace"))
 
 
 def _exists(path: Path) -> bool:

@@ -104,6 +104,10 @@ class Configurable:
         """The docstring under each parameter, by dotted name."""
         return {key: _attribute_docs(_class_of(owner)).get(name, "") for key, owner, name in self._leaves("")}
 
+    def calls_users_code(self) -> bool:
+        """True for a built-in that has been given a function or program to call. Its results are never kept."""
+        return False
+
     def _leaves(self, path: str) -> Iterator[tuple[str, "Configurable", str]]:
         for name in _parameter_names(_class_of(self)):
             value = getattr(self, name, None)

@@ -4,33 +4,39 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 from cyclopts import App, CycloptsError
 
 from simulator.cli import advise, calibrate, explain, export, gate, listing, replay, report, sweep, view
 from simulator.cli.project import project_options
-from simulator.cli.terminal import print_error
-from simulator.errors import SimulatorError, as_simulator_error, unknown_name
+from simulator.cli.terminal import output_failure_told, print_error
+from simulator.errors import SimulatorError, UsageError, as_simulator_error, unknown_name
+from simulator.outputs import user_path
 
 EXIT_UNUSABLE = 2
 EXIT_INTERRUPTED = 130
-_ISOLATED = "--isolated"
+_ISOLATED, _CONFIG = "--isolated", "--config"
 
 
-def build_app(*, isolated: bool = False) -> App:
+def build_app(*, isolated: bool = False, config: Path | None = None) -> App:
     app = App(
         name="simulate",
         help="Replay coding-agent sessions against compaction strategies: tokens, cache hits, cost and loss.",
         version=lambda: version("compaction-workbench"),
-        help_epilogue=f"Options also come from the nearest pyproject.toml; {_ISOLATED} ignores it.",
+        help_epilogue=(
+            f"Options also come from the nearest pyproject.toml. {_ISOLATED} ignores it, and {_CONFIG} FILE "
+            "applies that file in full, also where it names code."
+        ),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
     if not isolated:
-        app.config = partial(project_options, app)
+        app.config = partial(project_options, app, config)
     app.default(replay.replay)
     for command in (
         advise.advise,
@@ -60,28 +66,51 @@ def _refuse_mistyped_command(app: App, arguments: Sequence[str]) -> None:
         raise unknown_name("command", word, commands)
 
 
+def _app_for(given: Sequence[str]) -> tuple[App, list[str]]:
+    """The app under the options that choose a pyproject.toml, and the remaining arguments."""
+    words, rest, isolated, config = iter(given), [], False, None
+    for word in words:
+        if word == "--":
+            rest += [word, *words]
+        elif word == _ISOLATED:
+            isolated = True
+        elif word.partition("=")[0] == _CONFIG:
+            if not (config := word.partition("=")[2] if "=" in word else next(words, "")):
+                raise UsageError(f"{_CONFIG} takes the path of a pyproject.toml.")
+        else:
+            rest.append(word)
+    if isolated and config:
+        raise UsageError(f"{_ISOLATED} ignores the file that {_CONFIG} applies; give one of the two.")
+    return build_app(isolated=isolated, config=user_path(config) if config else None), rest
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0 done, 1 a regression, 2 bad usage, input or strategy."""
+    """Returns the exit status: 0 done, 1 a regression and nothing else, 2 any other failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A crash in an ASCII locale would exit 1, as a regression.
-    given = list(sys.argv[1:] if arguments is None else arguments)
-    end = given.index("--") if "--" in given else len(given)
-    rest = [word for word in given[:end] if word != _ISOLATED] + given[end:]
+        sys.stdout.reconfigure(errors="backslashreplace")  # So that an ASCII locale can print any name.
     try:
-        app = build_app(isolated=rest != given)
+        app, rest = _app_for(sys.argv[1:] if arguments is None else arguments)
         _refuse_mistyped_command(app, rest)
         status = app(rest, exit_on_error=False, print_error=False)
-        sys.stdout.flush()
-    except (SimulatorError, CycloptsError) as error:
-        print_error(str(error))
-        return EXIT_UNUSABLE
+        with output_failure_told():
+            sys.stdout.flush()
     except KeyboardInterrupt:
-        print_error("Interrupted.")
-        return EXIT_INTERRUPTED
+        return _failed("Interrupted.", EXIT_INTERRUPTED)
+    except CycloptsError as error:
+        return _failed(str(error))
     except BaseException as error:  # Python would exit 1, which a gate's caller reads as a regression.
-        if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):  # rich exits on one.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
-        else:
-            print_error(str(as_simulator_error(error)))
-        return EXIT_UNUSABLE
+        reader_left = isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError)
+        return _failed(None if reader_left else str(as_simulator_error(error)))
     return status if isinstance(status, int) else 0
+
+
+def _failed(message: str | None, status: int = EXIT_UNUSABLE) -> int:
+    if message is not None:
+        with suppress(OSError, SimulatorError):
+            print_error(message)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again at exit, and then change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from cyclopts import Parameter, Token
 
+from simulator.cli.found_project import FILE_NAME
 from simulator.cli.options import Flag, RunOptions, StrategyOptions, pairs
-from simulator.cli.project import FILE_NAME
 from simulator.cli.terminal import print_json, print_line
 from simulator.errors import UsageError
-from simulator.outputs import check_replaceable, user_path, write_file
+from simulator.outputs import check_replaceable, user_path
 
 if TYPE_CHECKING:
     from simulator.gating.metrics import Given
@@ -56,6 +56,7 @@ def gate(
     limit: _Amounts = None,
     min: _Amounts = None,
     max: _Amounts = None,
+    ignores_text: Flag = False,
     markdown: Annotated[str | None, Parameter(converter=_with_origin)] = None,
     chosen: StrategyOptions | None = None,
     run: RunOptions | None = None,
@@ -73,12 +74,13 @@ def gate(
             Repeatable. The others are prefix_stability, compactions, missed_needs and instruction_retention.
         min: METRIC:VALUE, a floor for a rate. Repeatable. Bounds alone need no baseline, and judge `recorded`.
         max: METRIC:VALUE, a ceiling for the cost or a count. Repeatable.
-        markdown: Also write a summary for a pull request to this file.
+        ignores_text: Your code does not look at what texts say, so an export can judge it.
+        markdown: Also write a summary for a pull request to this file. $GITHUB_STEP_SUMMARY is added to.
         out: Also write the tables to this folder.
         json: Print only the verdict, as JSON.
     """
     from simulator.gating.checking import Gate
-    from simulator.gating.functions import failure_summarised, run_gate
+    from simulator.gating.functions import failure_summarised, run_gate, write_summary
     from simulator.gating.metrics import make_limits
     from simulator.gating.wording import SUMMARY, as_markdown, as_text
 
@@ -96,10 +98,10 @@ def gate(
         strategy = chosen.strategy[0] if chosen.strategy else None
         load_params = partial(getattr, chosen, "params") if chosen.hook or chosen.settings else None
         params = pairs("--set", chosen.set)
-        checker = Gate(run.corpus(paths), strategy, params, run.options, limits, load_params)
+        checker = Gate(run.corpus(paths), strategy, params, run.options, limits, ignores_text, load_params)
         verdict = run_gate(checker, baseline, against, update=update, out=out)
     if markdown is not None:
-        write_file(markdown, as_markdown(verdict), kind)
+        write_summary(markdown, as_markdown(verdict), kind)
     if json:
         print_json(msgspec.to_builtins(verdict))
     else:

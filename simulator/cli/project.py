@@ -1,18 +1,19 @@
-"""Options from `[tool.simulate]` in the nearest pyproject.toml."""
+"""Options from `[tool.simulate]` in a pyproject.toml."""
 
 import os
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cyclopts import App, ArgumentCollection, Token
 
-from simulator.cli.trust import ProjectFile, ProjectOption, permitted
+from simulator.cli.found_project import FILE_NAME, ProjectOption, check_and_announce, is_another_users, nearest_project
+from simulator.cli.terminal import print_error
 from simulator.errors import UsageError, unknown_name
 
-FILE_NAME = "pyproject.toml"
 _PAIR_OPTIONS = ("--set", "--price", "--vary")
 _METRIC_OPTIONS = ("--limit", "--min", "--max")
 _PATH_OPTIONS = ("--out", "--settings", "--baseline", "--markdown", "--prepared")
@@ -20,10 +21,21 @@ _TABLE_WRITERS = ("", "sweep", "gate", "calibrate")
 _FILE_REFERENCE = re.compile(r"[^=]+\.py:\w+")
 
 
-def project_options(root: App, app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
-    """Fill in what the command line left out. `[tool.simulate.COMMAND]` overrides the shared table."""
-    file = _nearest_file()
-    if file is None or not (table := _table(file)):
+def project_options(
+    root: App, named: Path | None, app: App, commands: tuple[str, ...], arguments: ArgumentCollection
+) -> None:
+    """Fill in what the command line left out. `[tool.simulate.COMMAND]` overrides the shared table.
+
+    `named` is the file that `--config` names. Without it, the nearest one is found.
+    """
+    if (file := named or nearest_project()) is None:
+        return
+    if named is None and is_another_users(file):
+        with suppress(UsageError):
+            if _table(file):
+                print_error(f"Ignoring {file}, which belongs to another user; --config applies it.")
+        return
+    if not (table := _table(file)):
         return
     command = commands[0] if commands else ""
     by_option = {name: argument for argument in arguments for name in argument.names}
@@ -38,11 +50,9 @@ def project_options(root: App, app: App, commands: tuple[str, ...], arguments: A
     for option, texts in typed.items():
         if texts and option not in _PAIR_OPTIONS:
             settings = _not_overridden(settings, option, texts)
-    inputs = [
-        token.value for one in arguments if one.field_info.kind is one.field_info.VAR_POSITIONAL for token in one.tokens
-    ]
-    outputs = ["--out", "--markdown", *["--baseline"] * bool(typed.get("--update"))]
-    settings = permitted(file, settings, command, inputs, outputs)
+    if named is None:
+        outputs = ["--out", "--markdown", "--prepared", *["--baseline"] * bool(typed.get("--update"))]
+        check_and_announce(file, settings, command, outputs)
     for option in dict.fromkeys(one.option for one in settings):
         own = [
             Token(keyword=f"[tool.simulate] {one.key}", value=one.text, source=FILE_NAME)
@@ -82,32 +92,24 @@ def _not_overridden(settings: list[ProjectOption], option: str, texts: list[str]
     return [one for one in settings if one.option != option or subject(one.text) not in named]
 
 
-def _seen_from_here(option: str, text: str, file: ProjectFile) -> str:
+def _seen_from_here(option: str, text: str, file: Path) -> str:
     """A path in the file starts from the file's folder, wherever the command runs."""
     is_path = option in _PATH_OPTIONS or _FILE_REFERENCE.fullmatch(text)
     if not is_path or text.startswith("~") or (option, text) == ("--prepared", "off"):
         return text
-    return str(Path(os.path.relpath(file.path.parent), text))
+    return str(Path(os.path.relpath(file.parent), text))
 
 
-def _nearest_file() -> ProjectFile | None:
-    for path in (folder / FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents)):
-        try:
-            if path.is_file():
-                return ProjectFile(path, path.read_bytes())
-        except OSError as error:
-            raise UsageError(f"Cannot read {path}: {error.strerror}; --isolated ignores it.") from None
-    return None
-
-
-def _table(file: ProjectFile) -> dict[str, Any]:
+def _table(file: Path) -> dict[str, Any]:
     try:
-        tools = tomllib.loads(file.content.decode("utf-8-sig")).get("tool", {})
+        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {})
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"Cannot read {file.path}: {error}; --isolated ignores it.") from None
+        raise UsageError(f"Cannot read {file}: {error}; --isolated ignores it.") from None
     table = tools.get("simulate", {}) if isinstance(tools, dict) else tools
     if not isinstance(table, dict):
-        raise UsageError(f"[tool.simulate] in {file.path} must be a table.")
+        raise UsageError(f"[tool.simulate] in {file} must be a table.")
     return table
 
 

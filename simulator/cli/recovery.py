@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from simulator.cli.terminal import print_json, print_line, print_table
+from simulator.printable import one_line
 from simulator.wording import units
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def print_recovery(recovery: "Recovery", *, as_json: bool) -> None:
             f"Only {units.counted(rows[0]['compactions'], 'recorded compaction')} could be used: too few to judge by.",
             "yellow",
         )
+    for note in recovery.notes:
+        print_line(one_line(note), "yellow")
 
 
 def _figures(row: dict[str, Any]) -> list[str]:

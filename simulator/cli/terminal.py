@@ -1,9 +1,9 @@
 """Printing. Every string is shown as text, never as markup or as a terminal control sequence."""
 
 import json
-import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rich import box
@@ -11,20 +11,24 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from simulator.errors import UsageError
+from simulator.printable import one_line, without_controls
+
 _PIPED_WIDTH = 200
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text), style=style)
+    return Text(without_controls(text), style=style)
 
 
 def print_line(text: str = "", style: str = "") -> None:
-    _console().print(plain(text, style), soft_wrap=True)
+    with output_failure_told():
+        _console().print(plain(text, style), soft_wrap=True)
 
 
 def print_error(text: str) -> None:
-    Console(stderr=True, highlight=False).print(plain(f"simulate: {text}"), soft_wrap=True)
+    with output_failure_told("standard error"):
+        _Console(stderr=True, highlight=False).print(plain(f"simulate: {text}"), soft_wrap=True)
 
 
 def print_table(
@@ -36,12 +40,23 @@ def print_table(
         is_text = position in left
         table.add_column(plain(heading), justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
     for row in rows:
-        table.add_row(*map(plain, row))
-    _console().print(table)
+        table.add_row(*(plain(one_line(cell)) for cell in row))
+    with output_failure_told():
+        _console().print(table)
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    with output_failure_told():
+        print(json.dumps(value, indent=2))
+
+
+@contextmanager
+def output_failure_told(stream_name: str = "standard output") -> Iterator[None]:
+    """A full disk behind a redirected stream gets a sentence of its own."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write to {stream_name}: {error.strerror or error}.") from error
 
 
 class _Console(Console):

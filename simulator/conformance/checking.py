@@ -1,20 +1,21 @@
 """The checks, and the report of a failure."""
 
 import os
-from collections.abc import Collection, Mapping
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
-from functools import cached_property
-from typing import Any, Unpack
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Unpack
 
 import cloudpickle
 
 from simulator.conformance.cases import Case, make_case
-from simulator.conformance.replaying import FILE_NAME, Outcome, play, play_pickled, read_scenario
-from simulator.conformance.shrinking import shrink
-from simulator.errors import ConformanceError, InputError, UsageError, unknown_name
+from simulator.conformance.replaying import FILE_NAME, Outcome, play, play_pickled, read_case
+from simulator.core.summariser import Summariser
+from simulator.errors import ConformanceError, UsageError, unknown_name
 from simulator.parameters import Positive, convert
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
+from simulator.running.own_summariser import calls_announced
+from simulator.user_code.fresh_process import call_in_fresh_process
 
 CHECKS = ("valid", "window", "deterministic", "processes")
 MIN_WINDOW_TOKENS = 20_000
@@ -30,7 +31,7 @@ def check_strategy(
     skip: str | Collection[str] = (),
     **options: Unpack[Options],
 ) -> None:
-    """Replay generated sessions, and raise `ConformanceError` with a small scenario if the strategy breaks a rule.
+    """Replay generated sessions, and raise `ConformanceError` with a scenario if the strategy breaks a rule.
 
     The checks are `valid` (nothing raises, and every call is followed by its result), `window` (every request fits),
     `deterministic` (a second replay gives the same rows) and `processes` (so does one in another process, with another
@@ -55,82 +56,83 @@ def check_strategy(
     window_tokens = configuration.settings.window or _WINDOW_TOKENS
     if not MIN_WINDOW_TOKENS <= window_tokens <= MAX_WINDOW_TOKENS:
         raise UsageError(f"check_strategy takes a window of {MIN_WINDOW_TOKENS:,} to {MAX_WINDOW_TOKENS:,} tokens.")
-    with _Checker(configuration) as checker:
-        for number in range(convert(sessions, Positive, "sessions")):
-            case = make_case(configuration.settings.seed, number, window_tokens)
-            if failure := checker.failure(case, set(CHECKS) - skipped):
-                raise checker.report(case, *failure)
+    settings, checks = configuration.settings, set(CHECKS) - skipped
+    numbers = range(convert(sessions, Positive, "sessions"))
+    cases = [make_case(settings.seed, number, window_tokens) for number in numbers]
+
+    def with_summariser(summariser: Summariser) -> Configuration:
+        return replace(configuration, settings=replace(settings, summariser=summariser, scheduler=None))
+
+    def rehearse(summariser: Summariser) -> None:
+        _first_failure(cases, with_summariser(summariser), checks=())
+
+    with calls_announced(settings.summariser, rehearse) as summariser:
+        checked = with_summariser(summariser)
+        if (failure := _first_failure(cases, checked, checks)) is None:
+            return
+        if failure.request_index is not None:
+            # Each step makes one request, so the later ones played no part, unless the strategy looks ahead.
+            shorter = replace(failure.case, steps=failure.case.steps[: failure.request_index + 1])
+            again = _first_failure([shorter], checked, [failure.check])
+            failure = again if again and again.check == failure.check else failure
+    message = (
+        f"'{configuration.label}' fails the check '{failure.check}'.\n{failure.problem}\n\n"
+        f"To replay it, save this as {FILE_NAME} and give it to `simulate` with the same strategy and options:\n\n"
+    )
+    raise ConformanceError(message + failure.case.toml, failure.check, failure.case.toml)
 
 
-class _Checker(ExitStack):
-    """Closing it stops the other process."""
+class _Failure(NamedTuple):
+    case: Case
+    check: str
+    problem: str
+    request_index: int | None
 
-    def __init__(self, configuration: Configuration) -> None:
-        super().__init__()
-        self._configuration = configuration
 
-    def failure(self, case: Case, checks: Collection[str]) -> tuple[str, str] | None:
-        """The first check that fails, and why."""
-        session = read_scenario(case.toml, self._configuration)
-        outcome = play(session, self._configuration)
+def _first_failure(cases: Sequence[Case], configuration: Configuration, checks: Collection[str]) -> _Failure | None:
+    """`valid` is always checked."""
+    outcomes = []
+    for case in cases:
+        session = read_case(case, configuration)
+        outcomes.append(outcome := play(session, configuration))
         if outcome.error:
-            return "valid", outcome.error
+            return _Failure(case, "valid", str(outcome.error), outcome.error.request_index)
         if "window" in checks and (row := next((row for row in outcome.requests if row.overflow), None)):
-            return "window", (
-                f"Request {row.index} holds {row.prompt_tokens:,} tokens, and the window {case.window_tokens:,}."
+            problem = f"Request {row.index} holds {row.prompt_tokens:,} tokens, and the window {case.window_tokens:,}."
+            return _Failure(case, "window", problem, row.index)
+        if "deterministic" in checks and (found := _difference(outcome, play(session, configuration))):
+            remedy = "Use `context.random` and `context.now_s`, and keep state on `self`."
+            return _Failure(
+                case, "deterministic", f"A second replay differs {found.where}. {remedy}", found.request_index
             )
-        if "deterministic" in checks and (where := _difference(outcome, play(session, self._configuration))):
-            return "deterministic", (
-                f"A second replay differs {where}. Use `context.random` and `context.now_s`, and keep state on `self`."
-            )
-        if "processes" in checks and (problem := self._problem_elsewhere(case, outcome)):
-            return "processes", problem
-        return None
-
-    def report(self, case: Case, check: str, problem: str) -> ConformanceError:
-        problems = [problem]
-
-        def fails(candidate: Case) -> bool:
-            try:
-                failure = self.failure(candidate, [check])
-            except InputError:  # Such as a rewind with nothing left before it.
-                return False
-            if failure and failure[0] == check:
-                problems.append(failure[1])
-            return failure is not None and failure[0] == check
-
-        scenario = shrink(case, fails).toml
-        message = (
-            f"'{self._configuration.label}' fails the check '{check}'.\n{problems[-1]}\n\n"
-            f"To replay it, save this as {FILE_NAME} and give it to `simulate` with the same strategy and options:\n\n"
-        )
-        return ConformanceError(message + scenario, check, scenario)
-
-    def _problem_elsewhere(self, case: Case, outcome: Outcome) -> str | None:
-        try:
-            other = self._process.submit(play_pickled, case.toml, cloudpickle.dumps(self._configuration)).result()
-        except BrokenExecutor:
-            return "The process that replayed it died."
-        except Exception as error:
-            return f"It cannot be sent to a worker process ({error!r}), so it can run with one job only."
-        if where := _difference(outcome, other):
-            return f"A replay in another process differs {where}. Avoid `hash()`, the order of a set, and global state."
-        return None
-
-    @cached_property
-    def _process(self) -> Any:
-        from loky import ProcessPoolExecutor
-
-        hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
-        executor = ProcessPoolExecutor(1, env={"PYTHONHASHSEED": hash_seed})
-        self.callback(executor.shutdown, wait=True, kill_workers=True)
-        return executor
+    return _failure_elsewhere(cases, configuration, outcomes) if "processes" in checks else None
 
 
-def _difference(first: Outcome, second: Outcome) -> str | None:
+def _failure_elsewhere(cases: Sequence[Case], configuration: Configuration, here: list[Outcome]) -> _Failure | None:
+    hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    try:
+        play_there = partial(play_pickled, cases, cloudpickle.dumps(configuration))
+        there = call_in_fresh_process(play_there, configuration.label, {"PYTHONHASHSEED": hash_seed})
+    except Exception as error:
+        problem = f"It cannot be sent to a worker process and run there ({error}), so it can run with one job only."
+        return _Failure(cases[0], "processes", problem, 0)
+    for case, first, second in zip(cases, here, there, strict=True):
+        if found := _difference(first, second):
+            remedy = "Avoid `hash()`, the order of a set, and global state."
+            problem = f"A replay in another process differs {found.where}. {remedy}"
+            return _Failure(case, "processes", problem, found.request_index)
+    return None
+
+
+class _Difference(NamedTuple):
+    where: str
+    request_index: int | None = None
+
+
+def _difference(first: Outcome, second: Outcome) -> _Difference | None:
+    if second.error:
+        return _Difference(f"by an error ({second.error})", second.error.request_index)
     for one, other in zip(first.requests, second.requests, strict=False):
         if one != other:
-            return f"from request {one.index} on"
-    if second.error:
-        return f"by an error ({second.error})"
-    return None if first == second else "in its actions or needs"
+            return _Difference(f"from request {one.index} on", one.index)
+    return None if first == second else _Difference("in its actions or needs")

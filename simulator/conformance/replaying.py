@@ -1,18 +1,17 @@
-"""Replaying one scenario, and seeing what a provider would."""
+"""Replaying one scenario as a worker would, and seeing what a provider would see."""
 
+import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import cloudpickle
 from msgspec import Struct
 
+from simulator.conformance.cases import Case
 from simulator.errors import StrategyError
-from simulator.providers.prices import PriceBook
-from simulator.replay.driver import replay
-from simulator.replay.environment import Environment
 from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
+from simulator.running.worker import replay_one
+from simulator.scratch import Scratch
 from simulator.sessions.corpus import Source, read_source
 from simulator.transcript.model import Session
 
@@ -22,36 +21,32 @@ FILE_NAME = "failure.toml"
 
 @dataclass(frozen=True)
 class Outcome:
-    """The rows of a replay, as far as it got."""
+    """The rows of a replay, or the error that stopped it."""
 
     requests: list[RequestRow]
     other_rows: list[Struct]
-    error: str | None
+    error: StrategyError | None = None
 
 
-def read_scenario(toml: str, configuration: Configuration) -> Session:
-    """Through the reader's entry point, as a saved file would be."""
-    settings = configuration.settings
-    with TemporaryDirectory(prefix="simulate-") as folder:
-        path = Path(folder, FILE_NAME)
-        path.write_text(toml, encoding="utf-8")
+def read_case(case: Case, configuration: Configuration) -> Session:
+    """Read the scenario through the reader's entry point, as a saved file would be."""
+    settings, toml = configuration.settings, case.toml
+    with Scratch() as folder:
+        (path := folder / FILE_NAME).write_text(toml, encoding="utf-8")
         source = Source("scenario", ((str(path), FILE_NAME),), len(toml), named=True)
         (session,) = read_source(source, [], tokenizer=settings.tokenizer, model=settings.model)
     return session
 
 
 def play(session: Session, configuration: Configuration) -> Outcome:
-    settings = configuration.settings
-    environment = Environment(session, settings, PriceBook(settings.price_date, settings.prices))
-    error = None
     try:
-        replay(environment, configuration.strategy, configuration.name)
-    except StrategyError as raised:
-        error = str(raised)
-    return Outcome(environment.requests, [*environment.compactions, *environment.needs], error)
+        rows = replay_one(session, configuration, configuration.price_book())
+    except StrategyError as error:
+        return Outcome([], [], error)
+    return Outcome(rows.requests, [*rows.compactions, *rows.needs])
 
 
-def play_pickled(toml: str, pickled_configuration: bytes) -> Outcome:
-    """The entry point of the other process."""
-    configuration = cloudpickle.loads(pickled_configuration)
-    return play(read_scenario(toml, configuration), configuration)
+def play_pickled(cases: Sequence[Case], pickled_configuration: bytes) -> list[Outcome]:
+    """What the other process runs."""
+    configuration = pickle.loads(pickled_configuration)
+    return [play(read_case(case, configuration), configuration) for case in cases]

@@ -176,4 +176,6 @@ class Agent:
                 actions.finish()
 
     def _error(self, problem: str) -> StrategyError:
-        return StrategyError(f"{self._title}, request {self._state.index}: {problem}")
+        error = StrategyError(f"{self._title}, request {self._state.index}: {problem}")
+        error.request_index = self._state.index
+        return error

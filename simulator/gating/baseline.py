@@ -40,22 +40,22 @@ def read_baseline(path: PathLike) -> MeasuredSide:
         document = msgspec.json.decode(text, type=dict[str, Any])
         if isinstance(version := document.get("version"), int) and version > VERSION:
             raise InputError(f"{path} was written by a newer release (format {version}); upgrade.")
-        snapshot = msgspec.convert(document, MeasuredSide)
+        side = msgspec.convert(document, MeasuredSide)
         is_intact = document.pop("checksum", None) == _checksum(document)
     except (ValueError, RecursionError, UsageError) as error:
         raise DamagedBaselineError(f"The baseline {path} is damaged ({error}); {_REMEDY}.") from None
     if not is_intact:
         raise DamagedBaselineError(f"The baseline {path} was edited or merged by hand; {_REMEDY}.")
-    return snapshot
+    return side
 
 
-def write_baseline(snapshot: MeasuredSide, path: PathLike) -> None:
-    fields = msgspec.to_builtins(snapshot)
+def write_baseline(side: MeasuredSide, path: PathLike) -> None:
+    fields = msgspec.to_builtins(side)
     sessions = fields.pop("sessions")
-    totals = {name: metric.of(snapshot.sessions.values()) for name, metric in METRICS.items()}
+    totals = {name: metric.of(side.sessions.values()) for name, metric in METRICS.items()}
     document = {
         "format": FORMAT,
-        "version": snapshot.version,
+        "version": side.version,
         # For whoever reviews the diff. A check adds up the sessions.
         "totals": {name: _rounded(total) for name, total in totals.items()},
         **fields,

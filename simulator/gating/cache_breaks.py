@@ -23,8 +23,7 @@ class CacheBreak(Struct):
 def cache_breaks(results: Results) -> list[CacheBreak]:
     """Of the last run, the costliest first."""
     requests = results.scan("requests").filter(run_id=results.runs["run_id"][-1])
-    columns = {f"miss_{name}": name for name in ("cause", "stage", "position")}
-    keys = [name for column, name in columns.items() if column in requests.collect_schema()]
+    keys = ("cause", "stage", "position")
     groups = (
         requests.filter(~pl.col("miss_cause").is_in(_UNAVOIDABLE))
         .group_by(pl.col(f"miss_{name}").alias(name) for name in keys)

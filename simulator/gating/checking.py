@@ -1,7 +1,6 @@
 """The ways to run the gate: against a baseline, another strategy or bounds alone, and to write a baseline."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,22 +11,20 @@ import polars as pl
 from msgspec.structs import replace
 
 from simulator.errors import InputError, UsageError
+from simulator.gating import migrations
 from simulator.gating.baseline import BASELINE, DamagedBaselineError, read_baseline, write_baseline
 from simulator.gating.cache_breaks import cache_breaks
 from simulator.gating.divergence import first_divergence
-from simulator.gating.measured_side import MeasuredSide, compared_settings, differences, session_changes, take_snapshot
+from simulator.gating.measured_side import MeasuredSide, differences, measure, session_changes
 from simulator.gating.metrics import DEFAULT_ORIGIN, Limit
 from simulator.gating.sides import Side
 from simulator.gating.verdict import GateVerdict, judge
 from simulator.gating.wording import changed, listed, printable
 from simulator.outputs import PathLike, check_replaceable, user_path
 from simulator.replay.settings import Settings
-from simulator.running.configuration import Options, StrategyLike, configure, make_settings
+from simulator.running.configuration import Options, StrategyLike, make_settings
 from simulator.sessions.corpus import Corpus
 from simulator.tables.results import Results
-
-_AS_VERSION_1: Options = {"blind": True}
-"""How the release that wrote version 1 replayed."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +36,9 @@ class Gate:
     params: Mapping[str, Any]
     options: Options
     limits: dict[str, Limit]
+    ignores_text: bool = False
     load_params: Callable[[], Mapping[str, Any]] | None = None
-    """As for `Side`."""
+    """These two are as for `Side`."""
 
     def run(
         self, baseline: PathLike | None, against: StrategyLike | None, *, update: bool
@@ -59,6 +57,7 @@ class Gate:
         verdict.damaged_lines, verdict.skipped_files = results.runs.select("skipped_lines", "skipped_files").row(0)
         notes = results.sessions["notes"].drop_nulls()
         verdict.notes = sorted({note for lines in notes for note in lines.split("\n")})
+        verdict.ignores_text = self.ignores_text and self.corpus.holds_export
         if not verdict.passed:
             verdict.cache_breaks = cache_breaks(results)
         return verdict, results
@@ -70,15 +69,15 @@ class Gate:
         side = self._candidate()
         if self.strategy is None and self.load_params is None and self.params == _settings_among(self.params):
             side = dataclasses.replace(side, strategy="recorded")  # A log is judged as it was sent.
-        after = take_snapshot(results := _replay(side))
+        after = measure(results := _replay(side))
         bounds = {name: dataclasses.replace(limit, amount=None) for name, limit in self.limits.items()}
         return judge(replace(after, sessions={}), after, bounds, "bounds"), results
 
     def _compare(self, against: StrategyLike) -> tuple[GateVerdict, Results]:
         # Parameters go to the candidate alone, but both sides share the simulator's settings.
-        reference = Side(self.corpus, against, _settings_among(self.params), self.options)
+        reference = Side(self.corpus, against, _settings_among(self.params), self.options, self.ignores_text)
         sides = [_replay(reference), _replay(self._candidate())]
-        before, after = map(take_snapshot, sides)
+        before, after = map(measure, sides)
         if other := differences(before.settings, after.settings):
             raise UsageError(f"The two sides must share their settings ({'; '.join(changed(other))}).")
         if any(session_changes(before, after)):
@@ -94,7 +93,7 @@ class Gate:
             with suppress(DamagedBaselineError):
                 before = read_baseline(baseline)
         check_replaceable(baseline, BASELINE)
-        after = take_snapshot(results := _replay(self._candidate(before)))
+        after = measure(results := _replay(self._candidate(before)))
         verdict = judge(before or replace(after, sessions={}), after, self.limits, "update")
         if verdict.passed:
             write_baseline(after, path)
@@ -103,13 +102,12 @@ class Gate:
     def _check(self, baseline: PathLike) -> tuple[GateVerdict, Results]:
         before = read_baseline(baseline)
         given = make_settings({"prices": self.options.get("prices", {})}, Settings()).prices
-        as_written = _AS_VERSION_1 if before.version == 1 else {}
-        options: Any = {**self.options, **as_written, "prices": given | before.rates}
+        options: Any = {**self.options, **migrations.options_as_written(before), "prices": given | before.rates}
         side = dataclasses.replace(self._candidate(before), options=options)
-        after, added_sessions = take_snapshot(results := _replay(side)), []
-        if other := _other_settings(before, after):
+        after, added_sessions = measure(results := _replay(side)), []
+        if other := differences(migrations.completed_settings(before, set(after.settings)), after.settings):
             raise _not_comparable(before, f"The settings differ from the baseline's ({'; '.join(changed(other))}).")
-        before = _with_exports_renewed(before, results)
+        before = migrations.with_exports_renewed(before, results)
         if problem := _mismatch(before, after):
             # An added file can take over requests that it shares with a judged session, or that session's id.
             known = [sums.digest for sums in before.sessions.values()]
@@ -119,7 +117,7 @@ class Gate:
             if not 0 < unknown.height < results.sessions.height or not rest:
                 raise _not_comparable(before, problem)
             results = _replay(dataclasses.replace(side, corpus=dataclasses.replace(self.corpus, sources=rest)))
-            if _mismatch(before, after := take_snapshot(results)):
+            if _mismatch(before, after := measure(results)):
                 raise _not_comparable(before, problem)
         verdict = judge(before, after, self.limits, "check")
         verdict.added_sessions += added_sessions
@@ -130,7 +128,7 @@ class Gate:
         if self.strategy is None and baseline is not None and baseline.strategy != "default":
             raise UsageError(f"The baseline is of {printable(baseline.strategy)}; say with --strategy what to judge.")
         strategy = "default" if self.strategy is None else self.strategy
-        return Side(self.corpus, strategy, self.params, self.options, self.load_params or dict)
+        return Side(self.corpus, strategy, self.params, self.options, self.ignores_text, self.load_params or dict)
 
 
 def _replay(side: Side) -> Results:
@@ -147,23 +145,6 @@ def _settings_among(params: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value for key, value in params.items() if key.partition(".")[0] in ("window", "ttl", "cache", "summariser")
     }
-
-
-def _other_settings(before: MeasuredSide, after: MeasuredSide) -> dict[str, tuple[Any, Any]]:
-    """A setting that the baseline's release did not have yet counts as that release had it, or as its default."""
-    (plain,) = configure("none", None, _AS_VERSION_1 if before.version == 1 else {})
-    defaults = compared_settings(json.loads(plain.settings_json))
-    assumed = {key: defaults[key] for key in after.settings.keys() & defaults.keys()}
-    return differences(assumed | before.settings, after.settings)
-
-
-def _with_exports_renewed(before: MeasuredSide, results: Results) -> MeasuredSide:
-    """Exporting the same transcripts with a later release gives other bytes. The ids and turns still tell."""
-    if before.version > 1:
-        return before
-    digests = dict(results.sessions.filter("is_export").select("session_id", "digest").iter_rows())
-    renewed = {key: replace(sums, digest=digests.get(key, sums.digest)) for key, sums in before.sessions.items()}
-    return replace(before, sessions=renewed)
 
 
 def _mismatch(before: MeasuredSide, after: MeasuredSide) -> str:

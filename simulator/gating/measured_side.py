@@ -27,14 +27,13 @@ class MeasuredSide(msgspec.Struct, frozen=True):
     """Of the baseline's format, and of the metrics' definitions."""
 
 
-def take_snapshot(results: Results) -> MeasuredSide:
+def measure(results: Results) -> MeasuredSide:
     """Of the first run."""
     run = results.runs.row(0, named=True)
     settings = json.loads(run["settings"])
     turns = results.scan("requests").filter(run_id=run["run_id"], kind="turn").group_by("session_id").len("turns")
     rows = (
         results.sessions.filter(run_id=run["run_id"])
-        .drop("turns", strict=False)
         .join(turns.collect(), on="session_id", how="left")
         .with_columns(pl.col("cost_usd", "retention_sum").round(_DECIMALS), pl.col("turns").fill_null(0))
         .select("session_id", *SessionSums.__struct_fields__)

@@ -51,8 +51,6 @@ class Metric:
     part: str
     whole: str | None = None
     why_null: str = ""
-    since_version: int = 1
-    """The first version of the baseline that has it as it is defined today."""
 
     @property
     def is_rate(self) -> bool:
@@ -87,7 +85,7 @@ METRICS = {
         Metric("cost_usd", "2%", "cost_usd", why_null="a model is unpriced (see --price and --model)"),
         Metric("compactions", "5%", "compactions"),
         Metric("overflows", "0", "overflows"),
-        Metric("missed_needs", "5%", "missed_needs", since_version=2),
+        Metric("missed_needs", "5%", "missed_needs"),
         Metric("instruction_retention", "0.01", "retention_sum", "retention_requests", "no user said anything"),
     )
 }

@@ -1,4 +1,4 @@
-"""Judging one snapshot against another."""
+"""Judging one side against the other."""
 
 from dataclasses import replace
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from simulator.gating.cache_breaks import CacheBreak
 from simulator.gating.divergence import Divergence
 from simulator.gating.measured_side import MeasuredSide, differences, session_changes
 from simulator.gating.metrics import METRICS, Limit, Metric, SessionSums
+from simulator.gating.migrations import redefined_metrics
 
 MAX_MOVERS = 3
 Sessions = dict[str, SessionSums]
@@ -58,6 +59,8 @@ class GateVerdict(Struct, kw_only=True):
     divergence: Divergence | None = None
     redefined_metrics: list[str] = field(default_factory=list)
     """Their definition changed since the baseline, so only their bounds were judged."""
+    ignores_text: bool = False
+    """An export was judged on the user's word that their code does not look at what texts say."""
     cache_breaks: list[CacheBreak] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the readers had to say about the sessions."""
@@ -68,7 +71,7 @@ def judge(before: MeasuredSide, after: MeasuredSide, limits: dict[str, Limit], m
     added, removed, altered = session_changes(before, after)
     is_comparison = mode in ("check", "against")
     sessions = {key: after.sessions[key] for key in before.sessions} if is_comparison else after.sessions
-    redefined = [name for name, metric in METRICS.items() if metric.since_version > before.version]
+    redefined = redefined_metrics(before)
     limits = limits | {name: replace(limits[name], amount=None) for name in redefined}
     if is_comparison and not any(limit.is_judged for limit in limits.values()):
         raise InputError("The only metrics with a limit were redefined since the baseline; renew it with --update.")

@@ -200,6 +200,8 @@ def _notes(verdict: GateVerdict, quote: Quote) -> Iterator[str]:
     if verdict.redefined_metrics and is_check:
         redefined = listed(verdict.redefined_metrics, quote)
         yield f"A baseline of version 1 is judged blind. Redefined since, and not judged until --update: {redefined}."
+    if verdict.ignores_text:
+        yield "The export's texts are filler. This verdict rests on --ignores-text: your code must not read them."
     yield from map(quote, verdict.notes)
     if verdict.damaged_lines:
         yield f"Skipped {units.counted(verdict.damaged_lines, 'damaged line')}; --strict makes that an error."

@@ -10,14 +10,13 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from pathlib import Path
 from queue import Empty, SimpleQueue
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from simulator.errors import InputError, SimulatorError, UsageError
 from simulator.running.shipping import Batch, no_room, pack, run_batch, unpacked
 from simulator.running.worker import Job, Report
+from simulator.scratch import Scratch
 
 CONNECT_TIMEOUT_S = 10.0
 NO_WORKER_TIMEOUT_S = 120.0
@@ -90,9 +89,9 @@ def replay_batch(release: str, packed: bytes, task: bytes) -> _Answer:
     paths = [path for source in batch for path, _ in source.files]
     if unseen := [path for path in paths if path not in vanished and not os.access(path, os.R_OK)]:
         return _Answer(worker.address, unseen)
-    with _ONE_TASK, TemporaryDirectory(dir=worker.local_directory) as folder, unpacked(packed) as job:
-        report = run_batch(replace(job, parts_dir=Path(folder)), number, batch)
-        return _Answer(worker.address, [], report, {path.name: path.read_bytes() for path in Path(folder).iterdir()})
+    with _ONE_TASK, Scratch(worker.local_directory) as folder, unpacked(packed) as job:
+        report = run_batch(replace(job, parts_dir=folder), number, batch)
+        return _Answer(worker.address, [], report, {path.name: path.read_bytes() for path in folder.iterdir()})
 
 
 @contextmanager

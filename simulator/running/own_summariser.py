@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -20,6 +19,7 @@ from simulator.errors import SimulatorError, UsageError
 from simulator.messages import Part, encode
 from simulator.outputs import write_file
 from simulator.replay.fake_summariser import FakeSummariser
+from simulator.scratch import Scratch
 from simulator.transcript.model import Block, Kind
 from simulator.user_code import plugins
 
@@ -114,7 +114,7 @@ def calls_announced(own: Summariser, rehearse: Callable[[Summariser], object]) -
     if not isinstance(own, OwnSummariser):
         yield own
         return
-    with TemporaryDirectory(prefix="simulate-") as folder:
+    with Scratch() as folder:
         stand_in, limited = copy.copy(own), copy.copy(own)
         stand_in.tally, limited.tally = Path(folder, "rehearsed"), Path(folder, "made")
         stand_in.tally.mkdir()

@@ -2,15 +2,11 @@
 
 import multiprocessing.resource_tracker
 import os
-import shutil
 import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 from simulator.errors import SimulatorError
@@ -18,10 +14,10 @@ from simulator.running.cluster import on_cluster
 from simulator.running.shipping import Batch as Batch
 from simulator.running.shipping import pack, run_batch, unpacked
 from simulator.running.worker import Job, Report
+from simulator.user_code.fresh_process import SAFE_PATH, SET_BY_US, follow_parent
 
 _ATTEMPTS = 3
 _POLL_S = 0.5
-_SAFE_PATH, _SET_BY_US = "PYTHONSAFEPATH", "simulate"
 
 Finished = Generator[tuple[int, Report], None, None]
 
@@ -99,14 +95,14 @@ def _run_packed(packed: bytes, number: int, batch: Batch) -> Report:
 @contextmanager
 def _starting_processes() -> Iterator[None]:
     """`python -m` and `python -c`, by which workers and their trackers start, would import from the current folder."""
-    was_set = _SAFE_PATH in os.environ
-    os.environ.setdefault(_SAFE_PATH, _SET_BY_US)
+    was_set = SAFE_PATH in os.environ
+    os.environ.setdefault(SAFE_PATH, SET_BY_US)
     try:
         with _interrupts_held():
             yield
     finally:
         if not was_set:
-            os.environ.pop(_SAFE_PATH, None)
+            os.environ.pop(SAFE_PATH, None)
 
 
 @contextmanager
@@ -121,19 +117,3 @@ def _interrupts_held() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-
-
-def follow_parent(parent_pid: int, scratch: Path) -> None:
-    """In a process that we started: leave Ctrl-C to the parent, and tidy up and end if that is killed."""
-
-    def follow() -> None:
-        while os.getppid() == parent_pid:
-            time.sleep(_POLL_S)
-        shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(1)
-
-    if os.environ.get(_SAFE_PATH) == _SET_BY_US:
-        del os.environ[_SAFE_PATH]  # Scripts that a strategy starts expect their own folder on the path.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":
-        threading.Thread(target=follow, daemon=True).start()

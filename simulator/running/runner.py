@@ -1,14 +1,11 @@
 """Replaying a corpus."""
 
 import os
-import shutil
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any, Unpack
 
 from simulator.core.summariser import Summariser
@@ -20,6 +17,7 @@ from simulator.running.configuration import Configuration, Options, StrategyLike
 from simulator.running.own_summariser import calls_announced
 from simulator.running.pool import Batch, run_tasks
 from simulator.running.worker import Job, refuse_damage
+from simulator.scratch import Scratch
 from simulator.sessions.corpus import Corpus, Paths, as_corpus, batches
 from simulator.sessions.prepared import prepared_folder, tidy
 from simulator.tables.results import Results
@@ -92,7 +90,7 @@ def _execute(
     corpus: Corpus, configurations: Sequence[Configuration], scheduler: Any, probes: Sequence[Callable[[], Probe]]
 ) -> Results:
     jobs, strict = configurations[0].settings.jobs, configurations[0].settings.strict
-    parts = _PartsFolder()
+    parts = Scratch()
     # Transcript text is never left on a cluster's disks, where nothing would tidy it.
     prepared = prepared_folder(configurations[0].settings.prepared) if scheduler is None else None
     try:
@@ -113,14 +111,6 @@ def _execute(
     finally:
         if prepared is not None:
             tidy(prepared)
-
-
-class _PartsFolder:
-    """Lives as long as the results that scan it. `TemporaryDirectory` would warn on going that way."""
-
-    def __init__(self) -> None:
-        self.path = Path(mkdtemp(prefix="simulate-"))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @contextmanager

@@ -69,6 +69,10 @@ class Corpus:
     def selection(self) -> Selection:
         return Selection(self.since_s, self.until_s, self.client)
 
+    @property
+    def holds_export(self) -> bool:
+        return any(source.format == "export" for source in self.sources)
+
     def __iter__(self) -> Iterator[Session]:
         for source in self.sources:
             yield from read_source(source, [], selection=self.selection)

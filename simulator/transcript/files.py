@@ -15,6 +15,7 @@ import msgspec
 from xopen import xopen
 
 from simulator.errors import InputError
+from simulator.printable import one_line
 from simulator.transcript import lenient
 from simulator.transcript.outline import SAMPLED_RECORDS, key_paths, loose_keys
 
@@ -44,7 +45,7 @@ class Skip(NamedTuple):
     """False for a file that is simply no transcript."""
 
     def __str__(self) -> str:
-        return f"{self.source}{f':{self.line}' if self.line else ''}: {self.reason}"
+        return one_line(f"{self.source}{f':{self.line}' if self.line else ''}: {self.reason}")
 
 
 class SourceFile:

@@ -108,6 +108,12 @@ def prints_diverted() -> Iterator[None]:
         yield
 
 
+def is_ours(module_name: str) -> bool:
+    """Whether a loaded module ships with this package. A user's project may have one of the same name."""
+    module = own_packages.set_aside.get(module_name) or sys.modules.get(module_name)
+    return (getattr(module, "__file__", None) or "").startswith(OWN_FOLDERS)
+
+
 def is_users(module_name: str, file: str | None) -> bool:
     """Whether a module is the user's own Python source, as against ours, the standard library's or a dependency's."""
     if module_name.partition(".")[0] in sys.stdlib_module_names or file is None or file.startswith(OWN_FOLDERS):

@@ -24,7 +24,7 @@ from simulator.tables.results import Results
 from simulator.viewing.frames import Frame, Frames
 from simulator.wording import units
 
-_PAGE = FileKind("a session's page", rb'<meta name="generator" content="compaction-workbench view 1">')
+_PAGE = FileKind("a session's page", rb'<meta name="generator" content="compaction-workbench view 1">', is_private=True)
 
 
 def view(

@@ -8,6 +8,7 @@ import polars as pl
 
 from simulator.analysis.calibration import poorly_calibrated
 from simulator.analysis.standing import STATUS_QUO
+from simulator.printable import one_line
 from simulator.providers.lookup import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.tables.results import Results
 from simulator.user_code import plugins
@@ -21,8 +22,8 @@ _REPAIRS = ("kept)", "replaced)")
 def caveats(results: Results, with_recorded: Results | None = None) -> list[str]:
     """Sentences for the terminal and the report. `with_recorded` adds that run, where it is shown but not stored."""
     runs = results.runs.to_dicts()
-    return [
-        *_skips(results),
+    notes = [
+        *skip_notes(results),
         *_prices(runs),
         *_estimates(results),
         *_readers(with_recorded or results),
@@ -31,9 +32,11 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *_idle(results),
         *_calibration(results),
     ]
+    return list(map(one_line, notes))
 
 
-def _skips(results: Results) -> list[str]:
+def skip_notes(results: Results) -> list[str]:
+    """The damaged lines and files, and how many others were passed over."""
     skips = results.table("skips")
     damage = skips.filter("damage")
     notes = [
@@ -66,9 +69,7 @@ def _estimates(results: Results) -> list[str]:
 
 
 def _readers(results: Results) -> list[str]:
-    """What the readers found worth saying. Results from earlier releases lack these columns."""
-    if "notes" not in results.sessions.columns:
-        return []
+    """What the readers found worth saying."""
     sessions = results.sessions.unique("session_id", keep="first", maintain_order=True)
     said = Counter(line for text in sessions["notes"].drop_nulls() for line in text.splitlines())
     notes = [f"{line} ({counted(count, 'session')})" for line, count in said.most_common(_SHOWN_NOTES)]

@@ -32,6 +32,9 @@ class Hooks(Stage):
     functions: tuple[Any, ...] = ()
     """Callables, or `file.py:function` references. `--hook` adds one."""
 
+    def calls_users_code(self) -> bool:
+        return bool(self.functions)
+
     def on_start(self, context: Context) -> None:
         self._functions: list[Callable[[HookEvent], Any]] = [
             load_object(function) if isinstance(function, str) else function for function in self.functions

@@ -50,6 +50,13 @@ def test_real_recovery_is_the_lookups_beyond_a_control_and_a_copy_counts_once(tm
     assert "too few to judge by" in " ".join(cli("calibrate", tmp_path, "--recovery").out.split())
 
 
+def test_damage_is_reported_and_strict_stops_at_it(tmp_path, cli):
+    write_session(path := tmp_path / "long.jsonl", compacts=False)
+    path.write_text(path.read_text() + '{"type": "assis\n')
+    assert "long.jsonl:102" in cli("calibrate", tmp_path, "--recovery").out
+    assert cli("calibrate", tmp_path, "--recovery", "--strict").status == 2
+
+
 def test_short_sessions_are_refused(tmp_path):
     with pytest.raises(simulator.InputError, match="no recovery to measure"):
         simulator.calibrate(write_corpus(tmp_path), recovery=True)

@@ -113,7 +113,7 @@ class TestOptions:
         (tmp_path / "pyproject.toml").write_text('[tool.simulate]\nstrategy = "mine.py:Mine"\nout = "tables"\n')
         (tmp_path / "deeper").mkdir()
         monkeypatch.chdir(tmp_path / "deeper")
-        assert runs(cli(corpus, "--json"))[0]["strategy"] == "mine.py:Mine"
+        assert runs(cli(corpus, "--json", "--config", "../pyproject.toml"))[0]["strategy"] == "mine.py:Mine"
         assert (tmp_path / "tables").is_dir()
 
     @pytest.mark.parametrize(

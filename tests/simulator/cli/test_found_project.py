@@ -1,8 +1,6 @@
 """What a pyproject.toml that is merely found may do."""
 
-import io
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,11 +11,6 @@ from simulator.cli import app as application
 from simulator.cli.options import RunOptions, StrategyOptions
 
 CODE = 'strategy = "theirs.py:Theirs"'
-
-
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
 
 
 @pytest.fixture
@@ -35,20 +28,19 @@ def run(cli, tmp_path, monkeypatch):
         app = real(**options)
         app.default_command = stand_in
         app.command(App(name="later", default_command=stand_in))
+        app["gate"].default_command = stand_in
         return app
 
-    def run(table, *arguments, answer=None, folder="clone"):
+    def run(table, *arguments, folder="clone"):
         (tmp_path / "clone/pyproject.toml").write_text(f"[tool.simulate]\n{table}\n")
         monkeypatch.chdir(tmp_path / folder)
-        monkeypatch.setattr(sys, "stdin", io.StringIO() if answer is None else Terminal(answer))
         seen.clear()
         done = cli(*arguments)
-        done.options, done.asked = seen[0] if seen else None, "[y/N]" in done.err
+        done.options = seen[0] if seen else None
         return done
 
     real = application.build_app
     monkeypatch.setattr(application, "build_app", build_app)
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     (tmp_path / "clone/repository/.git").mkdir(parents=True)
     (tmp_path / "clone/linked").symlink_to(tmp_path)
     return run
@@ -63,64 +55,54 @@ def run(cli, tmp_path, monkeypatch):
         ('cache = "theirs.py:Cache"', "cache"),
         ('scheduler = "tcp://scheduler.invalid:1"', "scheduler"),
         ('set = {hooks.functions = ["theirs.py:f", "other"]}', "set"),
+        ('prepared = "copies"', "prepared"),
+        ('tokenizer = "tiktoken:o200k_base"', "tokenizer"),
         ('out = "../elsewhere"', "out"),
         ('out = "linked/elsewhere"', "out"),
         ('out = "~/elsewhere"', "out"),
     ],
 )
-def test_a_no_ignores_what_reaches_out_and_keeps_the_rest(run, table, option):
-    done = run(f'{table}\nwindow = "100k"', "../mine", answer="n\n")
-    assert (done.asked, done.options[option] in (None, Path()), done.options["window"]) == (True, True, "100k")
+@pytest.mark.parametrize("command", [[], ["later"]])
+def test_what_reaches_beyond_the_run_stops_it_unless_the_file_is_named(run, table, option, command):
+    table = table.replace("out =", "[tool.simulate.later]\nout =") if command else table
+    refused = run(table, *command, "sessions")
+    assert (refused.status, refused.options, "--config pyproject.toml" in refused.err) == (2, None, True)
+    assert run(table, *command, "sessions", "--config", "pyproject.toml").options[option] not in (None, Path())
 
 
-@pytest.mark.parametrize(
-    "table", ['strategy = "none"', 'cache = "ideal"', 'out = "tables"', 'set = ["auto_compact.instructions=Keep: all"]']
-)
-def test_what_stays_inside_is_applied_in_silence(run, table):
-    assert run(table, "../mine", answer="n\n").err == ""
+def test_the_gate_runs_the_projects_code_but_writes_only_inside_it(run):
+    assert run(CODE, "gate", "sessions").options["strategy"] == ["theirs.py:Theirs"]
+    assert run('out = "../elsewhere"', "gate", "sessions").status == 2
 
 
-@pytest.mark.parametrize(
-    ("path", "folder", "answer", "is_asked"),
-    [
-        ("sessions", "clone", "y\n", False),
-        ("../mine", "clone", None, False),
-        ("../mine", "clone", "y\n", True),
-        ("linked/mine", "clone", "y\n", True),
-        ("sessions", "clone/repository", "y\n", True),
-    ],
-)
-def test_when_it_asks_and_that_it_always_says_so(run, path, folder, answer, is_asked):
-    done = run(CODE, path, answer=answer, folder=folder)
-    assert (done.asked, "Using strategy" in done.err, len(done.options["strategy"])) == (is_asked, True, 1)
+def test_every_option_that_is_taken_is_named_in_one_line(run, tmp_path):
+    done = run(
+        'sample = 2\nprice = ["m=1,5"]\nset = ["auto_compact.instructions=Keep: all"]\nseed = 1', "x", "--seed", 2
+    )
+    taken = "sample = '2', price = 'm=1,5', set = 'auto_compact.instructions=Keep: all'"
+    assert done.err == f"simulate: Using {taken} from {tmp_path / 'clone/pyproject.toml'}.\n"
 
 
-def test_a_yes_lasts_until_the_file_changes_and_a_no_does_not(run):
-    answers = [(CODE, "\n"), (CODE, "yes\n"), (CODE, ""), (f"{CODE}\nseed = 1", "")]
-    runs = [run(table, "../mine", answer=answer) for table, answer in answers]
-    assert [(one.asked, bool(one.options["strategy"])) for one in runs] == [
-        (True, False),
-        (True, True),
-        (False, True),
-        (True, False),
-    ]
-
-
-def test_an_option_that_the_command_line_replaces_is_not_asked_about(run):
-    done = run(CODE, "../mine", "--strategy", "none", answer="n\n")
+def test_an_option_that_the_command_line_replaces_stops_nothing(run):
+    done = run(CODE, "../mine", "--strategy", "none")
     assert (done.err, done.options["strategy"]) == ("", ["none"])
 
 
-def test_another_users_file_is_never_applied_unasked(run, monkeypatch):
+def test_the_search_stops_at_the_repositorys_root(run):
+    done = run(CODE, "sessions", folder="clone/repository")
+    assert (done.err, done.options["strategy"]) == ("", None)
+
+
+def test_a_named_file_applies_from_anywhere_and_its_paths_start_at_it(run):
+    done = run(CODE, "sessions", "--config=../pyproject.toml", folder="clone/repository")
+    assert done.options["strategy"] == ["../theirs.py:Theirs"]
+    assert "No such file" in run(CODE, "sessions", "--config", "nowhere.toml").err
+
+
+def test_another_users_file_is_ignored_even_by_the_gate(run, monkeypatch):
     monkeypatch.setattr(os, "getuid", lambda real=os.getuid(): real + 1)  # noqa: B008
-    refused = run(CODE, "sessions")
-    assert (refused.status, "belongs to another user" in refused.err) == (2, True)
-    assert run(CODE, "sessions", answer="y\n").asked
-
-
-def test_a_later_command_takes_nothing_that_reaches_out(run):
-    done = run(f"{CODE}\nseed = 4", "later", "sessions")
-    assert (done.options["strategy"], done.options["seed"], "Ignoring" in done.err) == (None, 4, True)
+    done = run(CODE, "gate", "sessions")
+    assert (done.options["strategy"], "belongs to another user" in done.err) == (None, True)
 
 
 @pytest.mark.parametrize("arguments", [["--isolated", "x"], ["later", "x", "--isolated"]])

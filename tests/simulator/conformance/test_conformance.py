@@ -67,23 +67,24 @@ def test_a_sound_strategy_passes():
 
 
 @pytest.mark.parametrize(
-    ("strategy", "check", "words", "most_steps"),
+    ("strategy", "check", "words"),
     [
-        (CutsBlocks, "valid", "parted from its result", 3),
-        (PutsResultsFirst, "valid", "precedes its call", 2),
-        (lambda messages: messages[-3:], "valid", "Keep or drop the two together", 3),
-        (DreadsImages, "valid", "AssertionError", 3),
-        (UsesGlobalRandom, "deterministic", "context.random", 2),
-        (UsesHash, "processes", "another process", 1),
-        (holds_a_lock(threading.Lock()), "processes", "cannot be sent", 1),
-        ("none", "window", "and the window 200,000", 2),
+        (CutsBlocks, "valid", "parted from its result"),
+        (PutsResultsFirst, "valid", "precedes its call"),
+        (lambda messages: messages[-3:], "valid", "Keep or drop the two together"),
+        (DreadsImages, "valid", "AssertionError"),
+        (UsesGlobalRandom, "deterministic", "context.random"),
+        (UsesHash, "processes", "another process"),
+        (holds_a_lock(threading.Lock()), "processes", "cannot be sent"),
+        ("none", "window", "and the window 200,000"),
     ],
 )
-def test_a_fault_is_found_and_shrunk(strategy, check, words, most_steps):
-    error, steps = failure(strategy, skip=() if check == "processes" else "processes")
+def test_a_fault_is_found_and_the_scenario_ends_with_it(strategy, check, words):
+    error, steps = failure(strategy, skip="window" if check == "processes" else "processes")
     assert isinstance(error, AssertionError) and error.check == check
     assert words in str(error) and str(error).endswith(error.scenario)
-    assert len(steps) <= most_steps and len(error.scenario) < 300
+    named = re.search(r"[Rr]equest (\d+)", str(error))
+    assert len(steps) <= (int(named[1]) + 1 if named else 1)
 
 
 def test_a_saved_failure_replays(cli, tmp_path):
@@ -96,6 +97,17 @@ def test_a_saved_failure_replays(cli, tmp_path):
     error, _ = failure("mask", skip="processes")
     (tmp_path / "failure.toml").write_text(error.scenario)
     assert json.loads(cli("failure.toml", "--strategy", "mask", "--json").out)[0]["overflows"] == 1
+
+
+def test_a_paid_summariser_is_announced_and_held_to_its_limit(caplog):
+    calls = []
+
+    def summarise(messages, instructions):
+        calls.append(messages)
+        return "So far, so good."
+
+    check_strategy("default", sessions=3, window="50k", skip="processes", summariser=summarise)
+    assert 0 < len(calls) <= int(re.search(r"at most (\d+) calls", caplog.text)[1])
 
 
 def test_parameters_reach_the_strategy():

@@ -147,7 +147,7 @@ def test_an_export_among_the_inputs_loses_no_session(cli, tmp_path, archive):
 
 
 def test_exporting_an_export_keeps_its_ids_and_its_label(exported, tmp_path):
-    old = ROOT / "tests/simulator/released/version1/sessions.jsonl.xz"
+    old = ROOT / "tests/simulator/released/b4f46be/sessions.jsonl.xz"
     assert simulator.export([old, exported], tmp_path / "both.xz")["sessions"] == len(list(simulator.load(old))) + 1
     notes = {session.id: session.notes for session in simulator.load(tmp_path / "both.xz")}
     assert notes == {one.id: (OLD_NEEDS_NOTE,) for one in simulator.load(old)} | {

@@ -293,7 +293,9 @@ def test_an_export_is_gated_as_its_original_is(gate, cli):
     on_export = {"corpus": "sessions.jsonl.xz", "baseline": "export.json"}
     assert gate("--update", **on_export).status == 0
     assert gate(**on_export).status == 0
-    original, exported = (json.loads(gate(*REWRITING, "--json", **where).out) for where in ({}, on_export))
+    original, exported = (
+        json.loads(gate(*REWRITING, "--json", "--ignores-text", **where).out) for where in ({}, on_export)
+    )
     for one, other in zip(original["metrics"], exported["metrics"], strict=True):
         assert (other["status"], other["after"]) == (one["status"], pytest.approx(one["after"], rel=0.01))
 
