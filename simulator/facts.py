@@ -49,6 +49,10 @@ class ModelFacts(NamedTuple):
     us_inference_factor: float = 1.0
     fast_factor: float | None = None
     """What fast mode costs, where the price list does not say."""
+    long_ttl_s: float = 3600.0
+    """The longer of the cache lifetimes that a request can ask for."""
+    long_write_factor: float | None = None
+    """What a write for that lifetime costs against plain input, where the price list does not say."""
     unread_from_tokens: int = 0
     unread_to_tokens: int = 0
     """Between these sizes, the cache is known to serve nothing."""
@@ -86,6 +90,8 @@ class ClientFacts(NamedTuple):
     usable_window_percent: int = 100
     """The share of the whole window that it records as the window."""
     max_trigger_tokens: int | None = None
+    idle_compaction_tokens: int | None = None
+    """From this size it compacts during a pause, shortly before a 1-hour cache expires. None if it never does."""
     keeps_cache_over_effort: bool = False
     keeps_cache_over_system_message: bool = False
     keeps_thinking: bool = False

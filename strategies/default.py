@@ -3,6 +3,7 @@ from strategies.presets.claude_code import ClaudeCode
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.hooks import Hooks
+from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.microcompact import Microcompact
 from strategies.stages.reactive import Reactive
 from strategies.stages.restore import Restore
@@ -18,6 +19,7 @@ class Default(Pipeline):
     budget: Budget = Budget()
     microcompact: Microcompact = Microcompact()
     auto_compact: AutoCompact = AutoCompact()
+    idle_compact: IdleCompact = IdleCompact(enabled=False)
     memory: SessionMemory = SessionMemory()
     restore: Restore = Restore()
     reactive: Reactive = Reactive()

@@ -12,7 +12,6 @@ class Recorded(Strategy):
     server_side: ClassVar[bool] = True  # The recorded sizes already show whatever became of the thinking.
 
     def on_start(self, context: Context) -> None:
-        self._client_edited = False
         self._live_ids: dict[int | None, int] = {}
         """By its recorded id, each block that the client wrote."""
 
@@ -25,7 +24,6 @@ class Recorded(Strategy):
             self._edit(context, edit)
         else:
             self._compact(context, edit)
-        self._client_edited = True
 
     def before_request(self, context: Context) -> None:
         step = context.recording.steps[context.index]
@@ -34,11 +32,7 @@ class Recorded(Strategy):
             context.set_breakpoints(None if tuple(marks) == step.breakpoints else marks[-4:])
         recorded_tokens = step.prompt_tokens
         if recorded_tokens is not None and (difference := recorded_tokens - context.tokens):
-            # A prompt that shrank for no recorded reason was edited somewhere, and lost its cache from there.
-            is_unexplained = difference < 0 and not self._client_edited and _was_edited(context, recorded_tokens)
-            before = context.blocks[0] if is_unexplained and context.blocks else None
-            context.insert("", kind=Kind.CORRECTION, tokens=difference, before=before)
-        self._client_edited = False
+            context.insert("", kind=Kind.CORRECTION, tokens=difference)
 
     def _compact(self, context: Context, edit: RecordedCompaction) -> None:
         summary_tokens = sum(block.tokens for block in edit.blocks if block.kind is Kind.SUMMARY)
@@ -90,13 +84,3 @@ def _start_of_round(context: Context, block: Block | None) -> Block | None:
     while at and (blocks[at].kind is Kind.TOOL_RESULT or blocks[at - 1].kind is Kind.TOOL_CALL):
         at -= 1
     return None if at is None else blocks[at]
-
-
-def _was_edited(context: Context, recorded_tokens: int) -> bool:
-    steps, index, last_tokens = context.recording.steps, context.index, context.last_prompt_tokens
-    if index < 2 or ((usage := steps[index - 1].usage) and usage.cache_write_tokens):
-        # What followed the last breakpoint can go without any edit of what was cached.
-        return recorded_tokens < last_tokens - (steps[index - 1].tail_tokens if index else 0)
-    # Only a cache write proves a prompt's size: server-side searches and some gateways overstate the newest part.
-    # Stripped thinking, which has already left the context, explains a fall too.
-    return recorded_tokens < min(steps[index - 2].prompt_tokens or last_tokens, last_tokens) <= context.tokens

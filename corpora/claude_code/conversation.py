@@ -9,10 +9,12 @@ from corpora.claude_code.cache_habits import Cues
 from corpora.claude_code.content import parts_of, rendered_text, text_and_media
 from corpora.claude_code.records import CLIENT, Attachment, CompactMetadata, Message, Part, Record
 from corpora.claude_code.replies import Replies, platform_of
+from corpora.claude_code.rewrites import Rewrites, ends_rewrite, rewritten_count
 from corpora.claude_code.tools import AgentState, State, make_tool
 from corpora.claude_code.window import WindowEvidence
 from corpora.values import parse_time_s
 from simulator import (
+    Block,
     Kind,
     ManualCompaction,
     PrefixChange,
@@ -40,6 +42,9 @@ _NOT_A_PERSON = (
 )
 _RESUME_NOTICE = "No response requested."
 _MODEL_CHOSEN = "<local-command-stdout>Set model to"
+_IDLE_NOTICE = b"Compacted while idle"
+_IDLE_PAUSES_S = (45 * 60, 61 * 60)
+"""An idle compaction starts this long after the last reply. Any other follows some input."""
 
 
 class ConversationReader:
@@ -63,8 +68,44 @@ class ConversationReader:
         self._resumed = self._prefix_changed = self._loaded_tools = False
         self._has_summary = self._presumed_thoughtless = False
         self._thinking: str | None = None
+        self._rewrites = Rewrites(self.builder, self._blocks_of)
+        self._held: list[Record] = []
+        """A boundary and what followed it, until it is clear whether a summary or a mod answered it."""
 
     def add(self, record: Record) -> None:
+        if self._held:
+            if not ends_rewrite(record):
+                self._held.append(record)
+                return
+            self.flush(has_summary=bool(record.is_compact_summary))
+        if record.subtype == "compact_boundary" and self.builder.requests and record.uuid not in self._spans:
+            self._held.append(record)
+        else:
+            self._read(record)
+
+    def flush(self, *, has_summary: bool = False) -> None:
+        """Read the records that were held back. Call it after the last record too."""
+        held, self._held = self._held, []
+        if held and not has_summary and (count := rewritten_count(held[0], held[1:])) is not None:
+            self._rewrite(held[0], held[1 : count + 1])
+            held = held[count + 1 :]
+        for record in held:
+            self._read(record)
+
+    def _rewrite(self, boundary: Record, records: list[Record]) -> None:
+        builder, time_s = self.builder, parse_time_s(boundary.timestamp)
+        if boundary.compact_metadata and boundary.compact_metadata.trigger == "manual" and self._manual is None:
+            self._manual = builder.add_event(ManualCompaction(), time_s)
+        builder.add_event(self._rewrites.edit(records), time_s)
+        for record in (boundary, *records):
+            if record.uuid:
+                self._spans[record.uuid] = len(builder.blocks), len(builder.blocks), len(builder.requests)
+
+    def _blocks_of(self, uuid: str) -> list[Block]:
+        start, end, _ = self._spans.get(uuid, (0, 0, 0))
+        return self.builder.blocks[start:end]
+
+    def _read(self, record: Record) -> None:
         if record.uuid in self._spans:
             return
         first_block = len(self.builder.blocks)
@@ -131,7 +172,7 @@ class ConversationReader:
         builder, parts = self.builder, parts_of(message.content)
         self._replies.has_input = True
         if record.is_compact_summary:
-            self._summary(text_and_media(message.content)[0], time_s)
+            self._summary(record, text_and_media(message.content)[0], time_s)
             return
         if not any(part.type == "tool_result" for part in parts):
             parent = self._spans.get(record.parent_uuid or "")
@@ -204,6 +245,8 @@ class ConversationReader:
             case "microcompact_boundary" if record.microcompact_metadata:
                 call_ids = frozenset(record.microcompact_metadata.compacted_tool_ids)
                 self.builder.add_event(RecordedClearing(call_ids), None)
+            case "informational" if self._compaction and _IDLE_NOTICE in bytes(record.content):
+                self._compaction.trigger = "idle"
             case "api_error":
                 self.builder.add_retry(time_s)
             case "away_summary":
@@ -217,8 +260,11 @@ class ConversationReader:
         if is_manual and (self._manual is None or self._compaction is not None):
             asked_s = None if time_s is None else time_s - duration_s
             self._manual = self.builder.add_event(ManualCompaction(), asked_s)
+        is_idle = time_s is not None and self._is_idle(time_s - duration_s)
         self._compaction = RecordedCompaction(
-            "manual" if is_manual else "auto", kept_ids=self._preserved_ids(metadata), duration_s=duration_s
+            "manual" if is_manual else "idle" if is_idle else "auto",
+            kept_ids=self._preserved_ids(metadata),
+            duration_s=duration_s,
         )
         self._has_summary = False
         self.compactions.append(self.builder.add_event(self._compaction, time_s))
@@ -226,6 +272,14 @@ class ConversationReader:
             usage = self.builder.requests[-1].step.usage
             size_tokens = metadata.pre_tokens or (usage.prompt_tokens if usage else 0)
             self.window.compactions.append((self._compaction, size_tokens))
+
+    def _is_idle(self, start_s: float) -> bool:
+        """The client records an idle compaction as `auto`. Its notice may be missing, but its moment gives it away."""
+        last = self.builder.requests[-1]
+        if self._replies.has_input or last.end_s is None or last.step.ttl_s != 3600:
+            return False
+        has_it = client_facts(CLIENT, version=self._version).idle_compaction_tokens is not None
+        return has_it and _IDLE_PAUSES_S[0] <= start_s - last.end_s <= _IDLE_PAUSES_S[1]
 
     def _preserved_ids(self, metadata: CompactMetadata) -> frozenset[int]:
         """A boundary lists the records that stay in the context, or names the first and the last."""
@@ -238,13 +292,14 @@ class ConversationReader:
             spans = []
         return frozenset(block.id for start, end in spans for block in self.builder.blocks[start:end])
 
-    def _summary(self, text: str, time_s: float | None) -> None:
+    def _summary(self, record: Record, text: str, time_s: float | None) -> None:
         if self._compaction is None or self._has_summary:  # Old clients write no boundary.
             self._boundary(time_s, CompactMetadata(None if self._manual is None else "manual"))
         if self._compaction is None:
             self.builder.add_input(Kind.SUMMARY, text, time_s)
         else:
             self._compaction.blocks += (self.builder.block(Kind.SUMMARY, text),)
+            self._rewrites.note(record.uuid, self._compaction.blocks[-1])
             self._has_summary = True
 
     def _attachment(self, record: Record, attachment: Attachment) -> None:
@@ -262,6 +317,7 @@ class ConversationReader:
             self._text(text, time_s, is_meta=False)
         elif self._compaction is not None:
             self._compaction.blocks += (self.builder.block(Kind.ATTACHMENT, text, label=label),)
+            self._rewrites.note(record.uuid, self._compaction.blocks[-1])
         else:
             self.builder.add_input(Kind.ATTACHMENT, text, time_s, label=label, state=state)
 

@@ -168,6 +168,9 @@ class Record(Struct, rename="camel", gc=False):
     subtype: str | None = None
     uuid: str | None = None
     parent_uuid: str | None = None
+    copy_of: str | None = None
+    content: Raw = field(default_factory=Raw)
+    """The text of a notice."""
     session_id: str | None = None
     agent_id: str | None = None
     request_id: str | None = None

@@ -20,6 +20,7 @@ from corpora.values import parse_time_s
 from simulator import RecordedCall, Session
 
 _SUMMARY_AGENT = "acompact"
+_CALLS_FILE = "calls"
 
 
 class SessionReader:
@@ -53,6 +54,8 @@ class SessionReader:
             self._folder = self._folder or record.cwd
             if record.attachment and record.attachment.type == "model_call":
                 self._model_call(record, record.attachment)
+            elif agent_id.startswith(_CALLS_FILE):
+                continue  # It also logs each call's messages, but the usage is in the attachment alone.
             elif record.type == "progress":
                 self._progress(record)
             if record.type in CONVERSATION_TYPES:
@@ -86,6 +89,8 @@ class SessionReader:
 
     def finish(self, fallback_id: str) -> Session:
         main, readers = self._main, [self._main]
+        for reader in (main, *self._agents.values()):
+            reader.flush()
         for request, cue in zip(main.builder.requests, main.cues, strict=True):
             request.step.copied |= cue.session_id not in (None, self._session_id)
         for agent_id, agent in sorted(self._agents.items()):

@@ -39,7 +39,8 @@ class WindowEvidence:
         if model_id in totals and (logged_tokens := totals[model_id].context_window):
             return logged_tokens, False
         facts = client_facts(CLIENT, model_id, version)
-        window_tokens, is_guess = facts.window_from(peak_tokens, [tokens for _, tokens in self.compactions])
+        sizes = [tokens for compaction, tokens in self.compactions if compaction.trigger != "idle"]
+        window_tokens, is_guess = facts.window_from(peak_tokens, sizes)
         # Only the suffix gives the larger window, so an id that is logged without it settles the matter.
         is_settled = model_id in chosen and facts.other_window_tokens > (window_tokens or 0)
         return window_tokens or 0, is_guess and not is_settled

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import msgspec
 import polars as pl
 from msgspec import Struct
 
-from simulator.providers.prices import Rates
+from simulator.providers.prices import Rates, rates_by_model
 from simulator.tables.results import Results
 
 CARRYING, NEW, OUTPUT, REFETCHES = "carrying the context", "sending new content", "output", "refetches"
@@ -23,6 +22,10 @@ _REWRITING = {
     "lookback": "rewriting after a lookback miss",
     "minimum": "rewriting after an uncacheable prompt",
     "unexplained": "rewriting after an unexplained cache miss",
+    "system_changed": "rewriting after a change of prefix",
+    "tools_changed": "rewriting after a change of prefix",
+    "messages_changed": "rewriting after the client changed earlier messages",
+    "model_changed": "rewriting after a change of model",
 }
 
 
@@ -87,7 +90,7 @@ def spending(results: Results, run_id: str) -> list[Cause]:
         if (billed := parts.collect(engine="streaming")).height:
             return _gathered(billed.iter_rows())
     stored = json.loads(results.runs.filter(run_id=run_id)["settings"][0])["rates"]
-    rates = {model: msgspec.convert(own, Rates) for model, own in stored.items() if own}
+    rates = rates_by_model(stored)
     requests = results.scan("requests").filter(pl.col("cost_usd").is_not_null(), run_id=run_id)
     return _gathered(
         (cause, "", *amounts)

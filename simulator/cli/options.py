@@ -1,13 +1,12 @@
 """The options that commands share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from simulator.errors import UsageError
-from simulator.providers.prices import DEFAULT_PRICE_DATE
 from simulator.sessions.corpus import Corpus, load
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 from simulator.user_code import plugins
@@ -78,8 +77,8 @@ class RunOptions:
     """The cache lifetime: 5m or 1h. Without it, as recorded."""
     tokenizer: str = DEFAULT_TOKENIZER
     """`estimate`, or tiktoken:NAME, which downloads a vocabulary."""
-    price_date: str = field(default=DEFAULT_PRICE_DATE.isoformat())
-    """The day whose list prices apply."""
+    price_date: str | None = None
+    """Price everything at the list prices of this day. Without it, each request has those of its own day."""
     price: Repeatable = None
     """MODEL=INPUT,OUTPUT[,READ,WRITE,WRITE_1H] in dollars per million tokens. Repeatable."""
     refetch: bool = True

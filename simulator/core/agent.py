@@ -29,6 +29,7 @@ from simulator.transcript.model import (
     RecordedEdit,
     Resume,
     Rewind,
+    Shrink,
     ThinkingSwitch,
     Trigger,
 )
@@ -78,6 +79,8 @@ class Agent:
                 self._hook("on_resume")
             case Rewind(block_ids=ids):
                 state.abandon(ids)
+            case Shrink(sizes=sizes):
+                state.shrink(dict(sizes))
             case PrefixChange():
                 state.set_prefix(tuple(replace(block, key=hash((block.key, "changed"))) for block in state.prefix))
             case NewPrefix(blocks=blocks):
@@ -91,6 +94,11 @@ class Agent:
                 self._hook("on_recorded", event, trigger=trigger)
             case RecordedClearing() | RecordedEdit() if self._strategy.sees_future:
                 self._hook("on_recorded", event)
+
+    def compact_idle(self) -> None:
+        """A pause has lasted as long as the strategy asked for with `compact_if_idle`."""
+        self._state.caching.idle_compaction = None
+        self._hook("on_manual_compaction", "", trigger="idle")
 
     def receive(self, blocks: Sequence[Block]) -> None:
         """Input arrived: a user's message, attachments."""
@@ -122,6 +130,7 @@ class Agent:
     def sent(self) -> None:
         """The prepared request went out."""
         self._state.mark_sent()
+        self._state.caching.idle_compaction = None
         self._state.protected_ids.clear()
 
     def reply(self, blocks: Sequence[Block]) -> None:

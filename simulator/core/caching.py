@@ -19,6 +19,13 @@ class KeepWarm(NamedTuple):
     past_end: bool
 
 
+class IdleCompaction(NamedTuple):
+    """Compact at `at_s`, unless a request has gone out by then."""
+
+    at_s: float
+    past_end: bool
+
+
 @dataclass
 class Caching:
     """What the strategy chose. None leaves the choice to the agent."""
@@ -26,6 +33,7 @@ class Caching:
     ttl_s: float | None = None
     breakpoints: tuple[Breakpoint, ...] | None = None
     keep_warm: KeepWarm | None = None
+    idle_compaction: IdleCompaction | None = None
 
 
 def place_marks(breakpoints: Sequence[Breakpoint], prefix: Sequence[Block], history: History) -> Marks:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from simulator.core.actions import Actions
-from simulator.core.caching import KeepWarm
+from simulator.core.caching import IdleCompaction, KeepWarm
 from simulator.core.host import Host, Recording
 from simulator.core.provenance import Origin
 from simulator.core.sizes import Sizes
@@ -289,6 +289,17 @@ class Context(View):
                 f"keep_warm() needs every_s of {MIN_KEEP_WARM_EVERY_S} or more, and for_s up to {MAX_KEEP_WARM_FOR_S}"
             )
         self._state.caching.keep_warm = KeepWarm(every_s, for_s, past_end) if for_s else None
+
+    def compact_if_idle(self, *, at_s: float, past_end: bool = True) -> None:
+        """If the user is still away at this time, call `on_manual_compaction` with the trigger `idle`.
+
+        The next request cancels it. A live agent has no timer, so there it does nothing.
+
+        Args:
+            at_s: A time on the clock of `now_s` and `cache_expires_s`.
+            past_end: As for `keep_warm`.
+        """
+        self._state.caching.idle_compaction = IdleCompaction(max(at_s, self.now_s), past_end)
 
     def give_up(self, reason: str) -> None:
         """Report an open breaker or an unreachable threshold. Give a fixed phrase: it goes into the tables."""

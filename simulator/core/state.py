@@ -1,6 +1,8 @@
 """A conversation's content and counters."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from simulator.core.caching import Caching
 from simulator.core.history import History
@@ -77,6 +79,16 @@ class State:
         self.provenance.revised(block)
         if self.history.get(block.id):
             self.history.put(block)
+
+    def shrink(self, sizes: Mapping[int, int]) -> None:
+        """These blocks, by id, hold no more than this many tokens from now on. That is no edit, and no loss."""
+        if any(block.id in sizes for block in self.prefix):
+            self.set_prefix(tuple(replace(one, tokens=sizes.get(one.id, one.tokens)) for one in self.prefix))
+        for block_id, tokens in sizes.items():
+            if (live := self.history.get(block_id)) and live.tokens > tokens:
+                self.history.put(smaller := replace(live, tokens=tokens))
+                if self.provenance.origin(live).original is live:
+                    self.provenance.note(live, original=smaller)
 
     def abandon(self, ids: Collection[int]) -> None:
         """Content leaves the conversation for good, through no act of the strategy."""

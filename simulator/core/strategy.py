@@ -38,7 +38,7 @@ class Strategy(Configurable):
         """The provider refused the request as too long. It is retried once."""
 
     def on_manual_compaction(self, context: Context, focus: str) -> None:
-        """The user asked for a compaction."""
+        """The user asked for a compaction, or a pause set off the one that `context.compact_if_idle` planned."""
 
     def on_resume(self, context: Context) -> None:
         """The client restarted on the stored session."""

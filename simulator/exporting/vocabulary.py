@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from simulator.facts import model_facts
-from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook
+from simulator.providers.prices import PriceBook
 from simulator.providers.windows import model_window_tokens
 
 _TERMS = """
@@ -47,7 +47,7 @@ def _public_parts(model: str) -> Iterator[str]:
 
 
 def _behaviour(model: str) -> tuple[object, ...]:
-    return PriceBook(DEFAULT_PRICE_DATE, {}).rates(model), model_facts(model), model_window_tokens(model)
+    return PriceBook(None, {}).rates(model), model_facts(model), model_window_tokens(model)
 
 
 def _is_public_word(word: str) -> bool:

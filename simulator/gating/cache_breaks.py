@@ -3,11 +3,12 @@
 import polars as pl
 from msgspec import Struct
 
+from simulator.replay.last_request import PROVIDER_CAUSES
 from simulator.tables.results import Results
 
 MAX_BREAKS = 3
 # These follow from the pauses and the first request, whatever the agent's code does.
-_UNAVOIDABLE = ("first", "expired", "unexplained", "minimum")
+_UNAVOIDABLE = ("first", "expired", "unexplained", "minimum", *PROVIDER_CAUSES)
 
 
 class CacheBreak(Struct):

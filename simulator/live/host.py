@@ -11,7 +11,7 @@ from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.live.setup import Setup
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S, CacheRequest
 from simulator.providers.lookup import cache_class, default_cache_name
-from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook, Rates
+from simulator.providers.prices import PriceBook, Rates
 from simulator.transcript.model import Block, Kind, Usage
 
 
@@ -28,7 +28,7 @@ class LiveHost:
         """When the previous prompt last went out, if only to keep it warm."""
         self._setup = setup
         self._state = state
-        self._prices = PriceBook(DEFAULT_PRICE_DATE, {})
+        self._prices = PriceBook(None, {})
         self._cache_type = cache_class(default_cache_name(setup.model))
         self._asked_for_path: set[int] = set()
 

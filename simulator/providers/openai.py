@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from simulator.facts import model_facts
 from simulator.parameters import Count, Positive
 from simulator.providers.automatic import AutomaticCache
-from simulator.providers.cache import FIVE_MINUTES_S, Cache, CacheOutcome, CacheRequest
+from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S, Cache, CacheOutcome, CacheRequest
 from simulator.transcript.model import REPLY_KINDS, Block, Kind
 
 _LONG_RETENTION_FROM = (4, 1)
@@ -62,7 +62,7 @@ class OpenAIBreakpointCache(Cache):
     minimum_tokens: Count | None = None
     """The smallest prefix that is stored; by default the model's."""
     lifetime_s: Positive | None = None
-    """How long an unused entry lasts; by default the 30 minutes that are promised."""
+    """How long an unused entry lasts; by default the promised 30 minutes, or 12 hours where the request asks."""
     lifetime_from_response: bool = False
     """Unconfirmed: whether the lifetime runs from the response's first token, and not from the request's start."""
 
@@ -77,7 +77,9 @@ class OpenAIBreakpointCache(Cache):
         return facts.maker == "openai" and facts.bills_cache_writes
 
     def serve(self, request: CacheRequest) -> CacheOutcome:
-        lifetime_s: float = self.lifetime_s or _HALF_AN_HOUR_S
+        long_ttl_s = model_facts(request.model).long_ttl_s
+        is_long = long_ttl_s > ONE_HOUR_S and any(ttl_s == long_ttl_s for _, ttl_s in request.breakpoints)
+        lifetime_s: float = self.lifetime_s or (long_ttl_s if is_long else _HALF_AN_HOUR_S)
         if self.lifetime_from_response:
             lifetime_s += request.visible_s - request.start_s
         if not request.breakpoints:
@@ -103,7 +105,8 @@ class OpenAIBreakpointCache(Cache):
         # A signed correction can make part of a prompt larger than the whole.
         stored_tokens = max(0, min(offsets[max(stored, default=0)], offsets[-1]))
         read_tokens = min(max(offsets[hit], request.warm_tokens), stored_tokens)
-        return CacheOutcome(read_tokens, stored_tokens - read_tokens, 0, stored_tokens, lifetime_s)
+        write_tokens = stored_tokens - read_tokens
+        return CacheOutcome(read_tokens, write_tokens, write_tokens * is_long, stored_tokens, lifetime_s)
 
 
 def _message_endings(blocks: Sequence[Block], position: int) -> Iterator[int]:

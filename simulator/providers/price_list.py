@@ -1,7 +1,8 @@
 """Finding a model in the offline snapshot of `genai-prices`, whoever serves it and however they spell it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import date
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ _BEDROCK_ID = re.compile(r"^(?:[a-z-]{2,6}\.)?(?:anthropic|openai)\.")
 _MAKER_PREFIX = re.compile(r"^.*anthropic(?:\.|--)")
 _VERSION_FIRST = re.compile(r"claude-([4-9](?:[-.]\d)?)-(opus|sonnet|haiku|fable|mythos)")
 _ROUTING_SUFFIX = re.compile(r":[a-z]+$")
+_KIMI_SHORT_ID = re.compile(r"k(\d(?:[.p]\d)?)(-[a-z-]+)?(?:-\d+k)?")
+"""Kimi's coding endpoint says `k3` for `kimi-k3`, and `k2p5` for `kimi-k2.5`."""
 
 
 class Listing(NamedTuple):
@@ -18,6 +21,17 @@ class Listing(NamedTuple):
 
     provider: str
     entry: Any
+
+    @property
+    def change_days(self) -> list[date]:
+        """The days on which new prices began, in order."""
+        prices = self.entry.prices if isinstance(self.entry.prices, list) else []
+        constraints = [price.constraint for price in (*prices, *(self.entry.price_variants or ()))]
+        return sorted({one.start_date for one in constraints if hasattr(one, "start_date")})
+
+    def has_terms(self, terms: Mapping[str, str | None]) -> bool:
+        """Whether the entry has prices for these terms, such as a service tier."""
+        return any(terms.items() <= variant.when.items() for variant in self.entry.price_variants or ())
 
 
 @cache
@@ -47,6 +61,8 @@ def _candidates(name: str, provider: str | None) -> Iterator[tuple[str | None, s
         yield "aws", bare
     yield None, _MAKER_PREFIX.sub("", bare)
     yield None, name
+    if short := _KIMI_SHORT_ID.fullmatch(bare):
+        yield "moonshotai", f"kimi-k{short[1].replace('p', '.')}{short[2] or ''}"
 
 
 def _spellings(name: str) -> Iterator[str]:

@@ -1,22 +1,24 @@
 """Rates per model and service, from the offline snapshot in `genai-prices` or from the user."""
 
 import math
+import re
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from simulator.errors import UsageError
 from simulator.facts import base_model, model_facts
-from simulator.providers.price_list import find_listing
+from simulator.providers.price_list import Listing, find_listing
 from simulator.transcript.model import Service
 
-DEFAULT_PRICE_DATE = date(2026, 12, 1)
 MAX_RATE_USD = 1e6
-_ORDINARY = frozenset(("", "standard", "default", "auto", "global", "not_available"))
+_ORDINARY = frozenset(("", "standard", "default", "normal", "auto", "on_demand", "global", "not_available"))
 """What clients and providers write for a tier, speed or region that changes no price."""
+_NAME = re.compile(r"(?P<model>.*?)(?: \((?P<terms>[^()]*?)(?:(?:, )?until (?P<until>\d{4}-\d\d-\d\d))?\))?", re.DOTALL)
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):
@@ -27,6 +29,7 @@ class Rates(Struct, frozen=True, omit_defaults=True):
     cache_read: float
     cache_write: float
     cache_write_1h: float
+    """For the provider's long lifetime: an hour at Anthropic, and 12 hours at OpenAI."""
     above: tuple[tuple[int, "Rates"], ...] = ()
     """Rates for the whole request once its prompt exceeds a size, in rising order."""
 
@@ -69,41 +72,72 @@ def parse_rates(model: str, text: str) -> Rates:
         raise UsageError(f"The price of {model} must be INPUT,OUTPUT[,READ,WRITE,WRITE_1H] in $ per million: '{text}'.")
     facts = model_facts(model)
     write_factor = 1.25 if facts.bills_cache_writes else 1.0
-    multipliers = (0.1, write_factor, 2.0 if facts.is_claude else write_factor)
+    multipliers = (0.1, write_factor, facts.long_write_factor or write_factor)
     return Rates(*given, *(given[0] * factor for factor in multipliers[len(given) - 2 :]))  # type: ignore[arg-type]
 
 
 class PriceBook:
-    """Resolves each model and service once, and remembers the rates that it gave out.
+    """Gives the rates of a model, service and day, and remembers those that it gave out.
 
-    `used` and `overrides` name rates by model, with the service where that changes them: `gpt-5.5 (priority)`.
-    An override under the model's name alone holds for every service.
+    `used` and `overrides` name rates by model. The name adds the service where that changes them, and their last day
+    where they have since changed: `gpt-5.6-sol (priority, until 2026-11-30)`. An override under the model's name alone
+    holds for every service and day.
+
+    With a `price_date`, that day's list prices apply to every request.
     """
 
-    def __init__(self, price_date: date, overrides: Mapping[str, Rates]) -> None:
+    def __init__(self, price_date: date | None, overrides: Mapping[str, Rates]) -> None:
         self._price_date = price_date
         self._overrides = overrides
-        self._resolved: dict[tuple[str, Service | None], Rates | None] = {}
+        self._resolved: dict[tuple[str, Service | None, date | None], Rates | None] = {}
         self.used: dict[str, Rates | None] = {}
 
-    def rates(self, model: str, service: Service | None = None) -> Rates | None:
-        """None for an unpriced model."""
+    def rates(self, model: str, service: Service | None = None, day: date | None = None) -> Rates | None:
+        """None for an unpriced model or tier. Without a `day`, the newest rates in the list apply."""
         try:
-            return self._resolved[model, service]
+            return self._resolved[model, service, day]
         except KeyError:
-            name, rates = self._resolve(model, _plain(service or Service()))
-            self._resolved[model, service] = self.used[name] = rates
+            name, rates = self._resolve(model, _plain(service or Service()), day or date.max)
+            self._resolved[model, service, day] = self.used[name] = rates
             return rates
 
-    def _resolve(self, model: str, service: Service) -> tuple[str, Rates | None]:
+    def _resolve(self, model: str, service: Service, day: date) -> tuple[str, Rates | None]:
         terms = ", ".join(filter(None, (service.provider, service.tier, service.speed, service.region)))
-        full_name = f"{model} ({terms})"
-        if full_name in self._overrides:
-            return full_name, self._overrides[full_name]
-        if override := self._overrides.get(model) or self._overrides.get(base_model(model)):
-            return model, override
-        rates = _listed_rates(model, service, self._price_date)
-        return model if rates == _listed_rates(model, Service(), self._price_date) else full_name, rates
+        name = self._override_name(model, terms, day) or self._override_name(model, "", day)
+        if name is not None:
+            return name, self._overrides[name]
+        if base_model(model) in self._overrides:
+            return model, self._overrides[base_model(model)]
+        periods, plain = _periods(model, service), _periods(model, Service())
+        last_day, rates = _period_of(periods, self._price_date or day)
+        if periods == plain:
+            terms = ""
+        if last_day != date.max and self._price_date is None:
+            terms = ", ".join(filter(None, (terms, f"until {last_day}")))
+        return f"{model} ({terms})" if terms else model, rates
+
+    def _override_name(self, model: str, terms: str, day: date) -> str | None:
+        """Of the overrides for exactly this service, the first that had not ended by that day."""
+        fitting = [
+            (last_day, name)
+            for name in self._overrides
+            if (found := _NAME.fullmatch(name))
+            and (found["model"], found["terms"] or "") == (model, terms)
+            and (last_day := found["until"] or date.max.isoformat()) >= day.isoformat()
+        ]
+        return min(fitting)[1] if fitting else None
+
+
+def rates_by_model(stored: Mapping[str, Any]) -> dict[str, Rates]:
+    """One set of rates for each model, from those that a run stored. The plainest name wins."""
+    names = sorted((name for name in stored if stored[name]), key=lambda name: (len(name), name), reverse=True)
+    return {name.partition(" (")[0]: convert(stored[name], Rates) for name in names}
+
+
+def has_ended(name: str, today: date) -> bool:
+    """Whether the rates that a run stored under this name no longer apply."""
+    found = _NAME.fullmatch(name)
+    return bool(found and found["until"] and found["until"] < today.isoformat())
 
 
 def _plain(service: Service) -> Service:
@@ -111,21 +145,43 @@ def _plain(service: Service) -> Service:
     return Service(*(None if term in _ORDINARY else term for term in terms))
 
 
+_Period = tuple[date, Rates | None]
+"""Rates, after the last day on which they applied."""
+
+
+def _period_of(periods: tuple[_Period, ...], day: date) -> _Period:
+    return next(period for period in periods if day <= period[0])
+
+
 @cache
-def _listed_rates(model: str, service: Service, price_date: date) -> Rates | None:
-    name = base_model(model).lower()
+def _periods(model: str, service: Service) -> tuple[_Period, ...]:
+    """The listed rates over time, oldest first. The last period has no end."""
+    name, facts = base_model(model).lower(), model_facts(model)
     if name.endswith((":free", "-free")):
-        return Rates(0.0, 0.0, 0.0, 0.0, 0.0)
-    listing, facts = find_listing(model, service.provider), model_facts(model)
+        return ((date.max, Rates(0.0, 0.0, 0.0, 0.0, 0.0)),)
+    if name.endswith("-fast") and facts.maker == "openai":  # OpenCode's name for the priority tier.
+        return _periods(name.removesuffix("-fast"), replace(service, tier="priority"))
+    listing = find_listing(model, service.provider)
     if listing is None:
-        return None
-    moment = datetime.combine(price_date, time(12), UTC)
-    # A tier that the list lacks is one that the model does not have, so the request ran as an ordinary one.
+        return ((date.max, None),)
+    periods: list[_Period] = []
+    for last_day in (*(day - timedelta(1) for day in listing.change_days), date.max):
+        rates = _listed_rates(model, listing, service, last_day)
+        if periods and periods[-1][1] == rates:
+            periods.pop()
+        periods.append((last_day, rates))
+    return tuple(periods)
+
+
+def _listed_rates(model: str, listing: Listing, service: Service, day: date) -> Rates | None:
+    facts, moment = model_facts(model), datetime.combine(day, time(12), UTC)
     terms = {"processing": "batch"} if service.tier == "batch" else {"service_tier": service.tier}
-    rates = _as_rates(listing.entry.get_prices(moment, terms))
-    is_fast = service.speed == "fast" or (facts.is_claude and name.endswith("-fast"))
+    if service.tier is not None and not listing.has_terms(terms):
+        return None
+    rates = _as_rates(listing.entry.get_prices(moment, terms), facts.long_write_factor)
+    is_fast = service.speed == "fast" or (facts.is_claude and base_model(model).lower().endswith("-fast"))
     if rates and is_fast and "fast" not in listing.entry.id:
-        fast = _as_rates(listing.entry.get_prices(moment, {**terms, "speed": "fast"}))
+        fast = _as_rates(listing.entry.get_prices(moment, {**terms, "speed": "fast"}), facts.long_write_factor)
         rates = fast if fast != rates else rates.scaled(facts.fast_factor) if facts.fast_factor else None
     if rates is None or service.region is None or listing.provider == "aws":  # Bedrock's ids hold their region.
         return rates
@@ -134,7 +190,7 @@ def _listed_rates(model: str, service: Service, price_date: date) -> Rates | Non
     return rates.scaled(facts.us_inference_factor) if service.region == "us" else rates
 
 
-def _as_rates(listed: Any) -> Rates | None:
+def _as_rates(listed: Any, long_write_factor: float | None) -> Rates | None:
     prices = vars(listed)
     if prices.get("input_mtok") is None or prices.get("output_mtok") is None:
         return None
@@ -150,6 +206,8 @@ def _as_rates(listed: Any) -> Rates | None:
 
     def rates_above(start_tokens: int, above: tuple[tuple[int, Rates], ...] = ()) -> Rates:
         input_, output, read, write_5m, write_1h = (_rate_above(price, start_tokens) for price in columns)
+        if long_write_factor and prices.get("cache_write_mtok") and not prices.get("cache_write_1h_mtok"):
+            write_1h = round(input_ * long_write_factor, 10)
         return Rates(input_, output, read, write_5m, write_1h, above)
 
     return rates_above(-1, tuple((start, rates_above(start)) for start in starts))

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from simulator.core.caching import Marks, place_marks
 from simulator.core.host import SummaryCall
 from simulator.core.state import State
@@ -16,7 +18,7 @@ from simulator.replay.probes import ObservedConversation
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
 from simulator.replay.unexplained import PromptSizes
-from simulator.transcript.model import Block, Kind, RecordedCall, Step, Usage
+from simulator.transcript.model import Block, Kind, RecordedCall, Shrink, Step, UnexplainedRead, Usage
 
 _SUMMARY_FIRST_TOKEN_S = 2.0
 
@@ -28,8 +30,8 @@ class Billing:
         self._position = position
         self._state = state
         self._environment = environment = position.environment
-        self._pricing = Pricing(position)
-        self.observed = ObservedConversation(environment.session.id, position.agent_id, state, environment.prices.rates)
+        self.pricing = Pricing(position)
+        self.observed = ObservedConversation(environment.session.id, position.agent_id, state, self.pricing.rates)
         self._prompt = Prompt()
         self.last = LastRequest(position, state)
         self._reply_tokens = 0
@@ -52,17 +54,25 @@ class Billing:
         marks = self._place_marks(self._prompt)
         first_token_s = min(step.first_token_s, duration_s)
         expected = self._serve(self._prompt, step.model, marks, first_token_s, step.tail_tokens, reply)
-        if self._finds and usage is not None and state.edit_stage is None:
-            step.unexplained_read = unexplained.find(step, usage, expected, self._sizes(self._prompt, shared))
-        outcome = self._as_it_happened(expected, self._prompt, shared, usage)
+        predicted = self._after_fall(expected, marks) if step.events and kind == "turn" else expected
+        lasting = usage and unexplained.lasting_usage(step, usage)
+        if self._finds and lasting is not None and state.edit_stage is None:
+            step.unexplained_read = unexplained.find(step, lasting, expected, self._sizes(self._prompt, shared))
+        outcome = self._as_it_happened(expected, self._prompt, shared, lasting) if self._carries else predicted
         row = self._row(kind, step.model, self._prompt, outcome, output_tokens, duration_s)
         row.set_parts(history.tokens_by_kind.values())
         row.prefix_tokens += state.prefix_tokens
         row.overflow = row.prompt_tokens > self._position.window_tokens
         self.last.judge(row, self._prompt, shared, expected, marks)
-        self._pricing.price(row, step.service, usage, expected)
-        self._publish(row, self._prompt.blocks, shared)
         self.last.remember(row, len(self._prompt.blocks), expected, marks)
+        if step.passing_tokens and kind == "turn":
+            predicted = replace(predicted, read_tokens=predicted.read_tokens + step.passing_read_tokens)
+            row.prompt_tokens += step.passing_tokens
+            row.opaque_tokens += step.passing_tokens
+            row.cache_read_tokens += step.passing_read_tokens
+            row.uncached_tokens += step.passing_tokens - step.passing_read_tokens
+        self.pricing.price(row, step.service, usage, predicted)
+        self._publish(row, self._prompt.blocks, shared)
         self._reply_tokens = sum([block.tokens for block in reply])
         return row
 
@@ -98,7 +108,7 @@ class Billing:
             row.miss_position = None
             if row.miss_cause not in (None, "minimum"):
                 row.miss_cause, row.miss_stage = "prefix" if marks else "minimum", state.stage if marks else None
-        self._pricing.price(row, (recorded and recorded.service) or self._position.step.service, usage, expected)
+        self.pricing.price(row, (recorded and recorded.service) or self._position.step.service, usage, expected)
         self._publish(row, prompt.blocks, shared)
         if extends_conversation and call.blocking:
             self._prompt, state.history.unchanged, self._reply_tokens = prompt, 0, 0
@@ -114,7 +124,8 @@ class Billing:
             outcome = _recorded_outcome(usage, outcome)
         row = self._row("keep_warm", model, prompt, outcome, usage.output_tokens if usage else 1, 0.0)
         row.set_parts(self.last.row.parts())
-        self._pricing.price(row, self._position.step.service, usage, expected)
+        row.opaque_tokens -= self.last.row.prompt_tokens - row.prompt_tokens  # Passing tokens are not sent again.
+        self.pricing.price(row, self._position.step.service, usage, expected)
         self._publish(row, prompt.blocks, len(prompt.blocks))
         self.last.sent_s = self._position.now_s
 
@@ -125,7 +136,7 @@ class Billing:
         outcome = _recorded_outcome(usage, CacheOutcome())
         row = self._row("side", call.model, prompt, outcome, usage.output_tokens, 0.0)
         row.stage, row.opaque_tokens, row.unread_write_tokens = label or None, usage.prompt_tokens, 0
-        self._pricing.price(row, call.service, None if call.estimated else usage, outcome, logged_usd=call.cost_usd)
+        self.pricing.price(row, call.service, None if call.estimated else usage, outcome, logged_usd=call.cost_usd)
         self._publish(row, prompt.blocks, 0)
 
     def side_request(self, *, caches_reply: bool) -> None:
@@ -199,6 +210,17 @@ class Billing:
             )
         )
 
+    def _after_fall(self, expected: CacheOutcome, marks: Marks) -> CacheOutcome:
+        """Where the recorded client cut into what was cached, only the prefix can be expected to be read."""
+        step = self._position.step
+        if not any(isinstance(event, Shrink) and event.loses_cache for event in step.events):
+            return expected
+        prefix_tokens = self._state.prefix_tokens
+        if self._environment.cache(step.model).takes_ttl and len(marks) > 1:
+            prefix_tokens = min(prefix_tokens, step.system_tokens or self._prompt.offsets[marks[0][0]])
+        sizes, writes = PromptSizes(prefix_tokens, 0), model_facts(step.model).bills_cache_writes
+        return unexplained.carry(UnexplainedRead(1.0, 0.0), expected, sizes, writes=writes)
+
     def _bills_usage(self) -> bool:
         """The recording's own requests, under the recorded lifetime, cost what the provider said."""
         return self._carries and self._repeats_recording and self._is_recorded_ttl()
@@ -229,7 +251,7 @@ class Billing:
             return PromptSizes(state.prefix_tokens, prompt.offsets[shared])
         # What the strategy left alone was sent, whatever the model believes that the client or provider changed.
         return PromptSizes(
-            state.prefix_tokens, min(self.last.row.prompt_tokens + self._reply_tokens, prompt.offsets[-1])
+            state.prefix_tokens, min(self._position.last_prompt_tokens + self._reply_tokens, prompt.offsets[-1])
         )
 
     def _row(

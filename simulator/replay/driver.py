@@ -104,6 +104,8 @@ class ConversationReplay:
         title = f"Strategy '{name}', session {session.id} ({session.source}){subagent}"
         self.agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
         self.completion = Completion()
+        self._is_compacted_idle = False
+        """The cached prompt was summarised during this pause, so there is nothing to keep warm."""
 
     def start(self, at_s: float) -> None:
         self.position.now_s = at_s
@@ -147,13 +149,15 @@ class ConversationReplay:
             agent.end_round(step.results)
         yield from self._events(position.conversation.ending)
         self.environment.clock.complete(self.completion, position.now_s)
+        if caching.idle_compaction and caching.idle_compaction.past_end and position.agent_id is None:
+            yield from self._compact_idle(math.inf)
         if caching.keep_warm and caching.keep_warm.past_end and position.agent_id is None:
             yield from self._keep_warm(math.inf)
 
     def _keep_warm(self, until_s: float) -> Process:
         """The requests that fall due in a pause, as long as there is an entry to keep."""
         position, billing, policy = self.position, self._billing, self.state.caching.keep_warm
-        while policy and billing.last.row and position.cache_expires_s is not None:
+        while policy and billing.last.row and position.cache_expires_s is not None and not self._is_compacted_idle:
             due_s = billing.last.sent_s + policy.every_s
             if due_s >= min(until_s, position.cache_expires_s) or due_s > billing.last.row.start_s + policy.for_s:
                 return
@@ -161,13 +165,28 @@ class ConversationReplay:
             yield due_s, REQUEST_STARTS
             billing.keep_warm()
 
+    def _compact_idle(self, until_s: float) -> Process:
+        """The compaction that the strategy planned for this pause, if the pause lasts that long."""
+        planned = self.state.caching.idle_compaction
+        if planned and planned.at_s <= until_s:
+            yield from self._keep_warm(planned.at_s)
+            self.position.now_s = max(self.position.now_s, planned.at_s)
+            yield self.position.now_s, REQUEST_STARTS
+            self.agent.compact_idle()
+            self._is_compacted_idle = self.state.compacted
+
     def _events(self, events: Sequence[Event]) -> Process:
-        position = self.position
+        position, caching = self.position, self.state.caching
         for event in events:
             due_s = position.now_s + event.delay_s
-            if self.state.caching.keep_warm and not isinstance(event, Resume):  # A closed client sends nothing.
-                yield from self._keep_warm(due_s)
-            position.now_s = due_s
+            if isinstance(event, Resume):  # A closed client sends nothing.
+                caching.idle_compaction = None
+            else:
+                if caching.idle_compaction:
+                    yield from self._compact_idle(due_s)
+                if caching.keep_warm:
+                    yield from self._keep_warm(due_s)
+            position.now_s = due_s = max(due_s, position.now_s)
             yield due_s, INPUT_ARRIVES
             if isinstance(event, SideRequest):
                 self._billing.side_request(caches_reply=event.caches_reply)
@@ -194,6 +213,7 @@ class ConversationReplay:
     def _send(self, step: Step) -> None:
         row = self._billing.send("turn", step.output_tokens, step.latency_s, step.reply, step.usage)
         self.agent.sent()
+        self._is_compacted_idle = False
         row.instruction_retention = self._retention.share()
         row.trigger_tokens = self.state.trigger_tokens
         row.client_version, row.recorded_miss_reason = step.client_version, step.recorded_miss_reason

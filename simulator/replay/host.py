@@ -22,10 +22,7 @@ class ReplayHost:
         self._billing = billing
 
     def rates(self) -> Rates | None:
-        position = self.conditions
-        return self._environment.prices.rates(
-            position.model, None if self._environment.settings.model else position.step.service
-        )
+        return self._billing.pricing.rates(self.conditions.model, self.conditions.step.service)
 
     def ttl_s(self) -> float | None:
         return self._billing.ttl_s if self._environment.cache(self.conditions.model).takes_ttl else None

@@ -8,6 +8,8 @@ from simulator.replay.position import ReplayPosition
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
 
+PROVIDER_CAUSES = ("system_changed", "tools_changed", "messages_changed", "model_changed")
+"""The provider's reasons that name a cause. Its others say only that it could not compare the two prompts."""
 _UNEXPLAINED_SHARE = 0.01
 """A smaller loss is carried, but is too small to call a miss."""
 
@@ -45,7 +47,8 @@ class LastRequest:
         if expected.read_tokens < possible_tokens:
             row.miss_cause = self._miss_cause(row.model, prompt, shared, expected, marks)
         elif possible_tokens - row.cache_read_tokens > _UNEXPLAINED_SHARE * tokens:
-            row.miss_cause = "unexplained"
+            reason = self._position.step.recorded_miss_reason
+            row.miss_cause = reason if reason in PROVIDER_CAUSES else "unexplained"
         else:
             return
         row.missed_tokens = possible_tokens - row.cache_read_tokens

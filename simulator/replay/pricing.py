@@ -1,9 +1,16 @@
 """The price of a request, and what the provider reported beside it."""
 
+from datetime import date
+from functools import cache
+
 from simulator.providers.cache import CacheOutcome
+from simulator.providers.prices import Rates
 from simulator.replay.position import ReplayPosition
 from simulator.replay.rows import RequestRow
 from simulator.transcript.model import Service, Usage
+
+_DAY_S = 86_400
+_EPOCH = date(1970, 1, 1)
 
 
 def billed_parts(outcome: CacheOutcome, prompt_tokens: int) -> tuple[int, int, int, int]:
@@ -17,37 +24,53 @@ def billed_parts(outcome: CacheOutcome, prompt_tokens: int) -> tuple[int, int, i
 
 
 class Pricing:
-    """Under `--model` the recorded service and the recorded price say nothing of the run."""
+    """Prices each request for its own day and service. Under `--model` neither says anything of the run."""
 
     def __init__(self, position: ReplayPosition) -> None:
+        self._position = position
         self._prices = position.environment.prices
         self._is_what_if = position.environment.settings.model is not None
+        self._started_at_s = None if self._is_what_if else position.environment.session.started_at_s
+
+    def rates(self, model: str, service: Service | None = None) -> Rates | None:
+        """Those in force at this moment of the replay."""
+        day = None if self._started_at_s is None else _day((self._started_at_s + self._position.now_s) // _DAY_S)
+        return self._prices.rates(model, None if self._is_what_if else service, day)
 
     def price(
         self,
         row: RequestRow,
         service: Service | None,
         usage: Usage | None,
-        expected: CacheOutcome,
+        predicted: CacheOutcome,
         *,
         logged_usd: float | None = None,
     ) -> None:
-        rates = self._prices.rates(row.model, None if self._is_what_if else service)
+        """Fill in the row's costs. `predicted` is what a blind replay makes of the request."""
+        rates = self.rates(row.model, service)
         row.cost_usd = logged_usd
         if rates is not None:
             billed = row.cache_read_tokens, row.cache_write_tokens, row.cache_write_1h_tokens, row.output_tokens
             row.cost_usd = rates.cost_usd(row.uncached_tokens, *billed)
         if usage is None:
+            row.estimated_cost_usd = row.cost_usd
             return
         row.recorded_prompt_tokens, row.recorded_output_tokens = usage.prompt_tokens, usage.output_tokens
         row.recorded_cache_read_tokens = read = usage.cache_read_tokens
         row.recorded_cache_write_tokens = write = usage.cache_write_tokens
-        blind = billed_parts(expected, row.prompt_tokens)
+        blind = billed_parts(predicted, row.prompt_tokens)
         row.blind_cache_read_tokens = blind[1]
         if rates is None:
             row.recorded_cost_usd = logged_usd
             return
         row.blind_cost_usd = rates.cost_usd(*blind, row.output_tokens)
         if not self._is_what_if:
-            write_1h = usage.cache_write_1h_tokens
-            row.recorded_cost_usd = rates.cost_usd(usage.uncached_tokens, read, write, write_1h, row.output_tokens)
+            prompt = usage.uncached_tokens, read, write, usage.cache_write_1h_tokens
+            row.recorded_cost_usd = rates.cost_usd(*prompt, row.output_tokens)
+            if row.output_tokens > usage.output_tokens:  # The client logged only a placeholder for the output.
+                row.estimated_cost_usd = row.recorded_cost_usd - rates.cost_usd(*prompt, usage.output_tokens)
+
+
+@cache
+def _day(days_since_epoch: float) -> date:
+    return date.fromordinal(int(min(_EPOCH.toordinal() + max(days_since_epoch, 0), date.max.toordinal())))

@@ -55,6 +55,7 @@ class RequestRow(Struct, gc=False):
     blind_cache_read_tokens: int | None = None
     blind_cost_usd: float | None = None
     miss_position: str | None = None
+    estimated_cost_usd: float | None = None
 
     def parts(self) -> list[int]:
         """The prompt's tokens, in the order of `Kind`."""

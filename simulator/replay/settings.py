@@ -6,7 +6,7 @@ from typing import Any
 
 from simulator.core.summariser import Summariser
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
-from simulator.providers.prices import DEFAULT_PRICE_DATE, Rates
+from simulator.providers.prices import Rates
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
@@ -29,7 +29,7 @@ class Settings:
     tokenizer: str = DEFAULT_TOKENIZER
     refetch: bool = True
     seed: int = 0
-    price_date: date = DEFAULT_PRICE_DATE
+    price_date: date | None = None
     prices: dict[str, Rates] = field(default_factory=dict)
     cache_parameters: dict[str, Any] = field(default_factory=dict)
     summariser: Summariser = field(default_factory=FakeSummariser)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from simulator.providers.cache import CacheOutcome
 from simulator.transcript.model import (
     Conversation,
@@ -39,6 +41,17 @@ class PromptSizes(NamedTuple):
 def ever_caches(conversation: Conversation) -> bool:
     """An agent that never caches has a fault of its own, which is no event of the world."""
     return any(s.usage and s.usage.cache_read_tokens + s.usage.cache_write_tokens for s in conversation.steps)
+
+
+def lasting_usage(step: Step, usage: Usage) -> Usage:
+    """The usage without the step's passing tokens, which the cache model never sees."""
+    if not step.passing_tokens:
+        return usage
+    return replace(
+        usage,
+        uncached_tokens=usage.uncached_tokens - step.passing_tokens + step.passing_read_tokens,
+        cache_read_tokens=usage.cache_read_tokens - step.passing_read_tokens,
+    )
 
 
 def find(step: Step, usage: Usage, expected: CacheOutcome, sizes: PromptSizes) -> UnexplainedRead | None:

@@ -18,8 +18,13 @@ def _summariser(own: Row) -> str:
     return f"{own['summariser']['name']} {changes_text(parameters, {})}"
 
 
+def _prices(own: Row) -> str:
+    day = own["price_date"] or ("the newest day in the list" if own["model"] else "each request's day")
+    return f"list prices of {day}" + (", and some given" if own["prices"] else "")
+
+
 _SETTINGS: dict[str, Callable[[Row], Any]] = {
-    "Prices": lambda own: f"list prices of {own['price_date']}" + (", and some given" if own["prices"] else ""),
+    "Prices": _prices,
     "Model": lambda own: own["model"] or "as recorded",
     "Window": lambda own: units.tokens(own["window"]) if own["window"] else "each session's own",
     "Cache": lambda own: f"{', '.join(own['caches'])} {changes_text(own['cache_parameters'], {})}",

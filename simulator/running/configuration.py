@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
     tokenizer: str
     refetch: bool
     seed: int
-    price_date: date | str
+    price_date: date | str | None
     prices: Mapping[str, Rates | str]
     summariser: SummariserLike | None
     blind: bool
@@ -152,7 +152,7 @@ def make_settings(options: Options, base: Settings) -> Settings:
         raise unknown_name("option", key, Options.__annotations__)
     for key, annotation in (
         ("window", Positive | None),
-        ("price_date", date),
+        ("price_date", date | None),
         ("seed", int),
         ("refetch", bool),
         ("blind", bool),

@@ -11,7 +11,7 @@ from simulator.transcript.read_only import read_only
 UNSIZED = -1
 """The `tokens` of a block that sizing has yet to measure."""
 
-Trigger = Literal["auto", "manual", "overflow"]
+Trigger = Literal["auto", "manual", "overflow", "idle"]
 NeedKind = Literal["quote", "reference", "fact", "code", "copy", "reply", "unread", "attempt", "answer"]
 
 
@@ -109,7 +109,7 @@ class Usage(Struct, frozen=True, gc=False):
     cache_write_tokens: int = 0
     output_tokens: int = 0
     cache_write_1h_tokens: int = 0
-    """The part of the write that went to the 1-hour tier."""
+    """The part of the write that was for the long lifetime: an hour at Anthropic, and 12 hours at OpenAI."""
     output_is_final: bool = True
     """False where `output_tokens` may be a streaming placeholder."""
     thinking_tokens: int = 0
@@ -179,6 +179,15 @@ class Rewind(Event):
     """The user abandons a branch: it was billed, but leaves the context."""
 
     block_ids: frozenset[int]
+
+
+class Shrink(Event):
+    """The recorded prompt fell, and the file does not show what left. Every strategy's prompt falls with it."""
+
+    sizes: tuple[tuple[int, int], ...] = ()
+    """The id and the new size of each block that is taken to have shrunk. Its text stays."""
+    loses_cache: bool = False
+    """The fall reaches into what was cached, so a miss is to be expected."""
 
 
 class PrefixChange(Event):
@@ -326,6 +335,10 @@ class Step(Struct, kw_only=True, gc=False):
     output_tokens: int = UNSIZED
     tail_tokens: int = 0
     """Tokens after the last cache breakpoint."""
+    passing_tokens: int = 0
+    """Input billed beyond `prompt_tokens` that no later prompt holds, such as the results of hosted searches."""
+    passing_read_tokens: int = 0
+    """The part of that which was read from the cache, as when the provider goes over the prompt several times."""
     needs: tuple[Need, ...] = ()
 
     @property

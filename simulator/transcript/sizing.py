@@ -6,6 +6,7 @@ from itertools import count, dropwhile
 from msgspec.structs import force_setattr
 
 from simulator.facts import model_facts
+from simulator.transcript import falls
 from simulator.transcript.model import (
     UNSIZED,
     Block,
@@ -18,6 +19,7 @@ from simulator.transcript.model import (
     RecordedEdit,
     Rewind,
     Session,
+    Shrink,
     Step,
     Usage,
 )
@@ -35,6 +37,8 @@ def size_session(session: Session, tokenizer: str) -> None:
     ids = count(_FIRST_OPAQUE_ID)
     for conversation in session.conversations:
         _estimate(conversation, tokenizer)
+        if falls.drop_placeholder_usage(conversation.steps):
+            session.estimated = True
         _Anchoring(conversation, ids).run()
         for step in conversation.steps:
             if step.output_tokens == UNSIZED:
@@ -58,7 +62,13 @@ def rescale_session(session: Session, model: str) -> None:
             if not step.breakpoints and not model_facts(model).is_claude:
                 step.breakpoints = None  # Other providers cache without being asked.
             step.output_tokens = round(step.output_tokens * factor)
-            step.tail_tokens = round(step.tail_tokens * factor)
+            step.ttl_s = step.ttl_s and min(step.ttl_s, model_facts(model).long_ttl_s)
+            step.tail_tokens, step.passing_tokens, step.passing_read_tokens = (
+                round(tokens * factor) for tokens in (step.tail_tokens, step.passing_tokens, step.passing_read_tokens)
+            )
+            for event in step.events:
+                if isinstance(event, Shrink):
+                    event.sizes = tuple([(block_id, round(tokens * factor)) for block_id, tokens in event.sizes])
             step.prompt_tokens, step.warm_tokens, step.system_tokens = (
                 tokens and round(tokens * factor)
                 for tokens in (step.prompt_tokens, step.warm_tokens, step.system_tokens)
@@ -129,7 +139,9 @@ class _Anchoring:
         self._client_edited = False
         self._client_added_tokens = 0
         self._fallen_tokens = 0
-        """How far the recorded prompt is below the blocks, after falls that nothing explains."""
+        """How far the recorded prompt is below the blocks, after falls that the blocks did not follow."""
+        self._shrunk: dict[int, int] = {}
+        """By id, the size of each block that followed a fall."""
         self._tail_tokens = 0
         self._prefix = conversation.prefix
         """The visible part, as it is now."""
@@ -204,10 +216,13 @@ class _Anchoring:
     def _remove(self, ids: set[int] | frozenset[int]) -> None:
         self._unsent = [block for block in self._unsent if block.id not in ids]
         if self._base_tokens is not None:
-            self._base_tokens -= _total([self._sent.pop(key) for key in ids if key in self._sent])
+            left = [self._sent.pop(key) for key in ids if key in self._sent]
+            self._base_tokens -= sum([self._shrunk.get(block.id, block.tokens) for block in left])
 
     def _anchor(self, index: int, step: Step, usage: Usage) -> None:
-        step.prompt_tokens = prompt_tokens = usage.prompt_tokens
+        if self._base_tokens is not None and not self._client_edited:
+            self._set_passing(index, step, usage, self._base_tokens)
+        step.prompt_tokens = prompt_tokens = usage.prompt_tokens - step.passing_tokens
         new_tokens = prompt_tokens - (self._base_tokens or 0)
         if self._base_tokens is None:
             self._open(usage, is_first_request=index == 0)
@@ -221,7 +236,10 @@ class _Anchoring:
                 step.events = (*step.events, Input((opaque,)))
                 self._unsent.append(opaque)
         else:
-            self._fallen_tokens = 0 if self._client_edited else self._fallen_tokens + _total(self._unsent) - new_tokens
+            if self._client_edited:
+                self._fallen_tokens = 0
+            else:
+                self._follow_fall(index, step, _total(self._unsent) - new_tokens, self._base_tokens)
             new_tokens = _total(self._unsent) + self._client_added_tokens
         # More uncached tokens than are new is a recorded miss, which the model must not copy.
         if self._shows_tails and usage.uncached_tokens <= new_tokens and usage.uncached_tokens < prompt_tokens:
@@ -232,6 +250,31 @@ class _Anchoring:
             self._sent[block.id] = block
         self._unsent, self._measured_ids = [], set()
         self._base_tokens, self._client_edited, self._client_added_tokens = prompt_tokens, False, 0
+
+    def _set_passing(self, index: int, step: Step, usage: Usage, base_tokens: int) -> None:
+        """Growth that no text explains, and that the next prompts lack, belongs to this request alone."""
+        expected_tokens = base_tokens + _total(self._unsent)
+        if usage.prompt_tokens <= expected_tokens or usage.uncached_tokens <= usage.cache_write_tokens:
+            return
+        floor_tokens = falls.coming_floor_tokens(self._conversation.steps, index)
+        if floor_tokens is None:
+            return
+        spare_tokens = usage.prompt_tokens - max(floor_tokens, expected_tokens)
+        # What was written to the cache was really part of the prompt.
+        step.passing_read_tokens = min(spare_tokens, max(usage.cache_read_tokens - expected_tokens, 0))
+        step.passing_tokens = min(spare_tokens, step.passing_read_tokens + usage.uncached_tokens)
+
+    def _follow_fall(self, index: int, step: Step, fall_tokens: int, base_tokens: int) -> None:
+        steps, event = self._conversation.steps, Shrink()
+        if not falls.is_dip(steps, index, base_tokens):
+            event = falls.shrink(step, fall_tokens, self._hidden_prefix, self._sent.values(), self._shrunk)
+        prefix = {block.id: block for block in self._hidden_prefix}
+        for block_id, tokens in event.sizes:
+            fall_tokens -= self._shrunk.get(block_id, (self._sent.get(block_id) or prefix[block_id]).tokens) - tokens
+            self._shrunk[block_id] = tokens
+        self._fallen_tokens += fall_tokens
+        event.loses_cache = falls.loses_cache(steps, index, base_tokens)
+        step.events = (*step.events, event)
 
     def _share_growth(self, growth_tokens: int) -> int:
         """Returns the tokens that no visible block explains."""

@@ -20,6 +20,10 @@ MISS_CAUSES = {
     "breakpoints": ("no breakpoint", "no cache breakpoint covered this part of the prompt"),
     "minimum": ("below minimum", "the prompt was too short to be cached, or asked for no caching"),
     "unexplained": ("unexplained", "the recording missed here for no logged reason, so every strategy does"),
+    "system_changed": ("system changed", "the provider says that the client changed its system prompt"),
+    "tools_changed": ("tools changed", "the provider says that the client changed its tools"),
+    "messages_changed": ("messages changed", "the provider says that the client changed earlier messages"),
+    "model_changed": ("served by another model", "the provider says that another model served the request"),
 }
 """Each `miss_cause` with its name and its meaning."""
 CAUSE_NAMES = {cause: name for cause, (name, _) in MISS_CAUSES.items()}

@@ -1,13 +1,14 @@
 """What a recording shows of the size at which its client compacted."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
-from simulator import Conversation, Event, Input, RecordedCompaction, Session
+from simulator import Conversation, Event, Input, RecordedCompaction, Resume, Session
 from strategies.stages.cuts import tokens_of
 
 Evidence = Literal["factory", "unseen", "changed", "raised"]
+_HOUR_S = 3600.0
 _ROUNDINGS_TOKENS = (10_000, 1000, 100, 1)
 
 
@@ -43,6 +44,25 @@ def checks_before_requests(conversation: Conversation) -> Iterator[tuple[int, Ch
                 break
         else:
             yield index, Check(step.prompt_tokens, min(previous.prompt_tokens, step.prompt_tokens), compacted=False)
+
+
+def idle_sizes(conversation: Conversation, lifetime_share: float) -> tuple[list[int], list[int]]:
+    """The context's size in each pause in which the client compacted, and in each as long in which it did not.
+
+    A pause is long once `lifetime_share` of a 1-hour cache has passed.
+    """
+    compacted, passed = list[int](), list[int]()
+    following = [*(step.events for step in conversation.steps[1:]), conversation.ending]
+    for step, events in zip(conversation.steps, following, strict=True):
+        if not events or step.results:
+            continue
+        tokens = (step.prompt_tokens or 0) + tokens_of(step.reply)
+        open_events = takewhile(lambda event: not isinstance(event, Resume), events)
+        if any(isinstance(event, RecordedCompaction) and event.trigger == "idle" for event in events):
+            compacted.append(tokens)
+        elif step.ttl_s == _HOUR_S and sum([event.delay_s for event in open_events]) > lifetime_share * _HOUR_S:
+            passed.append(tokens)
+    return compacted, passed
 
 
 def threshold_shown(checks: Iterable[Check], factory_tokens: int | None, slack: float) -> tuple[Evidence, int | None]:

@@ -5,14 +5,28 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import replace
 
-from simulator import Block, ClientFacts, Context, Count, InForce, Positive, Stage, Summary, model_facts
+from simulator import (
+    Block,
+    ClientFacts,
+    Context,
+    Count,
+    InForce,
+    Positive,
+    Session,
+    Stage,
+    Summary,
+    client_facts,
+    model_facts,
+)
 from simulator.messages import LIFETIMES_S
 from strategies.clients.controls import ClientPreset, Controls, facts_on, models_of, user_file
+from strategies.clients.evidence import idle_sizes
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.cuts import Rounds, flatten
 from strategies.stages.grouping import unanswered_from
 from strategies.stages.hooks import Hooks
+from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.microcompact import Microcompact
 from strategies.stages.reactive import Reactive
@@ -27,6 +41,7 @@ _SENT_AGAIN = ("environment", "model", "date", "remote_session_change", "skill_l
 """The attachments that follow a summary afresh, besides the notices that every release restores."""
 _RESERVE_TOKENS = 33_000
 _LOWEST_WINDOW_TOKENS = 100_000
+_IDLE_ROUNDING_TOKENS = 10_000
 _TOKENS_PER_PERCENT = 800
 """The percentage applies to the window less 20,000."""
 
@@ -103,6 +118,19 @@ class ClaudeCompact(AutoCompact):
         )
 
 
+class ClaudeIdleCompact(IdleCompact):
+    """From 2.1.290 the client compacts while idle, but only on the 1-hour cache."""
+
+    min_tokens: Positive = client_facts("claude-code").idle_compaction_tokens or 200_000
+    """`CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS`, which the client takes from 100,000."""
+    past_end: bool = False
+    """Whether the client stays open after the session's last turn."""
+
+    def on_turn_end(self, context: Context) -> None:
+        if context.ttl_s == LIFETIMES_S["1h"] and _facts(context).idle_compaction_tokens is not None:
+            super().on_turn_end(context)
+
+
 class ClaudeRestore(Restore):
     """Today's client names the files that were read, and lists its skills anew. Earlier ones brought files back."""
 
@@ -150,6 +178,19 @@ class ClaudeControls(Controls):
     def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:
         return max((window_tokens for *_, window_tokens in models_of(seen)), default=200_000) - _RESERVE_TOKENS
 
+    def habits(self, session: Session) -> dict[str, object]:
+        """Idle compaction depends on the account and on the client staying open, so the recording's pauses decide."""
+        main, usual = session.conversations[0], ClaudeIdleCompact()
+        compacted, passed = idle_sizes(main, usual.lifetime_share)
+        if not compacted:
+            version = next((step.client_version for step in reversed(main.steps) if step.client_version), None)
+            has_it = client_facts(self.client, version=version).idle_compaction_tokens is not None
+            return {"idle_compact.enabled": False} if has_it and max(passed, default=0) >= usual.min_tokens else {}
+        habits: dict[str, object] = {"idle_compact.enabled": True}
+        if min(compacted) < usual.min_tokens:
+            habits["idle_compact.min_tokens"] = min(compacted) // _IDLE_ROUNDING_TOKENS * _IDLE_ROUNDING_TOKENS or 1
+        return habits
+
     def expressible(self, threshold_tokens: int) -> int:
         if threshold_tokens + _RESERVE_TOKENS >= _LOWEST_WINDOW_TOKENS:
             return threshold_tokens
@@ -186,6 +227,7 @@ class ClaudeCode(ClientPreset):
     budget: Budget = Budget()
     microcompact: Microcompact = Microcompact(enabled=False)
     auto_compact: ClaudeCompact = ClaudeCompact()
+    idle_compact: ClaudeIdleCompact = ClaudeIdleCompact()
     restore: ClaudeRestore = ClaudeRestore()
     reactive: Reactive = Reactive()
     hooks: Hooks = Hooks()

@@ -23,6 +23,7 @@ from strategies.clients.evidence import Check, checks_before_requests, events_of
 from strategies.stages.clip import Clip, cut_middle
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, steps_of
+from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.measures import CHARS_PER_TOKEN
 from strategies.stages.summarising import Summarising, has_news, stand_in
 
@@ -202,3 +203,4 @@ class Codex(ClientPreset):
 
     clip: Clip = Clip(limit=40_000, unit="bytes", head_share=0.5)
     compact: CodexCompaction = CodexCompaction()
+    idle_compact: IdleCompact = IdleCompact(enabled=False)

@@ -21,6 +21,7 @@ from strategies.stages.clearing import MASKED, beyond_protection, unmasked_resul
 from strategies.stages.clip import Clip
 from strategies.stages.cuts import flatten, newest_within, tokens_of
 from strategies.stages.grouping import last_spoken_by, steps_of
+from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.measures import guessed_tokens, reported_tokens
 from strategies.stages.microcompact import CLEARED
@@ -182,5 +183,6 @@ class OpenCode(ClientPreset):
 
     clip: Clip = Clip(limit=51_200, unit="bytes", max_lines=2000, saved=True)
     compact: OpenCodeCompaction = OpenCodeCompaction()
+    idle_compact: IdleCompact = IdleCompact(enabled=False)
     prune: Prune = Prune()
     cache: Lifetime = Lifetime()

@@ -25,6 +25,7 @@ from strategies.clients.evidence import events_of
 from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, back_to_call, last_spoken_by, messages_of
+from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.measures import guessed_tokens
 from strategies.stages.summarising import Summarising, as_text, below_window, stand_in, summarise_cold
@@ -181,5 +182,6 @@ class Pi(ClientPreset):
 
     clip: Clip = PiClip(limit=51_200, unit="bytes", max_lines=2000)
     compact: PiCompaction = PiCompaction()
+    idle_compact: IdleCompact = IdleCompact(enabled=False)
     cache: Lifetime = Lifetime()
     keep_warm: CacheWarming = CacheWarming()

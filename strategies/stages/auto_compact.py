@@ -95,7 +95,7 @@ class AutoCompact(Stage):
         rounds = context.rounds()
         cut = self.tail_start(rounds)
         if cut == 0 and context.trigger != "auto":
-            cut = max(len(rounds) - 1, 1 if context.trigger == "manual" else 0)
+            cut = max(len(rounds) - 1, 0 if context.trigger == "overflow" else 1)
         head = flatten(rounds[:cut])
         if all(block.kind is Kind.SUMMARY for block in head):
             return None

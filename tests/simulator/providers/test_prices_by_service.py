@@ -3,7 +3,7 @@
 import pytest
 
 from simulator import Rates, Service, UsageError
-from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook, parse_rates
+from simulator.providers.prices import PriceBook, parse_rates
 from simulator.providers.windows import model_window_tokens
 
 
@@ -33,27 +33,27 @@ from simulator.providers.windows import model_window_tokens
     ],
 )
 def test_rates_follow_the_service(model, service, input_rate, output_rate):
-    rates = PriceBook(DEFAULT_PRICE_DATE, {}).rates(model, service)
+    rates = PriceBook(None, {}).rates(model, service)
     assert (rates.input, rates.output) == pytest.approx((input_rate, output_rate))
 
 
 def test_an_unknown_fast_rate_is_unpriced():
-    assert PriceBook(DEFAULT_PRICE_DATE, {}).rates("claude-haiku-4-5", Service(speed="fast")) is None
+    assert PriceBook(None, {}).rates("claude-haiku-4-5", Service(speed="fast")) is None
 
 
 def test_only_a_service_that_changes_the_rates_changes_their_name():
-    book = PriceBook(DEFAULT_PRICE_DATE, {})
+    book = PriceBook(None, {})
     services = [None, Service("anthropic", "standard"), Service(speed="fast")]
     given = [book.rates("claude-opus-4-8", service) for service in services]
     assert list(book.used) == ["claude-opus-4-8", "claude-opus-4-8 (fast)"]
     # As the gate does, to judge a later run at a baseline's prices.
-    again = PriceBook(DEFAULT_PRICE_DATE, {name: rates.scaled(3) for name, rates in book.used.items()})
+    again = PriceBook(None, {name: rates.scaled(3) for name, rates in book.used.items()})
     assert [again.rates("claude-opus-4-8", service).input for service in services] == [3 * r.input for r in given]
 
 
 def test_a_price_given_for_a_model_holds_for_every_service():
     own = Rates(1, 2, 3, 4, 5)
-    assert PriceBook(DEFAULT_PRICE_DATE, {"gpt-5.4": own}).rates("gpt-5.4", Service(tier="priority")) == own
+    assert PriceBook(None, {"gpt-5.4": own}).rates("gpt-5.4", Service(tier="priority")) == own
 
 
 def test_a_window_is_the_largest_prompt():

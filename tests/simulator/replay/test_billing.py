@@ -8,7 +8,7 @@ from support.claude_files import Transcript
 
 import simulator
 from simulator import ManualCompaction, PrefixChange, Strategy, UsageError
-from simulator.providers.prices import DEFAULT_PRICE_DATE, PriceBook
+from simulator.providers.prices import PriceBook
 
 
 def splits(played):
@@ -38,13 +38,13 @@ def test_costs_by_hand(options, costs):
     ("model", "read"), [("fable-5-1", 0.025), ("opus-5-5", 0.05), ("sonnet-5-5", 0.05), ("opus-4-6[1m]", 0.1)]
 )
 def test_listed_multipliers(model, read):
-    rates = PriceBook(DEFAULT_PRICE_DATE, {}).rates(f"claude-{model}")
+    rates = PriceBook(None, {}).rates(f"claude-{model}")
     found = [rate / rates.input for rate in (rates.cache_read, rates.cache_write, rates.cache_write_1h)]
     assert found == pytest.approx([read, 1.25, 2])
 
 
 def test_a_long_prompt_is_dearer_as_a_whole_and_cached_tokens_count():
-    rates = PriceBook(DEFAULT_PRICE_DATE, {}).rates("claude-haiku-5-5")
+    rates = PriceBook(None, {}).rates("claude-haiku-5-5")
     at_limit = rates.cost_usd(0, 100_000, 0, 0, 1000)
     assert rates.cost_usd(0, 100_001, 0, 0, 1000) == pytest.approx(5 * at_limit, rel=1e-4)
 
