@@ -28,6 +28,7 @@ from simulator import (
     SourceFile,
     Usage,
     client_facts,
+    model_facts,
 )
 from simulator.messages import Tokens, describe_tool, image_tokens
 
@@ -42,6 +43,7 @@ _OTHER_TYPES = """
     compaction_start auto_compaction_start auto_retry_start auto_retry_end
 """
 _FAMILIAR_TYPES = frozenset((*_USED_TYPES, *_STREAMED_TYPES, *_OTHER_TYPES.split()))
+_SUMMARISED_RESULT_CHARS, _SUMMARY_PROMPT_TOKENS = 2000, 400
 _OMITS_FAILED_REPLIES_FROM = 3
 
 
@@ -178,6 +180,7 @@ class _Log:
         self._thinking_level = self._sent_thinking_level = ""
         self._system_changes: list[str] = []
         """What they do to the cache depends on the next request's model."""
+        self._summarised_ids: set[int] = set()
         self._ttl_s: float | None = None
         self._model = ""
         for number, entry in enumerate(entries):
@@ -309,12 +312,21 @@ class _Log:
         path, first_kept = self._branches.path, entry.first_kept_entry_id or f"#{entry.first_kept_entry_index}"
         kept = path[path.index(first_kept) :] if first_kept in path else []
         kept += [self._entry_ids.get((message.role, message.timestamp), "") for message in entry.retained_tail or ()]
-        compaction = RecordedCompaction(
-            blocks=(builder.block(Kind.SUMMARY, entry.summary or ""),),
-            kept_ids=frozenset(block.id for key in kept for block in self._branches.blocks_of(key)),
-            calls=self._summary_calls(entry),
-        )
-        builder.add_event(compaction, time_s)
+        kept_ids = frozenset(block.id for key in kept for block in self._branches.blocks_of(key))
+        live_ids = {block.id for key in path for block in self._branches.blocks_of(key)} - self._summarised_ids
+        leaving = [block for block in builder.blocks if block.id in live_ids and block.id not in kept_ids]
+        self._summarised_ids.update(block.id for block in leaving)
+        summary = builder.block(Kind.SUMMARY, entry.summary or "")
+        calls = self._summary_calls(entry) or (self._estimated_call(leaving, summary.text),)
+        builder.add_event(RecordedCompaction(blocks=(summary,), kept_ids=kept_ids, calls=calls), time_s)
+
+    def _estimated_call(self, leaving: list[Block], summary: str) -> RecordedCall:
+        """Earlier versions log no usage for the call. It is cold, and sends what leaves with each result cut short."""
+        last = self.builder.requests[-1].step
+        limits, per_token = {Kind.TOOL_RESULT: _SUMMARISED_RESULT_CHARS}, model_facts(last.model).bytes_per_token
+        chars = sum(len(block.text[: limits.get(block.kind)]) for block in leaving if block.kind is not Kind.THINKING)
+        usage = Usage(round(chars / per_token) + _SUMMARY_PROMPT_TOKENS, output_tokens=round(len(summary) / per_token))
+        return RecordedCall(last.model, usage, summary, cached=False, service=last.service, estimated=True)
 
     def _edit(self, blocks: list[Block], content: _Message | str | list[_Part] | None, time_s: float | None) -> None:
         """An entry's content is replaced, or with None removed."""

@@ -25,7 +25,7 @@ from simulator.transcript.reader import Reader
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
 FORMAT_NAME = "compaction-workbench-export"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 MAX_SESSION_CHARS = 1 << 30
 EXPORT = FileKind("an export", rb'\A\s*\{\s*"format"\s*:\s*"%s"' % FORMAT_NAME.encode())
 OLD_NEEDS_NOTE = (

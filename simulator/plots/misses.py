@@ -26,6 +26,10 @@ _COLOURS = (
     "#8c564b",
     style.YELLOW,
     style.INK,
+    "#17becf",
+    "#9edae5",
+    "#ff9896",
+    "#c5b0d5",
 )
 _MAX_BARS = 60
 

@@ -29,9 +29,10 @@ class Listing(NamedTuple):
         constraints = [price.constraint for price in (*prices, *(self.entry.price_variants or ()))]
         return sorted({one.start_date for one in constraints if hasattr(one, "start_date")})
 
-    def has_terms(self, terms: Mapping[str, str | None]) -> bool:
-        """Whether the entry has prices for these terms, such as a service tier."""
-        return any(terms.items() <= variant.when.items() for variant in self.entry.price_variants or ())
+    def first_day_of(self, terms: Mapping[str, str | None]) -> date | None:
+        """From when the entry has prices for these terms, such as a service tier. None if it has none."""
+        variants = [one for one in self.entry.price_variants or () if terms.items() <= one.when.items()]
+        return min((getattr(variant.constraint, "start_date", date.min) for variant in variants), default=None)
 
 
 @cache

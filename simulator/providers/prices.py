@@ -11,7 +11,7 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from simulator.errors import UsageError
-from simulator.facts import base_model, model_facts
+from simulator.facts import ModelFacts, base_model, model_facts
 from simulator.providers.price_list import Listing, find_listing
 from simulator.transcript.model import Service
 
@@ -174,20 +174,38 @@ def _periods(model: str, service: Service) -> tuple[_Period, ...]:
 
 
 def _listed_rates(model: str, listing: Listing, service: Service, day: date) -> Rates | None:
-    facts, moment = model_facts(model), datetime.combine(day, time(12), UTC)
-    terms = {"processing": "batch"} if service.tier == "batch" else {"service_tier": service.tier}
-    if service.tier is not None and not listing.has_terms(terms):
-        return None
-    rates = _as_rates(listing.entry.get_prices(moment, terms), facts.long_write_factor)
-    is_fast = service.speed == "fast" or (facts.is_claude and base_model(model).lower().endswith("-fast"))
-    if rates and is_fast and "fast" not in listing.entry.id:
-        fast = _as_rates(listing.entry.get_prices(moment, {**terms, "speed": "fast"}), facts.long_write_factor)
-        rates = fast if fast != rates else rates.scaled(facts.fast_factor) if facts.fast_factor else None
+    facts, name = model_facts(model), base_model(model).lower()
+    terms = (
+        {"processing": "batch"} if service.tier == "batch" else {"service_tier": service.tier} if service.tier else {}
+    )
+    rates = _rates_on(listing, facts, terms, day)
+    if rates and (service.speed == "fast" or (facts.is_claude and name.endswith("-fast"))):
+        fast = rates if "fast" in listing.entry.id else _rates_on(listing, facts, {**terms, "speed": "fast"}, day)
+        rates = fast or (rates.scaled(facts.fast_factor) if facts.fast_factor else None)
     if rates is None or service.region is None or listing.provider == "aws":  # Bedrock's ids hold their region.
         return rates
     if listing.provider == "google":
         return rates.scaled(facts.regional_endpoint_factor)
     return rates.scaled(facts.us_inference_factor) if service.region == "us" else rates
+
+
+def _rates_on(listing: Listing, facts: ModelFacts, terms: Mapping[str, str], day: date) -> Rates | None:
+    """None if the list lacks one of the terms."""
+
+    def listed(on: date, under: Mapping[str, str]) -> Rates | None:
+        return _as_rates(listing.entry.get_prices(datetime.combine(on, time(12), UTC), under), facts.long_write_factor)
+
+    first_days = [listing.first_day_of({key: value}) for key, value in terms.items()]
+    if None in first_days:
+        return None
+    first_day = max(filter(None, first_days), default=day)
+    if first_day <= day:
+        return listed(day, terms)
+    # The list starts a tier on the day when it was first checked. Before that it is taken to have had the same ratio.
+    first, standard_then, standard = listed(first_day, terms), listed(first_day, {}), listed(day, {})
+    if standard == standard_then or not (first and standard and standard_then and standard_then.input):
+        return first
+    return standard.scaled(first.input / standard_then.input)
 
 
 def _as_rates(listed: Any, long_write_factor: float | None) -> Rates | None:

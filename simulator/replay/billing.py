@@ -56,7 +56,7 @@ class Billing:
         expected = self._serve(self._prompt, step.model, marks, first_token_s, step.tail_tokens, reply)
         predicted = self._after_fall(expected, marks) if step.events and kind == "turn" else expected
         lasting = usage and unexplained.lasting_usage(step, usage)
-        if self._finds and lasting is not None and state.edit_stage is None:
+        if self._finds and lasting is not None:
             step.unexplained_read = unexplained.find(step, lasting, expected, self._sizes(self._prompt, shared))
         outcome = self._as_it_happened(expected, self._prompt, shared, lasting) if self._carries else predicted
         row = self._row(kind, step.model, self._prompt, outcome, output_tokens, duration_s)

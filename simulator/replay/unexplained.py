@@ -71,7 +71,9 @@ def find(step: Step, usage: Usage, expected: CacheOutcome, sizes: PromptSizes) -
 def carry(read: UnexplainedRead, expected: CacheOutcome, sizes: PromptSizes, *, writes: bool) -> CacheOutcome:
     """What the provider would have billed. `writes` says whether it bills what it stores."""
     if read.lived:
-        read_tokens = max(expected.read_tokens, min(sizes.tokens(read, sizes.sent_tokens), expected.stored_tokens))
+        read_tokens = sizes.tokens(read, sizes.sent_tokens)
+        # A cache that bills no writes can serve more than we take it to store, since its rounding is a guess.
+        read_tokens = max(expected.read_tokens, min(read_tokens, expected.stored_tokens) if writes else read_tokens)
     else:
         read_tokens = sizes.tokens(read, expected.read_tokens)
     write_tokens = round(max(expected.stored_tokens - read_tokens, 0) * read.written_share) if writes else 0

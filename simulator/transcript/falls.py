@@ -1,7 +1,7 @@
 """A recorded prompt can fall without a compaction. These rules say what fell, so that every strategy can follow."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from simulator.transcript.model import Block, Input, Kind, Shrink, SideCall, SideRequest, Step
 
@@ -28,18 +28,18 @@ def drop_placeholder_usage(steps: Sequence[Step]) -> bool:
     return dropped
 
 
-def coming_floor_tokens(steps: Sequence[Step], index: int) -> int | None:
-    """If one of the next prompts is smaller than this step's: its size, less what visibly arrived in between."""
-    usage, floor_tokens, added_tokens = steps[index].usage, None, 0
-    for later in range(index + 1, min(index + 1 + _LOOKAHEAD_REQUESTS, len(steps))):
-        step = steps[later]
-        if usage is None or step.usage is None or not _is_quiet(step) or step.model != steps[index].model:
+def coming_floor_tokens(steps: Sequence[Step], index: int, prompt_tokens: int) -> int | None:
+    """How much of this step's prompt lasts, if one of the next prompts is smaller. None if none is."""
+    floors_tokens, read_tokens, added_tokens = [], 0, 0
+    for previous, step in pairwise(steps[index : index + 1 + _LOOKAHEAD_REQUESTS]):
+        if step.usage is None or not _is_quiet(step) or step.model != previous.model:
             break
-        added_tokens += _added_tokens(steps[later - 1], step)
-        if step.usage.prompt_tokens < usage.prompt_tokens:
-            tokens = step.usage.prompt_tokens - added_tokens
-            floor_tokens = tokens if floor_tokens is None else min(floor_tokens, tokens)
-    return floor_tokens
+        added_tokens += _added_tokens(previous, step)
+        if step.usage.cache_read_tokens <= prompt_tokens:  # What a later request read of it did last.
+            read_tokens = max(read_tokens, step.usage.cache_read_tokens)
+        if step.usage.prompt_tokens < prompt_tokens:
+            floors_tokens.append(step.usage.prompt_tokens - added_tokens)
+    return max(min(floors_tokens), read_tokens) if floors_tokens else None
 
 
 def is_dip(steps: Sequence[Step], index: int, base_tokens: int) -> bool:

@@ -256,12 +256,12 @@ class _Anchoring:
         expected_tokens = base_tokens + _total(self._unsent)
         if usage.prompt_tokens <= expected_tokens or usage.uncached_tokens <= usage.cache_write_tokens:
             return
-        floor_tokens = falls.coming_floor_tokens(self._conversation.steps, index)
+        floor_tokens = falls.coming_floor_tokens(self._conversation.steps, index, usage.prompt_tokens)
         if floor_tokens is None:
             return
         spare_tokens = usage.prompt_tokens - max(floor_tokens, expected_tokens)
         # What was written to the cache was really part of the prompt.
-        step.passing_read_tokens = min(spare_tokens, max(usage.cache_read_tokens - expected_tokens, 0))
+        step.passing_read_tokens = min(spare_tokens, max(usage.cache_read_tokens - base_tokens, 0))
         step.passing_tokens = min(spare_tokens, step.passing_read_tokens + usage.uncached_tokens)
 
     def _follow_fall(self, index: int, step: Step, fall_tokens: int, base_tokens: int) -> None:
@@ -274,7 +274,8 @@ class _Anchoring:
             self._shrunk[block_id] = tokens
         self._fallen_tokens += fall_tokens
         event.loses_cache = falls.loses_cache(steps, index, base_tokens)
-        step.events = (*step.events, event)
+        if event.sizes or event.loses_cache:
+            step.events = (*step.events, event)
 
     def _share_growth(self, growth_tokens: int) -> int:
         """Returns the tokens that no visible block explains."""

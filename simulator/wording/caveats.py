@@ -16,6 +16,7 @@ from simulator.wording.units import change, counted, dollars
 
 _SHOWN_SKIPS = _SHOWN_NOTES = 5
 _LOGGED_SLACK = 0.005
+_NOTABLE_SHARE = 0.001
 _REPAIRS = ("kept)", "replaced)")
 
 
@@ -26,6 +27,7 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *skip_notes(results),
         *_prices(runs),
         *_estimates(results),
+        *_estimated_bill(with_recorded or results),
         *_readers(with_recorded or results),
         *_caches(runs),
         *_failures(runs),
@@ -57,15 +59,33 @@ def _prices(runs: list[dict[str, Any]]) -> list[str]:
     requests = max(run["unpriced_requests"] for run in runs)
     if not requests:
         return []
-    return [
+    note = (
         f"Unpriced: {', '.join(sorted(models))}. Costs leave out {counted(requests, 'request')}; "
         "give --price MODEL=INPUT,OUTPUT or --model."
-    ]
+    )
+    if models - {"unknown"}:
+        note += " A newer price list may know the model or its tier: `pip install --upgrade genai-prices`."
+    return [note]
 
 
 def _estimates(results: Results) -> list[str]:
     sessions = results.sessions.filter("estimated")["session_id"].n_unique()
     return [f"Estimated: {counted(sessions, 'session')} without recorded times or usage."] if sessions else []
+
+
+def _estimated_bill(results: Results) -> list[str]:
+    """How much of what `recorded` costs is our estimate. Results from earlier releases lack the column."""
+    requests, recorded = results.scan("requests"), results.runs.filter(strategy="recorded")["run_id"]
+    if recorded.is_empty() or "estimated_cost_usd" not in requests.collect_schema():
+        return []
+    own = requests.filter(run_id=recorded[0])
+    estimated_usd, bill_usd = own.select(pl.sum("estimated_cost_usd", "cost_usd")).collect().row(0)
+    if estimated_usd <= _NOTABLE_SHARE * bill_usd:
+        return []
+    return [
+        f"{dollars(estimated_usd)} of the bill ({estimated_usd / bill_usd:.1%}) is estimated, because the files lack "
+        "the usage of some summary calls or replies (see `estimated_cost_usd` in the `requests` table)."
+    ]
 
 
 def _readers(results: Results) -> list[str]:

@@ -143,7 +143,7 @@ def test_the_window_is_that_of_pis_catalogue(tmp_path):
 def test_some_models_keep_the_cache_over_a_new_level_or_system_message(tmp_path, model, expected):
     log = Log().add("message", message={"role": "system", "sections": {"rules": "Be good."}})
     log.user("Go").reply("Done", 2000).add("thinking_level_change", thinkingLevel="high")
-    log.add("message", message={"role": "system", "sections": {"rules": "Be brief."}}).user("On").reply("Yes", 9)
+    log.add("message", message={"role": "system", "sections": {"rules": "Be brief."}}).user("On").reply("Yes", 2100)
     for line in log.lines[3], log.lines[-1]:
         line["message"] |= {"model": model, "provider": "anthropic"}
     assert events_of(log.save(tmp_path), 1) == expected

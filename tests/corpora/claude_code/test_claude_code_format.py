@@ -156,7 +156,8 @@ class TestTimesTiersAndWindows:
         [(MODEL, 200_000, 200_000), (MODEL, 200_001, 10**6), (f"{MODEL}[1m]", 5000, 10**6)],
     )
     def test_the_window(self, read, model, tokens, window):
-        played = play(read(Transcript().user().assistant("m1", usage=usage(tokens, 0), model=model)), "none")
+        today = {"price_date": "2026-12-01"}  # At the transcript's own date, a long prompt still cost more.
+        played = play(read(Transcript().user().assistant("m1", usage=usage(tokens, 0), model=model)), "none", **today)
         assert (played.window_tokens, played.requests[0].cost_usd) == (window, pytest.approx(tokens * 3.75e-6))
 
     @pytest.mark.parametrize(("tokens", "is_history"), [(59_000, False), (150_000, True)])

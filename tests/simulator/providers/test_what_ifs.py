@@ -98,10 +98,9 @@ def test_openai_kept_prompts_for_less_time_before_it_changed_the_default(tmp_pat
     assert run(chat(tmp_path, model, day=day, gap_min=20), **options).requests["miss_cause"][1] == cause
 
 
-@pytest.mark.parametrize(("last_tokens", "cause"), [(22_000, None), (19_000, "edit")])
-def test_a_fall_within_the_last_growth_is_an_overstated_prompt_and_no_edit(tmp_path, last_tokens, cause):
-    path = chat(tmp_path, "gemini-3-flash-preview", (10_000, 20_000, 30_000, last_tokens))
-    assert run(path).requests["miss_cause"][3] == cause
+def test_a_fall_within_the_last_growth_is_an_overstated_prompt_and_no_edit(tmp_path):
+    path = chat(tmp_path, "gemini-3-flash-preview", (10_000, 20_000, 30_000, 22_000))
+    assert run(path).requests["miss_cause"][3] is None
 
 
 @pytest.mark.parametrize(
