@@ -1,16 +1,23 @@
 """Joining finished conversations into a session, with each subagent tied to the reply that started it."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from pathlib import PureWindowsPath
 
 from corpora.builder import ConversationBuilder, Request
 from corpora.drift import Drift
-from simulator import Conversation, Kind, RecordedCompaction, Role, Session, Spawn, Tool, client_facts
+from simulator import (
+    Conversation,
+    Kind,
+    RecordedCompaction,
+    Role,
+    Session,
+    Spawn,
+    Tool,
+    client_facts,
+    repository_folder,
+)
 
 _CLOCK_SLACK_S = 1.0
-_WORKTREES = re.compile(r"[/\\]\.(?:claude[/\\])?worktrees[/\\]")
 
 
 def join_session(
@@ -31,7 +38,7 @@ def join_session(
         session_id: The client's own, where it has one.
         builders: One for each conversation.
         client: The name of the client's preset.
-        folder: Where the client ran. Its last part names the project.
+        folder: Where the client ran. The repository that it lies in names the project.
         window_tokens: The client's window; by default what the facts about it and the session's sizes show.
         window_is_guess: By default, a window that the reader gives is none.
         logged_cost_usd: The client's own total. Zero is what clients log when they have no price.
@@ -60,7 +67,8 @@ def join_session(
         id=session_id,
         conversations=conversations,
         client=client,
-        project=_project(folder or ""),
+        project=repository_folder(folder or "").rpartition("/")[2] or None,
+        folder=folder or None,
         window_tokens=window_tokens,
         window_is_guess=is_guess if window_is_guess is None else window_is_guess,
         logged_cost_usd=logged_cost_usd or None,
@@ -70,11 +78,6 @@ def join_session(
     )
     session.notes = drift.notes(session) if drift else ()
     return session
-
-
-def _project(folder: str) -> str | None:
-    """A worktree that is kept inside its repository belongs to that."""
-    return PureWindowsPath(_WORKTREES.split(folder)[0]).name or None  # It splits on either slash.
 
 
 def _client_window(client: str, conversation: Conversation) -> tuple[int | None, bool]:

@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simulator.core.client_controls import ClientControls, ClientSetting, InForce
+from simulator.core.client_controls import (
+    ClientControls,
+    ClientSetting,
+    HabitChange,
+    HabitSigns,
+    InForce,
+    OwnSettings,
+    SettingEntry,
+)
 from simulator.core.context import PERSISTED, CompactionPlan, Context
 from simulator.core.strategy import Pipeline, Stage, Strategy
 from simulator.core.summaries import SUMMARY_PROMPT_TOKENS, Summary
@@ -13,12 +21,13 @@ from simulator.facts import ClientFacts, client_facts, model_facts
 from simulator.parameters import Amount, Configurable, Count, Fraction, Positive, expand_size
 from simulator.providers.cache import Cache, CacheOutcome, CacheRequest
 from simulator.providers.prices import Rates
-from simulator.providers.windows import session_window_tokens
+from simulator.providers.windows import model_window_tokens, session_window_tokens
 from simulator.recorder import record
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.scratch import Scratch
 from simulator.sessions.corpus import Corpus, load
 from simulator.transcript.files import Skip, SourceFile
+from simulator.transcript.folders import repository_folder
 from simulator.transcript.model import (
     Block,
     Breakpoint,
@@ -113,6 +122,8 @@ __all__ = [
     "Event",
     "FakeSummariser",
     "Fraction",
+    "HabitChange",
+    "HabitSigns",
     "InForce",
     "Input",
     "InputError",
@@ -121,6 +132,7 @@ __all__ = [
     "ManualCompaction",
     "Need",
     "NewPrefix",
+    "OwnSettings",
     "Pipeline",
     "Positive",
     "PrefixChange",
@@ -138,6 +150,7 @@ __all__ = [
     "Scratch",
     "Service",
     "Session",
+    "SettingEntry",
     "Shrink",
     "SideCall",
     "SideRequest",
@@ -171,8 +184,10 @@ __all__ = [
     "load",
     "load_object",
     "model_facts",
+    "model_window_tokens",
     "record",
     "report",
+    "repository_folder",
     "run",
     "session_window_tokens",
     "strategies",

@@ -1,6 +1,6 @@
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from simulator import Session, Strategy
+from simulator import Configurable, Count, Positive, Session, Strategy
 from strategies.clients.controls import ClientPreset
 from strategies.presets.claude_code import ClaudeCode
 from strategies.presets.codex import Codex
@@ -15,12 +15,34 @@ _PRESETS: dict[str | None, type[ClientPreset]] = {
 }
 
 
+class Setting(Configurable):
+    """What a user can change in a client. A client that has no such setting ignores it."""
+
+    threshold: Count | None = None
+    """Compact at this size, or with 0 where the client does by default. Without it, as each session shows."""
+    shell_chars: Positive | None = None
+    """The limit on shell output, in Claude Code and Gemini CLI."""
+    read_tokens: Positive | None = None
+    """The limit on a file read, in Claude Code."""
+    mcp_tokens: Positive | None = None
+    """The limit on an MCP result, in Claude Code."""
+    output_bytes: Positive | None = None
+    """The limit on any tool result, in Codex, which counts four bytes as a token."""
+    without: tuple[str, ...] = ()
+    """What Claude Code no longer sends: a list of tool:NAME, server:NAME and skill:NAME."""
+    subagent_model: str | None = None
+    """The model of Claude Code's subagents, which are taken to do the same work in as many tokens."""
+    after_break: Literal["compact", "clear"] | None = None
+    """What the user does first on coming back to a large context after an hour."""
+
+
 class Client(Strategy):
     """For each session, its own client's preset with the settings that it shows; `recorded` where there is none."""
 
     sees_future: ClassVar[bool] = True
 
     cache: Lifetime = Lifetime()
+    setting: Setting = Setting()
 
     def for_session(self, session: Session) -> Strategy:
         preset = _PRESETS.get(session.client)
@@ -30,4 +52,13 @@ class Client(Strategy):
         parameters = dict(controls.in_force(session).parameters)
         if self.cache.enabled and self.cache.ttl in controls.lifetimes:
             parameters["cache.ttl"] = self.cache.ttl
-        return preset().with_parameters(parameters)
+        if (threshold_tokens := self.setting.threshold) is not None:
+            parameters = {key: value for key, value in parameters.items() if key not in controls.lifted}
+            parameters[controls.threshold_parameter] = threshold_tokens or None
+        given = self.setting.parameters()
+        parameters |= {key: given[name] for name, key in controls.settings.preset_parameters.items() if given[name]}
+        return preset().with_parameters(parameters | {"after_break.action": self.setting.after_break})
+
+    def session_to_replay(self, session: Session) -> Session:
+        preset = _PRESETS.get(session.client)
+        return preset.client_controls.settings.as_set(session, self.setting.parameters()) if preset else session

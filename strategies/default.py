@@ -10,7 +10,6 @@ from strategies.stages.restore import Restore
 from strategies.stages.session_memory import SessionMemory
 
 _CLIENT_WINDOWS_TOKENS = range(100_000, 1_000_001)
-_TTL_SETTINGS = {"1h": "ENABLE_PROMPT_CACHING_1H=1", "5m": "FORCE_PROMPT_CACHING_5M=1"}
 
 
 class Default(Pipeline):
@@ -28,11 +27,9 @@ class Default(Pipeline):
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
         if self.with_parameters({"auto_compact.threshold": None}).parameters() != Default().parameters():
             return None  # The client has no setting for the other parameters.
-        settings = [_TTL_SETTINGS[ttl]] if ttl else []
         threshold_tokens = self.auto_compact.threshold_tokens(window_tokens)
-        if threshold_tokens != AutoCompact().threshold_tokens(window_tokens):
-            if window_tokens not in _CLIENT_WINDOWS_TOKENS:
-                return None
-            values = ClaudeCode.client_controls.setting(threshold_tokens, None).values
-            settings = [*(f"{name}={value}" for name, value in values.items()), *settings]
-        return " ".join(settings) or None
+        is_changed = threshold_tokens != AutoCompact().threshold_tokens(window_tokens)
+        if is_changed and window_tokens not in _CLIENT_WINDOWS_TOKENS:
+            return None
+        setting = ClaudeCode.client_controls.setting(threshold_tokens if is_changed else None, ttl)
+        return " ".join(f"{name}={value}" for name, value in setting.values.items()) or None

@@ -163,6 +163,10 @@ class Progress(Struct, rename="camel", gc=False):
     message: "Record | str | None" = None
 
 
+class RequestShape(Struct, gc=False):
+    tools: list[dict[str, Any]] = []
+
+
 class Record(Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
@@ -183,6 +187,7 @@ class Record(Struct, rename="camel", gc=False):
     attachment: Attachment | None = None
     rendered: list[Part] | str | None = None
     cwd: str | None = None
+    shape: RequestShape | None = None
     entrypoint: str | None = None
     effort: str | int | None = None
     model_usage: dict[str, ModelUsage] | None = None

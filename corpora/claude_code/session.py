@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from itertools import count
 
+import msgspec
+
 from corpora.claude_code.cache_habits import infer_cache_events
 from corpora.claude_code.conversation import ConversationReader
 from corpora.claude_code.records import CLIENT, CONVERSATION_TYPES, Attachment, ModelUsage, Record
@@ -37,6 +39,7 @@ class SessionReader:
         self._parent_calls: dict[str, str] = {}
         self._session_id: str | None = None
         self._folder: str | None = None
+        self._tool_bytes: dict[str, int] = {}
         self._asked_models: dict[str, str] = {}
         self._calls: dict[str | int, LoggedCall] = {}
         self._totals: dict[str, ModelUsage] = {}
@@ -75,6 +78,9 @@ class SessionReader:
         else:
             if record.type == "cost-state":
                 self._cost_state(record)
+            elif record.shape and not self._tool_bytes:  # The first is the main conversation's.
+                shown = (tool for tool in record.shape.tools if "description" in tool and not tool.get("defer_loading"))
+                self._tool_bytes = {str(tool.get("name")): len(msgspec.json.encode(tool)) for tool in shown}
             return
         if not record.is_sidechain:
             self._main.add(record)
@@ -123,6 +129,7 @@ class SessionReader:
         for reader, conversation in zip(readers, session.conversations, strict=True):
             mark_summary_calls(conversation)
             infer_cache_events(conversation, reader.cues)
+        session.tool_bytes = self._tool_bytes
         session.notes = self.drift.notes(session)
         return session
 

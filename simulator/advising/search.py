@@ -199,17 +199,13 @@ class Search:
     def _is_lossless(self, setting: Setting) -> bool:
         return setting.threshold_tokens == self._own.threshold_tokens
 
-    def _strategy(self, setting: Setting) -> str:
-        """A lifetime alone leaves each session at the threshold that it had."""
-        return "client" if setting.threshold_tokens is None and self._is_lossless(setting) else self._client
-
     def _pasted(self, setting: Setting) -> ClientSetting:
         return self._controls.setting(setting.threshold_tokens, setting.ttl, self._in_force)
 
     def _configuration(self, setting: Setting | None) -> Configuration:
         if setting is None:
             return configure("client", None, {})[0]
-        (configuration,) = configure(self._strategy(setting), self._pasted(setting).parameters, {})
+        (configuration,) = configure("client", self._pasted(setting).parameters, {})
         # Under this name it stands as what the user has now.
         return replace(configuration, name="client", changes={}) if setting == self._now else configuration
 
@@ -224,7 +220,7 @@ class Search:
             round(row["compactions_diff"]),
             row["wait_s_diff"],
             row["missed_needs"] - was["missed_needs"],
-            ["--client", self._client, "--strategy", self._strategy(setting), *sets],
+            ["--client", self._client, "--strategy", "client", *sets],
         )
 
 

@@ -1,9 +1,9 @@
-"""What a real client's settings can express, and how a preset reproduces them."""
+"""What a real client's settings can express, how to read and write them, and how to replay their effect."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from simulator.transcript.model import Session
 
@@ -24,21 +24,75 @@ class InForce:
     ttl: str | None
     """`5m` or `1h`, on the main conversation's last request that shows one."""
     parameters: Mapping[str, object]
-    """What makes the preset behave so. It repeats the recorded lifetimes without being told."""
+    """The preset's parameters that make it behave so. It repeats the recorded lifetimes without being told."""
     models: tuple[tuple[str | None, str, int], ...] = ()
     """The provider, id and window of each model used, for settings that are written by model."""
 
 
 @dataclass(frozen=True)
+class HabitSigns:
+    """What one session shows of the habits that could make it cheaper."""
+
+    applicable: tuple[str, ...] = ()
+    """The names of the habits that would change it."""
+    sent: tuple[str, ...] = ()
+    """The optional parts of its requests, such as `tool:Workflow`, `server:linear` or `skill:simplify`."""
+    used: tuple[str, ...] = ()
+    """The parts that the agent called."""
+
+
+class SettingEntry(NamedTuple):
+    """One value in a settings file or in the environment."""
+
+    key: tuple[str, ...]
+    value: Any
+    scope: Literal["managed", "project", "user", "shell"]
+    file: str
+
+
+@dataclass(frozen=True)
+class OwnSettings:
+    """What a client would find on this machine, if started in one folder. It may hold secrets, so it is never shown."""
+
+    entries: tuple[SettingEntry, ...] = field(default=(), repr=False)
+    """In the client's order of precedence: the first entry for a key is the one that it obeys."""
+    threshold_tokens: int | None = None
+    ttl: str | None = None
+    """These two are None where the settings leave the choice to the client."""
+    problems: tuple[str, ...] = ()
+    """A sentence for each file that could not be read."""
+
+
+@dataclass(frozen=True)
 class ClientSetting:
-    """One choice of threshold and lifetime, for the client and for its preset."""
+    """A change to a client's settings: what to write, and how to replay it."""
 
     values: Mapping[str, str]
     """Each setting's name and value."""
     files: Mapping[str, str]
     """The lines to paste, by the file that they go in. JSON is to be merged into what the file holds."""
     parameters: Mapping[str, object]
-    """What makes the preset behave as the client then does."""
+    """The parameters of the `client` strategy that replay the change."""
+    remarks: tuple[str, ...] = ()
+    """Sentences that say why a value is written as it is, and which present values it replaces."""
+    least_version: str | None = None
+    """The oldest release of the client that is known to obey all of it."""
+    obstacle: str | None = None
+    """A sentence on a setting that would defeat the change, and that the user cannot override."""
+
+
+@dataclass(frozen=True)
+class HabitChange:
+    """A way to spend less other than a threshold or a cache lifetime."""
+
+    name: str
+    action: str
+    """What to do, as a short imperative sentence without its full stop."""
+    setting: ClientSetting
+    assumption: str = ""
+    """What the replay takes for granted."""
+    parts: tuple[str, ...] = ()
+    """The tools, servers and skills that it switches off."""
 
 
 class ClientControls(ABC):
@@ -60,5 +114,26 @@ class ClientControls(ABC):
         """What a sized session of this client was recorded under."""
 
     @abstractmethod
-    def setting(self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce] = ()) -> ClientSetting:
-        """How to make this choice on the models of these sessions. None leaves that setting out."""
+    def own_settings(self, folder: str | None) -> OwnSettings:
+        """Read this machine's settings files and variables, as the client would in this working folder."""
+
+    @abstractmethod
+    def setting(
+        self,
+        threshold_tokens: int | None,
+        ttl: str | None,
+        seen: Sequence[InForce] = (),
+        own: Sequence[OwnSettings] = (),
+    ) -> ClientSetting:
+        """How to set a threshold and a lifetime; None leaves one out.
+
+        `seen` gives the models in use. `own` gives the present settings in each working folder, where they are known.
+        """
+
+    @abstractmethod
+    def habit_signs(self, session: Session) -> HabitSigns:
+        """What `habit_changes` needs to know of a sized session."""
+
+    @abstractmethod
+    def habit_changes(self, signs: Sequence[HabitSigns], own: Sequence[OwnSettings] = ()) -> list[HabitChange]:
+        """The habits that would change some of these sessions, and that the user has not set already."""

@@ -59,6 +59,13 @@ class Strategy(Configurable):
         """The strategy that replays this session in its place. Needs `sees_future`."""
         return self
 
+    def session_to_replay(self, session: Session) -> Session:
+        """A changed copy of the session, for settings that act before any hook, such as a subagent's model.
+
+        Needs `sees_future`. `for_session` is given the session as it was recorded.
+        """
+        return session
+
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
         """How to make the real client behave like this, where it can be told to. Sweeps print it."""
         return None

@@ -43,7 +43,8 @@ REFETCH_LATENCY_S = 4.0
 def replay(environment: Environment, strategy: Strategy, name: str) -> None:
     """Replay the environment's session, leaving the rows in the environment."""
     if strategy.sees_future:
-        strategy = strategy.for_session(environment.session)
+        recorded, environment.session = environment.session, strategy.session_to_replay(environment.session)
+        strategy = strategy.for_session(recorded)
     for probe in environment.probes:
         probe.on_session(environment.session)
     children: defaultdict[tuple[str | None, int], list[tuple[Spawn, Conversation]]] = defaultdict(list)

@@ -394,6 +394,10 @@ class Session(Struct, kw_only=True):
     client: str | None = None
     """The agent that recorded it, by the name of its preset."""
     project: str | None = None
+    folder: str | None = None
+    """Where the client ran."""
+    tool_bytes: dict[str, int] = field(default_factory=dict)
+    """The size of each tool's definition, where the file shows them but they are no blocks of the prefix."""
     logged_cost_usd: float | None = None
     """The client's own total, which may hold calls that the transcript leaves out."""
     notes: tuple[str, ...] = ()

@@ -1,10 +1,7 @@
 """The part of a client's controls, and of its preset, that is the same for every client."""
 
-import os
-from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePath
+from dataclasses import replace
 from typing import ClassVar
 
 from simulator import (
@@ -12,21 +9,25 @@ from simulator import (
     ClientFacts,
     ClientSetting,
     Conversation,
+    HabitChange,
+    HabitSigns,
     InForce,
+    OwnSettings,
     Pipeline,
     Session,
     Step,
     UsageError,
     client_facts,
-    model_facts,
     session_window_tokens,
 )
 from simulator.messages import LIFETIMES_S
 from strategies.clients.evidence import Check, checks_before_requests, threshold_shown
+from strategies.clients.settings.base import ClientSettings, Model, Switch
+from strategies.clients.settings.files import Values
+from strategies.stages.after_break import AfterBreak
 
 _SIZING_SLACK = 0.03
-Model = tuple[str | None, str, int]
-"""A provider, a model's id and its window."""
+_LONG_BREAK = "long break"
 
 
 def facts_on(client: str, model: str, version: str | None, window_tokens: int) -> ClientFacts:
@@ -37,21 +38,16 @@ def facts_on(client: str, model: str, version: str | None, window_tokens: int) -
 
 
 class Controls(ClientControls):
-    """A subclass names its client, and writes the settings."""
+    """A subclass names its client and its settings, and says what a session shows of them."""
 
     client: str
+    settings: ClientSettings
     lowest_threshold_tokens = 40_000
     threshold_parameter = "compact.threshold"
     lifted: ClassVar[Mapping[str, object]] = {}
     """The parameters that let the preset go past the factory's threshold."""
     slack = _SIZING_SLACK
     """How far the client's own measure of a prompt can be from ours."""
-
-    @abstractmethod
-    def write(
-        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        """The settings by name, and the lines by file."""
 
     def checks(self, conversation: Conversation) -> Iterable[Check]:
         return (check for _, check in checks_before_requests(conversation))
@@ -60,16 +56,21 @@ class Controls(ClientControls):
         """Parameters other than the threshold, where the session shows their value."""
         return {}
 
-    def expressible(self, threshold_tokens: int) -> int:
-        """The nearest threshold that the settings can express."""
-        return threshold_tokens
-
     def factory_tokens(self, model: str, window_tokens: int, version: str | None = None) -> int | None:
         return facts_on(self.client, model, version, window_tokens).trigger_tokens(window_tokens)
 
+    def models(self, seen: Iterable[InForce]) -> list[Model]:
+        """Each model once, with the largest window that it had."""
+        windows: dict[tuple[str | None, str], int] = {}
+        for provider, model, window_tokens in {model for one in seen for model in one.models}:
+            windows[provider, model] = max(window_tokens, windows.get((provider, model), 0))
+        return [
+            Model(provider, model, window_tokens, self.factory_tokens(model, window_tokens))
+            for (provider, model), window_tokens in sorted(windows.items(), key=str)
+        ]
+
     def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:
-        sizes = (self.factory_tokens(model, window_tokens) or 0 for _, model, window_tokens in models_of(seen))
-        return max(sizes, default=self.lowest_threshold_tokens)
+        return max((model.factory_tokens or 0 for model in self.models(seen)), default=self.lowest_threshold_tokens)
 
     def in_force(self, session: Session) -> InForce:
         main, window_tokens = session.conversations[0], session_window_tokens(session)
@@ -94,29 +95,73 @@ class Controls(ClientControls):
         peak_tokens = fullest.prompt_tokens or 0
         return InForce(evidence, threshold_tokens, factory_tokens, peak_tokens, ttl, parameters, tuple(models))
 
-    def setting(self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce] = ()) -> ClientSetting:
+    def own_settings(self, folder: str | None) -> OwnSettings:
+        return self.settings.read(folder)
+
+    def setting(
+        self,
+        threshold_tokens: int | None,
+        ttl: str | None,
+        seen: Sequence[InForce] = (),
+        own: Sequence[OwnSettings] = (),
+    ) -> ClientSetting:
         if ttl is not None and ttl not in self.lifetimes:
             raise UsageError(f"{self.title} has no setting for a cache lifetime of {ttl}.")
-        # The setting changes nothing else, so the preset keeps the habits that most of the sessions show.
-        votes = Counter(item for one in seen for item in one.parameters.items())
-        parameters = {
-            key: value
-            for (key, value), _ in reversed(votes.most_common())
-            if key != self.threshold_parameter and key not in self.lifted
-        }
+        settings, models = self.settings, self.models(seen)
+        values: Values = {}
+        parameters: dict[str, object] = {}
+        switches: list[Switch] = []
+        remark = None
         if threshold_tokens is not None:
-            parameters[self.threshold_parameter] = threshold_tokens = self.expressible(threshold_tokens)
+            parameters["setting.threshold"] = threshold_tokens = settings.expressible(threshold_tokens)
+            values |= settings.threshold_values(threshold_tokens, models)
+            if not own and any(one.evidence == "changed" for one in seen):
+                # The settings are unknown, and one of these may be how the user changed the threshold.
+                values |= {key: value for key, value in settings.threshold_resets.items() if key not in values}
+            switches += settings.threshold_switches
+            remark = settings.threshold_remark(threshold_tokens)
         if ttl is not None:
             parameters["cache.ttl"] = ttl
-        if threshold_tokens is None and ttl is None:
-            return ClientSetting({}, {}, parameters)
-        return ClientSetting(*self.write(threshold_tokens, ttl, seen), parameters)
+            values |= settings.lifetime_values(ttl, models)
+            switches += settings.lifetime_switches
+        edit = settings.edit(values, parameters, own, switches)
+        return replace(edit, remarks=(remark, *edit.remarks)) if remark else edit
+
+    def habit_signs(self, session: Session) -> HabitSigns:
+        signs, usual, steps = self.settings.habit_signs(session), AfterBreak(), session.conversations[0].steps
+        has_break = any(
+            (step.prompt_tokens or 0) >= usual.min_tokens
+            and step.delay_s + sum([event.delay_s for event in step.events]) >= usual.minutes * 60
+            for step in steps[1:]
+        )
+        return replace(signs, applicable=(*signs.applicable, _LONG_BREAK)) if has_break else signs
+
+    def habit_changes(self, signs: Sequence[HabitSigns], own: Sequence[OwnSettings] = ()) -> list[HabitChange]:
+        changes = self.settings.habit_changes(signs, own)
+        if any(_LONG_BREAK in one.applicable for one in signs):
+            when = f"After an hour's break at over {AfterBreak().min_tokens // 1000}k tokens"
+            changes += [
+                HabitChange(
+                    _LONG_BREAK, f"{when}, {action}", ClientSetting({}, {}, {"setting.after_break": way}), given
+                )
+                for way, action, given in (
+                    ("compact", f"type {self.settings.compact_command} first", ""),
+                    (
+                        "clear",
+                        f"start afresh with {self.settings.clear_command}",
+                        "that your next message stands alone",
+                    ),
+                )
+            ]
+        return changes
 
 
 class ClientPreset(Pipeline):
     """The preset of a client whose settings we know."""
 
     client_controls: ClassVar[Controls]
+
+    after_break: AfterBreak = AfterBreak()
 
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
         controls, own = self.client_controls, self.parameters()
@@ -127,25 +172,6 @@ class ClientPreset(Pipeline):
         any_model = InForce("unseen", None, None, 0, None, {}, ((None, "MODEL", window_tokens),))
         setting = controls.setting(own[controls.threshold_parameter], ttl, [any_model])
         return " ".join(f"{name}={value}" for name, value in setting.values.items()) or None
-
-
-def models_of(seen: Iterable[InForce]) -> list[Model]:
-    """Each model once, with the largest window that it had."""
-    windows: dict[tuple[str | None, str], int] = {}
-    for one in seen:
-        for provider, model, window_tokens in one.models:
-            windows[provider, model] = max(window_tokens, windows.get((provider, model), 0))
-    return [(*key, windows[key]) for key in sorted(windows, key=str)]
-
-
-def user_file(variable: str, usual_folder: str, name: str) -> str:
-    """A settings file, in the folder that the client's variable names if it is set."""
-    return str(PurePath(os.environ.get(variable) or usual_folder, name))
-
-
-def provider_of(model: str) -> str:
-    """For a session that names no provider: the model's maker, or a blank to fill in."""
-    return model_facts(model).maker or "PROVIDER"
 
 
 def _provider(step: Step) -> str | None:

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import ClassVar, Literal
@@ -19,8 +18,9 @@ from simulator import (
     model_facts,
 )
 from simulator.messages import LIFETIMES_S
-from strategies.clients.controls import ClientPreset, Controls, facts_on, models_of, user_file
+from strategies.clients.controls import ClientPreset, Controls, facts_on
 from strategies.clients.evidence import idle_sizes
+from strategies.clients.settings.claude_code import RESERVE_TOKENS, ClaudeSettings
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
 from strategies.stages.cuts import Rounds, flatten
@@ -29,6 +29,7 @@ from strategies.stages.hooks import Hooks
 from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.microcompact import Microcompact
+from strategies.stages.output_limits import OutputLimits
 from strategies.stages.reactive import Reactive
 from strategies.stages.restore import RESTORED, Restore, newest_reads
 from strategies.stages.summarising import stand_in
@@ -39,11 +40,7 @@ _INSTRUCTIONS_BYTES = 5500
 _FILE_NOTE_CHARS = 200
 _SENT_AGAIN = ("environment", "model", "date", "remote_session_change", "skill_listing")
 """The attachments that follow a summary afresh, besides the notices that every release restores."""
-_RESERVE_TOKENS = 33_000
-_LOWEST_WINDOW_TOKENS = 100_000
 _IDLE_ROUNDING_TOKENS = 10_000
-_TOKENS_PER_PERCENT = 800
-"""The percentage applies to the window less 20,000."""
 
 
 class Release(Stage):
@@ -171,12 +168,13 @@ class ClaudeLifetime(Lifetime):
 
 class ClaudeControls(Controls):
     client, title = "claude-code", "Claude Code"
+    settings = ClaudeSettings()
     threshold_parameter = "auto_compact.threshold"
     lifetimes = ("5m", "1h")
     lifted: ClassVar[Mapping[str, object]] = {"auto_compact.usual_trigger": False}
 
     def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:
-        return max((window_tokens for *_, window_tokens in models_of(seen)), default=200_000) - _RESERVE_TOKENS
+        return max((model.window_tokens for model in self.models(seen)), default=200_000) - RESERVE_TOKENS
 
     def habits(self, session: Session) -> dict[str, object]:
         """Idle compaction depends on the account and on the client staying open, so the recording's pauses decide."""
@@ -191,28 +189,6 @@ class ClaudeControls(Controls):
             habits["idle_compact.min_tokens"] = min(compacted) // _IDLE_ROUNDING_TOKENS * _IDLE_ROUNDING_TOKENS or 1
         return habits
 
-    def expressible(self, threshold_tokens: int) -> int:
-        if threshold_tokens + _RESERVE_TOKENS >= _LOWEST_WINDOW_TOKENS:
-            return threshold_tokens
-        return max(threshold_tokens // _TOKENS_PER_PERCENT, 1) * _TOKENS_PER_PERCENT
-
-    def write(
-        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        """A window means one size on every model. A percentage alone does not, so it never stands alone."""
-        values = {}
-        if threshold_tokens is not None:
-            window_tokens = threshold_tokens + _RESERVE_TOKENS
-            values["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(max(window_tokens, _LOWEST_WINDOW_TOKENS))
-            if window_tokens < _LOWEST_WINDOW_TOKENS:
-                values["CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"] = str(threshold_tokens // _TOKENS_PER_PERCENT)
-            elif any(one.evidence == "changed" for one in seen):
-                # The user may have set a percentage, which would apply to the new window too.
-                values["CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"] = "100"
-        if ttl is not None:
-            values["CLAUDE_CODE_PROMPT_CACHE_TTL"] = ttl
-        return values, {user_file("CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"): json.dumps({"env": values})}
-
 
 class ClaudeCode(ClientPreset):
     """Claude Code as each session's release and model behave: today, summarise at 367k or 167k and keep one round.
@@ -225,6 +201,7 @@ class ClaudeCode(ClientPreset):
 
     release: Release = Release()
     budget: Budget = Budget()
+    limits: OutputLimits = OutputLimits()
     microcompact: Microcompact = Microcompact(enabled=False)
     auto_compact: ClaudeCompact = ClaudeCompact()
     idle_compact: ClaudeIdleCompact = ClaudeIdleCompact()

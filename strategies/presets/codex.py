@@ -8,7 +8,6 @@ from simulator import (
     Context,
     Conversation,
     Count,
-    InForce,
     Input,
     Kind,
     Positive,
@@ -18,8 +17,9 @@ from simulator import (
     client_facts,
     model_facts,
 )
-from strategies.clients.controls import ClientPreset, Controls, user_file
+from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import Check, checks_before_requests, events_of
+from strategies.clients.settings.codex import CodexSettings
 from strategies.stages.clip import Clip, cut_middle
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, steps_of
@@ -165,6 +165,7 @@ def _guessed_from_bytes(messages: Sequence[Block]) -> int:
 
 class CodexControls(Controls):
     client, title = "codex", "Codex"
+    settings = CodexSettings()
     lifted: ClassVar = {"compact.counts_reasoning": False}
     slack = 0.12  # It sizes reasoning by its encrypted length. Public sessions compact up to 11% early by our measure.
 
@@ -183,13 +184,6 @@ class CodexControls(Controls):
         calls = [call for event in events_of(session) if isinstance(event, RecordedCompaction) for call in event.calls]
         # A local call that reads the cache costs what a remote one does.
         return {"compact.remote": calls[-1].cached} if calls else {}
-
-    def write(
-        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        name = "model_auto_compact_token_limit"
-        line = f"{name} = {threshold_tokens}  # above the first [table]"
-        return {name: str(threshold_tokens)}, {user_file("CODEX_HOME", "~/.codex", "config.toml"): line}
 
 
 class Codex(ClientPreset):

@@ -13,7 +13,6 @@ from simulator import (
     Conversation,
     Count,
     Fraction,
-    InForce,
     Input,
     Kind,
     Positive,
@@ -24,8 +23,9 @@ from simulator import (
     Session,
     Stage,
 )
-from strategies.clients.controls import ClientPreset, Controls, user_file
+from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import Check, checks_before_requests, events_of
+from strategies.clients.settings.gemini_cli import GeminiSettings
 from strategies.stages.clearing import beyond_protection
 from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten
@@ -33,7 +33,6 @@ from strategies.stages.grouping import Message, messages_of, unanswered_from
 from strategies.stages.measures import Tally, chars_of, guessed_tokens, reported_tokens
 from strategies.stages.summarising import Summarising, acknowledge, has_news, stand_in, summarise_cold, summary_block
 
-_WINDOW_TOKENS = 1_048_576
 _PROMPT_TOKENS = 900
 _ACKNOWLEDGEMENT = stand_in("Understood", 42)
 _MASK_TAG = "<tool_output_masked>"
@@ -235,6 +234,7 @@ def _history_bytes(block: Block) -> int:
 
 class GeminiControls(Controls):
     client, title = "gemini-cli", "Gemini CLI"
+    settings = GeminiSettings()
     lifted: ClassVar = {"compact.window_share": 1.0}
 
     def checks(self, conversation: Conversation) -> Iterator[Check]:
@@ -256,15 +256,6 @@ class GeminiControls(Controls):
             return {}
         results = [result for step in session.conversations[0].steps[:-2] for result in step.results]
         return {"collapse.enabled": False} if sum(map(_history_bytes, results)) > Collapse().history_bytes else {}
-
-    def write(
-        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        share = round((threshold_tokens or 0) / _WINDOW_TOKENS, 6)
-        lines = json.dumps({"model": {"compressionThreshold": share}})
-        return {"model.compressionThreshold": str(share)}, {
-            user_file("GEMINI_CLI_HOME", "~", ".gemini/settings.json"): lines
-        }
 
 
 class GeminiCli(ClientPreset):

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
@@ -7,16 +6,15 @@ from simulator import (
     Context,
     Conversation,
     Count,
-    InForce,
     Kind,
     Positive,
     Role,
     Stage,
     client_facts,
-    model_facts,
 )
-from strategies.clients.controls import ClientPreset, Controls, models_of, provider_of, user_file
+from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import Check, checks_before_requests
+from strategies.clients.settings.opencode import OpenCodeSettings
 from strategies.stages.clearing import MASKED, beyond_protection, unmasked_results
 from strategies.stages.clip import Clip
 from strategies.stages.cuts import flatten, newest_within, tokens_of
@@ -36,7 +34,6 @@ from strategies.stages.summarising import (
 )
 
 _RESERVE_TOKENS = client_facts("opencode").reserve_tokens
-_INPUT_RESERVE_TOKENS = 20_000
 _PROMPT_TOKENS = 700
 _RESULT_CHARS = 2000
 _MIN_TAIL_TOKENS, _MAX_TAIL_TOKENS = 2000, 15_000
@@ -138,6 +135,7 @@ class OpenCodeCompaction(Summarising):
 
 class OpenCodeControls(Controls):
     client, title = "opencode", "OpenCode"
+    settings = OpenCodeSettings()
     lifetimes = ("5m", "1h")
     lifted: ClassVar = {"compact.reserve": 0}
 
@@ -146,30 +144,6 @@ class OpenCodeControls(Controls):
         for index, check in checks_before_requests(conversation):
             tokens = check.sure_tokens + tokens_of(conversation.steps[index - 1].reply)
             yield Check(tokens, tokens, check.compacted)
-
-    def write(
-        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        values: dict[str, str] = {}
-        providers: dict[str, dict[str, dict[str, object]]] = {}
-        for provider, model, window_tokens in models_of(seen):
-            provider = provider or provider_of(model)
-            own: dict[str, object] = {}
-            if threshold_tokens is not None and threshold_tokens < (self.factory_tokens(model, window_tokens) or 0):
-                # An input limit in OpenCode's catalogue would outrank `context`, so both are set.
-                own["limit"] = {
-                    "context": threshold_tokens + _RESERVE_TOKENS,
-                    "input": threshold_tokens + _INPUT_RESERVE_TOKENS,
-                    "output": 64_000,
-                }
-            if ttl is not None and model_facts(model).is_claude:
-                own["options"] = {"cacheControl": {"type": "ephemeral", "ttl": ttl}}
-            if own:
-                providers.setdefault(provider, {"models": {}})["models"][model] = own
-                values |= {f"provider.{provider}.models.{model}.{key}": json.dumps(part) for key, part in own.items()}
-        return values, {
-            user_file("XDG_CONFIG_HOME", "~/.config", "opencode/opencode.json"): json.dumps({"provider": providers})
-        } if values else {}
 
 
 class OpenCode(ClientPreset):

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import ClassVar
@@ -9,7 +8,6 @@ from simulator import (
     Block,
     Context,
     Count,
-    InForce,
     Kind,
     Positive,
     RecordedKeepWarm,
@@ -20,8 +18,9 @@ from simulator import (
     model_facts,
 )
 from simulator.messages import LIFETIMES_S
-from strategies.clients.controls import ClientPreset, Controls, models_of, provider_of, user_file
+from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import events_of
+from strategies.clients.settings.pi import PiSettings
 from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, back_to_call, last_spoken_by, messages_of
@@ -127,6 +126,7 @@ class PiCompaction(Summarising):
 
 class PiControls(Controls):
     client, title = "pi", "pi"
+    settings = PiSettings()
     lifetimes = ("5m", "1h")
     lifted: ClassVar = {"compact.reserve": 0}
 
@@ -144,31 +144,6 @@ class PiControls(Controls):
             if model_facts(previous.model).is_claude and pause_s > refresh_s:
                 return {"keep_warm.enabled": False}
         return {}
-
-    def write(
-        self, threshold_tokens: int | None, ttl: str | None, seen: Sequence[InForce]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        # One `reserveTokens` for all would mean another threshold on each window.
-        reserves = {
-            f"{provider or provider_of(model)}/{model}": window_tokens - threshold_tokens
-            for provider, model, window_tokens in models_of(seen)
-            if threshold_tokens is not None and threshold_tokens < (self.factory_tokens(model, window_tokens) or 0)
-        }
-        values = {f"compaction.modelOverrides.{name}.reserveTokens": str(tokens) for name, tokens in reserves.items()}
-        overrides = {name: {"reserveTokens": tokens} for name, tokens in reserves.items()}
-        files = (
-            {
-                user_file("PI_CODING_AGENT_DIR", "~/.pi/agent", "settings.json"): json.dumps(
-                    {"compaction": {"modelOverrides": overrides}}
-                )
-            }
-            if values
-            else {}
-        )
-        if ttl is not None:
-            values["PI_CACHE_RETENTION"] = "long" if ttl == "1h" else "short"
-            files["~/.profile"] = f"export PI_CACHE_RETENTION={values['PI_CACHE_RETENTION']}"
-        return values, files
 
 
 class Pi(ClientPreset):

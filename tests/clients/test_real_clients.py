@@ -116,7 +116,7 @@ def test_the_preset_does_what_the_client_did(scenario, as_installed):
 def test_the_client_does_what_we_said_that_the_setting_would(scenario, setting, as_installed, as_told):
     assert as_told.ledger.compacted_before[0] < min(as_installed.ledger.compacted_before, default=1000)
     assert any(turn.write_1h for turn in as_told.ledger.of("turn")) == (scenario.ttl == "1h")
-    assert_agrees(replay(as_installed, scenario.preset, setting.parameters), as_told.ledger)
+    assert_agrees(replay(as_installed, "client", setting.parameters), as_told.ledger)
 
 
 def test_the_setting_is_recognised_afterwards(scenario, controls, as_installed, as_told):

@@ -118,8 +118,8 @@ def test_a_wrong_grid_is_refused_with_its_cause(cli, few, arguments, words):
     ("params", "window_tokens", "ttl", "expected"),
     [
         ({}, 200_000, None, None),
-        ({}, 200_000, "1h", "ENABLE_PROMPT_CACHING_1H=1"),
-        ({THRESHOLD: "250k"}, 200_000, "5m", "FORCE_PROMPT_CACHING_5M=1"),
+        ({}, 200_000, "1h", "CLAUDE_CODE_PROMPT_CACHE_TTL=1h"),
+        ({THRESHOLD: "250k"}, 200_000, "5m", "CLAUDE_CODE_PROMPT_CACHE_TTL=5m"),
         # The client compacts 33,000 below the window that it is given.
         (
             {THRESHOLD: "90k"},
@@ -149,7 +149,7 @@ def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
     assert done.status == 0
     assert f"Use default ttl=5m {THRESHOLD}=144000: it costs" in " ".join(done.out.split())
     assert "It affects 12 of 12 sessions." in " ".join(done.out.split())
-    assert "CLAUDE_CODE_AUTO_COMPACT_WINDOW=177000 FORCE_PROMPT_CACHING_5M=1" in done.out
+    assert "CLAUDE_CODE_AUTO_COMPACT_WINDOW=177000 CLAUDE_CODE_PROMPT_CACHE_TTL=5m" in done.out
     assert max(map(len, done.out.splitlines()[:8])) <= 80
     assert "other windows" not in done.out
 

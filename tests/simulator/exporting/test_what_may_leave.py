@@ -7,7 +7,15 @@ from simulator.exporting.rewriting import fields_of
 from simulator.exporting.scrubbing import Scrubber
 from simulator.transcript import model
 
-WITHHELD = {"Session.project", "Session.notes", "Session.source", "Session.digest", "Conversation.holders"}
+WITHHELD = {
+    "Session.folder",
+    "Session.tool_bytes",
+    "Session.project",
+    "Session.notes",
+    "Session.source",
+    "Session.digest",
+    "Conversation.holders",
+}
 
 
 def test_no_field_is_lost_to_an_export_unnoticed():

@@ -237,7 +237,7 @@ def test_claude_codes_setting(monkeypatch, threshold_tokens, evidence, window, p
     assert setting.values["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] == window
     assert setting.values.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE") == percent
     assert json.loads(setting.files["/elsewhere/settings.json"]) == {"env": setting.values}
-    assert setting.parameters == {"auto_compact.threshold": reproduced_tokens}
+    assert setting.parameters == {"setting.threshold": reproduced_tokens}
 
 
 def test_a_setting_by_model_leaves_out_those_that_compact_sooner_anyway():
