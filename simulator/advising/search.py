@@ -12,6 +12,7 @@ from simulator.advising.evidence import newest_setting
 from simulator.analysis.advice import ClientAdvice, Reason, Saving, Setting, Trial
 from simulator.analysis.choice import MIN_SESSIONS, Choice, Verdict, choose
 from simulator.analysis.comparison import compare
+from simulator.analysis.loss import missed_rate
 from simulator.analysis.matrix import SessionMatrix, metric
 from simulator.analysis.standing import Standing, standings
 from simulator.core.client_controls import ClientControls, ClientSetting, InForce
@@ -180,10 +181,11 @@ class Search:
         return best, choice, reason
 
     def _choose(self, candidates: list[Setting], max_missed: float) -> tuple[Setting | None, Choice]:
-        """The limit is held on all sessions, as in the league: on half, a long one or two decide the rate."""
+        """The limit is held on all the sessions whose history a setting changes."""
         matrix = SessionMatrix(self.results([self._now, *candidates]))
-        found = standings(matrix, matrix.values, max_missed)
-        within = [position for position, standing in enumerate(found) if standing is Standing.RANKED]
+        found = standings(matrix, matrix.values)
+        ranked = [position for position, standing in enumerate(found) if standing is Standing.RANKED]
+        within = [position for position in ranked if missed_rate(matrix, position) <= max_missed]
         is_lossless = all(map(self._is_lossless, candidates))
         choice = choose(matrix, matrix.values, 1.0, [0, *within], is_lossless=is_lossless)
         if choice.verdict == Verdict.KEEP_BASELINE and metric(matrix.values.sum(axis=0), "missed_rate")[0] > max_missed:

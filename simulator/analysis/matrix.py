@@ -21,7 +21,7 @@ METRICS = {
     "wait_s": ("wait_s", None),
 }
 COUNTS = ("needs", "missed_needs", "overflows", "breakers", "unpriced_requests")
-SUMS = tuple(dict.fromkeys([*(name for pair in METRICS.values() for name in pair if name), *COUNTS]))
+SUMS = tuple(dict.fromkeys([*(name for pair in METRICS.values() for name in pair if name), *COUNTS, "history_tokens"]))
 
 
 class SessionMatrix:

@@ -5,12 +5,14 @@ import polars as pl
 # Floats are summed as integers of this resolution, so that a total does not depend on the order of its terms.
 _RESOLUTION = 10**9
 _TOKEN_SUMS = ("prompt_tokens", "cache_read_tokens", "cache_write_tokens", "uncached_tokens", "output_tokens")
+_HISTORY_KINDS = ("user", "assistant", "thinking", "tool_call", "tool_result", "image", "summary", "opaque")
 _COUNTS = (
     "requests",
     *_TOKEN_SUMS,
     "stable_prefix_tokens",
     "previous_prompt_tokens",
     "unread_write_tokens",
+    "history_tokens",
     "unpriced_requests",
     "recorded_requests",
     "retention_requests",
@@ -43,6 +45,7 @@ def session_totals(
     from_requests = requests.group_by(keys).agg(
         column(*_TOKEN_SUMS, "stable_prefix_tokens", "previous_prompt_tokens", "unread_write_tokens").sum(),
         requests=pl.len(),
+        history_tokens=(sum(column(f"{kind}_tokens") for kind in _HISTORY_KINDS) * (column("kind") == "turn")).sum(),
         peak_prompt_tokens=column("prompt_tokens").max(),
         duration_s=(column("start_s") + column("duration_s")).max() - column("start_s").min(),
         priced_cost_usd=exact_sum(column("cost_usd")),

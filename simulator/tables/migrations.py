@@ -21,10 +21,13 @@ _ROW_TYPES: dict[str, type[Struct]] = {
     "compactions": Action,
     "needs": NeedRow,
 }
+_TOTALS = {
+    "rated_needs": pl.col("needs"),  # Under the first definition, every need counted towards `missed_rate`.
+    "history_tokens": pl.col("prompt_tokens"),  # It only has to differ between runs that sent another history.
+}
 _FROM_STORED_COLUMNS: dict[str, dict[str, pl.Expr]] = {
-    # Under the first definition, every need counted towards `missed_rate`.
-    "runs": {"rated_needs": pl.col("needs")},
-    "sessions": {"rated_needs": pl.col("needs"), "is_export": pl.col("format") == "export"},
+    "runs": _TOTALS,
+    "sessions": _TOTALS | {"is_export": pl.col("format") == "export"},
     # The first release carried no unexplained misses, so all its predictions were blind.
     "requests": {"blind_cache_read_tokens": pl.col("cache_read_tokens"), "blind_cost_usd": pl.col("cost_usd")},
     "calibration": {"close_share": pl.lit(None, pl.Float64), "session_error": pl.lit(None, pl.Float64)},

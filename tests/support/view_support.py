@@ -25,11 +25,15 @@ def write_scenario(folder, name="work", *, sessions=1, requests=30, **keys):
 
 
 def handmade(runs, *, windows=None):
-    """Results from `{label: {column: one value, or one for each session}}`. A label starts with its strategy."""
+    """Results from `{label: {column: one value, or one for each session}}`. A label starts with its strategy.
+
+    Unless `history_tokens` is given, each run changes the history of every session.
+    """
     count = max(len(value) for own in runs.values() for value in own.values() if isinstance(value, list))
     run_rows, sessions = [], []
     for label, own in runs.items():
         columns = dict.fromkeys(_ZEROS.split(), 0) | {"needs": 100, "window_tokens": windows or 200_000} | own
+        columns = {"rated_needs": columns["needs"], "history_tokens": len(run_rows)} | columns
         columns["priced_cost_usd"], ttl = columns.pop("cost"), columns.pop("ttl", None)
         rows = [
             {"run_id": label, "session_id": f"s{n:03}", "digest": ""}
@@ -44,6 +48,8 @@ def handmade(runs, *, windows=None):
                 "label": label,
                 "strategy": strategy,
                 "changes": "{}",
+                "params": "{}",
+                "needs_version": 2,
                 "settings": json.dumps({"seed": 0, "ttl": ttl}),
                 "sees_future": strategy in ("recorded", "hindsight"),
                 **{name: float(sum(row[name] for row in rows)) for name in columns},

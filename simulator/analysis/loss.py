@@ -1,0 +1,28 @@
+"""The one rule for loss: a run's loss is the share of needs lost in the sessions whose history it changes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.analysis.bootstrap import Matrix
+from simulator.analysis.matrix import SessionMatrix, column, metric
+
+_SIGNS_OF_CHANGE = ("history_tokens", "compactions", "missed_needs")
+
+
+def changed_sessions(matrix: SessionMatrix, position: int) -> NDArray[np.bool_]:
+    """For each session, whether this run sent another history than the baseline did.
+
+    A cache lifetime or a smaller prefix changes the bill, but none of these totals.
+    """
+    own, baseline = matrix.values[:, position], matrix.values[:, matrix.baseline]
+    return np.asarray(np.any([column(own, name) != column(baseline, name) for name in _SIGNS_OF_CHANGE], axis=0))
+
+
+def where_changed(matrix: SessionMatrix, position: int) -> Matrix:
+    """This run's totals in each session whose history it changes."""
+    return matrix.values[changed_sessions(matrix, position), position]
+
+
+def missed_rate(matrix: SessionMatrix, position: int) -> float:
+    """The run's loss; 0 if it changes no history."""
+    return float(np.nan_to_num(metric(where_changed(matrix, position).sum(axis=0), "missed_rate")))
