@@ -1,7 +1,9 @@
 """The real SDKs, against a mock on loopback."""
 
 import asyncio
+import gzip
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -90,3 +92,53 @@ def test_no_key_is_written_even_if_the_server_repeats_it(options, tmp_path):
         assert client.responses.create(model="gpt-5", input="Hello", tools=[tool]).output_text == "Hi"
     assert "dummy" not in path.read_text()
     assert len(steps_of(path)) == 1
+
+
+URL, ASKED = "http://127.0.0.1/v1/messages", {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}]}
+
+
+def recorded(path, answer=None):
+    httpx = pytest.importorskip("httpx")
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, **(answer() if answer else {"json": {}})))
+    return record(httpx.Client(transport=transport), path)
+
+
+def test_a_log_that_cannot_be_written_fails_no_request_and_is_told_of_once(tmp_path, caplog):
+    client = recorded(path := tmp_path / "log.jsonl")
+    path.unlink()
+    path.mkdir()
+    assert [client.post(URL, json=ASKED).status_code for _ in range(3)] == [200] * 3
+    assert client.post(URL, content=b"no JSON").status_code == 200
+    assert caplog.text.count("Requests are missing") == 1
+    path.rmdir()
+    client.post(URL, json=ASKED | {"tool_choice": {"type": "any"}, "metadata": {"user_id": "someone"}})
+    assert json.loads(path.read_text())["request"]["body"] == ASKED | {"tool_choice": {"type": "any"}}
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_stalled_disk_holds_no_request_and_loses_no_line(tmp_path):
+    client = recorded(path := tmp_path / "log.jsonl")
+    path.unlink()
+    os.mkfifo(path)  # Opening it to write blocks until someone reads.
+    assert [client.post(URL, json=ASKED).status_code for _ in range(5)] == [200] * 5
+    with os.fdopen(os.open(path, os.O_RDWR), "rb") as pipe:
+        assert [json.loads(pipe.readline())["request"]["body"] for _ in range(5)] == [ASKED] * 5
+
+
+def test_a_stream_passes_as_it_comes_and_is_logged_as_far_as_it_was_read(tmp_path):
+    produced = []
+
+    def events():
+        for number in range(9):
+            produced.append(number)
+            yield f"data: {number}\n\n".encode()
+
+    with recorded(tmp_path / "log.jsonl", lambda: {"content": events()}).stream("POST", URL, json=ASKED) as response:
+        assert (next(response.iter_bytes()), produced) == (b"data: 0\n\n", [0])
+    assert json.loads((tmp_path / "log.jsonl").read_text())["response"]["body"] == "data: 0\n\n"
+
+
+def test_a_compressed_response_is_logged_as_text(tmp_path):
+    answer = {"content": iter([gzip.compress(b'{"id": "a"}')]), "headers": {"content-encoding": "gzip"}}
+    assert recorded(tmp_path / "log.jsonl", lambda: answer).post(URL, json=ASKED).json() == {"id": "a"}
+    assert json.loads((tmp_path / "log.jsonl").read_text())["response"]["body"] == '{"id": "a"}'
