@@ -60,7 +60,7 @@ from simulator.transcript.model import (
     Usage,
 )
 from simulator.transcript.reader import Reader
-from simulator.user_code.plugins import load_object
+from simulator.user_code.plugins import is_users, load_object
 
 if TYPE_CHECKING:
     from simulator.advising.advise import advise
@@ -180,6 +180,7 @@ __all__ = [
     "explain",
     "export",
     "gate",
+    "is_users",
     "league",
     "load",
     "load_object",

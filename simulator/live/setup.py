@@ -11,10 +11,8 @@ from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
 from simulator.parameters import Count, Positive, convert
-from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
+from simulator.providers.cache import LIFETIMES_S
 from simulator.providers.windows import FALLBACK_WINDOW_TOKENS, model_window_tokens
-
-_TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
 
 
 @dataclass
@@ -54,8 +52,8 @@ def make_setup(
         raise UsageError(f"'{name}' sees the future of a recorded session, so it cannot run live.")
     if not isinstance(model, str) or not model:
         raise UsageError(f"model must be a name, not {model!r}.")
-    if ttl is not None and ttl not in _TTLS_S:
-        raise unknown_name("cache lifetime", ttl, _TTLS_S)
+    if ttl is not None and ttl not in LIFETIMES_S:
+        raise unknown_name("cache lifetime", ttl, LIFETIMES_S)
     window = convert(window_tokens, Positive | None, "window_tokens") or model_window_tokens(model)
     folder = persist_dir or next((value for key, value in params.items() if key.endswith("persist_dir")), None)
     setup = Setup(
@@ -65,7 +63,7 @@ def make_setup(
         window or FALLBACK_WINDOW_TOKENS,
         convert(prefix_tokens, Count, "prefix_tokens"),
         str(user_path(folder)) if folder else None,
-        _TTLS_S[ttl] if ttl else None,
+        LIFETIMES_S[ttl] if ttl else None,
         marks_cache,
     )
     if window is None:

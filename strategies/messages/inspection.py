@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any
 
-from simulator import Configurable, UsageError
+from simulator import Configurable, UsageError, is_users
 from simulator.messages import Form
 
 SERVICES = ("summarise", "summarize", "count_tokens", "window_tokens", "prefix_tokens")
@@ -146,6 +146,4 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 def _is_users(value: Any, home: str) -> bool:
     """Libraries name the keys of every form, so only the function's own package and uninstalled code count."""
     name = value.__name__ if inspect.ismodule(value) else value.__module__ or ""
-    package = name.partition(".")[0]
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return package == home or (package not in sys.stdlib_module_names and "-packages" not in file)
+    return name.partition(".")[0] == home or is_users(name, getattr(sys.modules.get(name), "__file__", name))
