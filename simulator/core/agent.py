@@ -1,7 +1,7 @@
 """One conversation under one strategy: it holds the context, runs the hooks and validates the result."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -36,6 +36,14 @@ from simulator.transcript.model import (
 from simulator.user_code.plugins import user_traceback
 
 _THINKING = Kind.THINKING
+
+
+class Counters(NamedTuple):
+    """What an `Agent` keeps track of beside its `State`, for a driver that saves a conversation."""
+
+    user_turn_index: int
+    thinking_ids: list[int]
+    after_tool_call: bool
 
 
 class Agent:
@@ -135,7 +143,8 @@ class Agent:
 
     def reply(self, blocks: Sequence[Block]) -> None:
         """The model answered."""
-        self._state.reply_times_s.append(self._conditions.now_s)
+        self._state.round += 1
+        self._state.reply_times_s[self._state.round] = self._conditions.now_s
         self._state.arrive(blocks)
         self._thinking_ids += [block.id for block in blocks if block.kind is _THINKING]
         self._after_tool_call = bool(blocks) and blocks[-1].kind is Kind.TOOL_CALL
@@ -149,16 +158,51 @@ class Agent:
         else:
             self._hook("on_turn_end")
 
+    def intervene(self, stage: str, handler: Callable[[Context], None]) -> None:
+        """Let the driver itself change the context, as a stage of this name would."""
+        self._state.stage = stage
+        handler(self._context)
+        self._actions.finish()
+        self._validate(may_overflow=False)
+
+    def review(self, result: Block) -> None:
+        """An earlier tool result has new text, which the strategy has yet to see."""
+        self._hook("on_results", [result])
+
+    def parts(self) -> list[object]:
+        """The objects that a strategy may hold on to, and that belong to this conversation."""
+        return [self._context, self._summaries.note_read]
+
+    def counters(self) -> Counters:
+        thinking_ids = [key for key in self._thinking_ids if self._state.history.get(key)]
+        self._thinking_ids = thinking_ids
+        return Counters(self._user_turn_index, list(thinking_ids), self._after_tool_call)
+
+    def set_counters(self, counters: Counters) -> None:
+        self._user_turn_index, self._after_tool_call = counters.user_turn_index, counters.after_tool_call
+        self._thinking_ids = list(counters.thinking_ids)
+
+    def held(self) -> dict[str, Any]:
+        """What the core holds for the strategy: summaries under way, its random numbers, and the prefix that it saw."""
+        random = vars(self._context).get("random")
+        return {"summaries": self._summaries.background, "random": random, "prefix": self._state.prefix}
+
+    def set_held(self, held: dict[str, Any]) -> None:
+        self._summaries.background = held["summaries"]
+        self._state.set_prefix(held["prefix"])
+        if held["random"] is not None:
+            vars(self._context)["random"] = held["random"]
+
     def _switch(self, setting: str) -> None:
         """Switching back restores the key, and with it any entry that is still alive."""
         *first, last = self._state.prefix
         self._state.set_prefix((*first, replace(last, key=last.key ^ hash(self._setting) ^ hash(setting))))
         self._setting = setting
 
-    def _validate(self) -> None:
+    def _validate(self, *, may_overflow: bool = True) -> None:
         """Do what a provider would with the prompt as it stands."""
         state, history = self._state, self._state.history
-        if state.prefix_tokens + history.tokens > self._conditions.window_tokens:
+        if may_overflow and state.prefix_tokens + history.tokens > self._conditions.window_tokens:
             self._hook("on_overflow", trigger="overflow")
         self._summaries.wait_for_those_read()
         if history.unpaired or history.is_rearranged:

@@ -31,6 +31,8 @@ class Provenance:
         self.origins: dict[int, Origin] = {}
         self.past: ReadOnlyList[Block] = ReadOnlyList()
         """What has arrived and was not abandoned, in order."""
+        self.forgotten = 0
+        """How many blocks a live agent has taken out of `past`, to keep its memory bounded."""
 
     def arrived(self, blocks: Sequence[Block]) -> None:
         list.extend(self.past, blocks)
@@ -41,6 +43,11 @@ class Provenance:
     def revised(self, block: Block) -> None:
         self.origins[block.id] = Origin(block)
         self.past = ReadOnlyList([block if old.id == block.id else old for old in self.past])
+
+    def forget(self, ids: Collection[int]) -> None:
+        past = ReadOnlyList([block for block in self.past if block.id not in ids])
+        self.forgotten += len(self.past) - len(past)
+        self.past, self.origins = past, {key: origin for key, origin in self.origins.items() if key not in ids}
 
     def origin(self, block: Block) -> Origin:
         """A block that the conversation never had, such as one of the prefix, is its own original."""

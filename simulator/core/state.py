@@ -37,7 +37,10 @@ class State:
         self.new_ids = iter(range(-1, -1 << 62, -1))  # Unlike `count`, it can be copied.
         self.index = 0
         self.user_turns = 0
-        self.reply_times_s: list[float] = []
+        self.round = -1
+        """The index of the newest reply; -1 before the first."""
+        self.reply_times_s: dict[int, float] = {}
+        """By round, oldest first. A live agent forgets the rounds of which no block is left."""
         self.stage = ""
         """The stage whose hook is running."""
         self.trigger_tokens: int | None = None
@@ -53,11 +56,6 @@ class State:
     @property
     def tokens(self) -> int:
         return self.prefix_tokens + self.history.tokens
-
-    @property
-    def round(self) -> int:
-        """The index of the newest reply; -1 before the first."""
-        return len(self.reply_times_s) - 1
 
     def set_prefix(self, prefix: tuple[Block, ...]) -> None:
         self.prefix = prefix

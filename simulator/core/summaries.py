@@ -18,6 +18,8 @@ from simulator.transcript.tokens import estimator
 
 SUMMARY_PROMPT_TOKENS = 1200
 """The text that asks for a summary, where a strategy states no size."""
+SMALL_WINDOW_TOKENS = 8192
+"""In a window up to this size, as on a small self-hosted model, sizes meant for large ones are scaled down."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,9 @@ class Summaries:
         self._host = host
         self._actions = actions
         self._calls = 0
-        self._background: list[Summary] = []
+        self.background: list[Summary] = []
         self._read_early: list[Summary] = []
+        self.note_read = self._read_early.append
 
     def call(
         self,
@@ -84,6 +87,9 @@ class Summaries:
         window_tokens = (model_window_tokens(model) if model else None) or now.window_tokens
         model = model or now.model
         measure, bytes_per_token = estimator(now.tokenizer, model), model_facts(model).bytes_per_token
+        prompt_tokens = (
+            min(prompt_tokens, window_tokens // 8) if window_tokens <= SMALL_WINDOW_TOKENS else prompt_tokens
+        )
         asking = state.new_block(Kind.USER, instructions, prompt_tokens + measure.text(instructions), "summary prompt")
         prefix = state.prefix if cached else ()
         input_tokens = sum([block.tokens for block in (*prefix, *sent, asking)])
@@ -91,12 +97,15 @@ class Summaries:
             return self._finish(Summary("", 0, blocks, state.stage, now.now_s, "too long"), background)
 
         max_chars = None if max_tokens is None else round(max_tokens * bytes_per_token)
+        if now.session.is_live:  # A real model must be told how much room there is.
+            room_chars = round((window_tokens - input_tokens) * bytes_per_token)
+            max_chars = min(max_chars or room_chars, room_chars)
         seed, self._calls = f"{now.seed}/{self._calls}", self._calls + 1
         request = SummaryRequest(read, instructions, max_chars, seed)
         reply = self._host.summarise(request)
         tokens = measure.text(reply.text)
         output_tokens = tokens + round(reply.scratch_chars / bytes_per_token)
-        if input_tokens + output_tokens > window_tokens:
+        if input_tokens + output_tokens > window_tokens and not now.session.is_live:
             return self._finish(Summary("", 0, blocks, state.stage, now.now_s, "too long"), background)
 
         self._host.charge(
@@ -123,11 +132,11 @@ class Summaries:
 
     def take_finished(self) -> list[Summary]:
         """The background summaries that have become ready, earliest first."""
-        if not self._background:
+        if not self.background:
             return []
         now_s = self._host.conditions.now_s
-        finished = [summary for summary in self._background if summary.ready_s <= now_s]
-        self._background = [summary for summary in self._background if summary.ready_s > now_s]
+        finished = [summary for summary in self.background if summary.ready_s <= now_s]
+        self.background = [summary for summary in self.background if summary.ready_s > now_s]
         for summary in finished:
             del vars(summary)["_on_read"]
         return sorted(finished, key=attrgetter("ready_s"))
@@ -135,8 +144,8 @@ class Summaries:
     def _finish(self, summary: Summary, background: bool) -> Summary:
         if background:
             pending = _BackgroundSummary(**vars(summary))
-            vars(pending)["_on_read"] = self._read_early.append
-            self._background.append(pending)
+            vars(pending)["_on_read"] = self.note_read
+            self.background.append(pending)
             return pending
         action = self._actions.acting()
         self._host.wait_until(summary.ready_s)

@@ -1,29 +1,32 @@
 """A strategy in a running agent."""
 
-import asyncio
-import inspect
-import json
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from itertools import takewhile
 from typing import Any, Literal
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
 
 from simulator.core.making import StrategyLike
+from simulator.core.summariser import SummaryRequest
+from simulator.core.waiting import run_suspendable
 from simulator.errors import InputError, UsageError
-from simulator.live.conversation import Ask, Interrupted, LiveConversation, Superseded
-from simulator.live.journal import FORMAT, VERSION, Answered, Asked, JournalEntry, KeptWarm, Saved, plain, read_saved
+from simulator.live.conversation import Interrupted
+from simulator.live.journal import Answered, JournalEntry, KeptWarm
+from simulator.live.migrations import read_saved
+from simulator.live.overflow import read_refusal
+from simulator.live.saving import take_snapshot
 from simulator.live.setup import make_setup
+from simulator.live.snapshot import FORMAT, VERSION, Saved
+from simulator.live.summarising import Summarise, UserSummariser
+from simulator.live.timeline import Timeline
 from simulator.messages import ApiUsage, cache_mark, copied, decode
 from simulator.transcript.model import Usage
 
-Summarise = Callable[[list[Any], str], str | Awaitable[str]]
 Convert = Callable[[list[Any]], list[Any]]
 
 
@@ -34,10 +37,11 @@ class Compactor:
         strategy: Whatever `run` takes, unless it sees the future.
         model: Its window, prices and cache are what the strategy weighs.
         summarise: `summarise(messages, instructions)` returns text, or for `acompact` an awaitable of it.
+            `summarise_with` makes one.
         params: The strategy's parameters, by dotted name.
         window_tokens: By default the model's.
         prefix_tokens: The size of what is sent beside the messages: tools, and Anthropic's `system`.
-        persist_dir: Where results that the strategy persists are written.
+        persist_dir: Where the whole text of shortened results is written, in a folder for each conversation.
         mark_cache: Set the messages' `cache_control` marks, in place of any that they have.
         ttl: The cache lifetime, `5m` or `1h`, whatever the strategy chooses.
         state: What `state()` returned, to go on from there.
@@ -62,57 +66,35 @@ class Compactor:
         self._setup = make_setup(
             strategy, params or {}, model, window_tokens, prefix_tokens, persist_dir, ttl, marks_cache=mark_cache
         )
-        if summarise is not None:
-            try:
-                inspect.signature(summarise).bind([], "")
-            except TypeError:
-                raise UsageError("summarise must be a function of (messages, instructions).") from None
-        self._summarise = summarise
+        self._summariser = UserSummariser(summarise, self._setup)
         self._clock = clock or (lambda: time.time())  # Looked up late, for tests that replace it.
         self._lock = threading.Lock()
-        self._journal: list[JournalEntry] = []
-        self._current: LiveConversation | None = None
+        self._timeline = Timeline(self._setup)
         if state is not None:
-            self._restore(read_saved(state))
+            saved = read_saved(state, self._setup)
+            self._setup.secret = saved.secret
+            try:
+                self._timeline = Timeline(self._setup, saved.conversation)
+            except (LookupError, ValueError) as error:
+                raise InputError(f"The saved state is damaged: {error!r}.") from None
 
-    def compact(self, messages: Iterable[Any], *, focus: str | None = None, for_summary: Convert = copied) -> list[Any]:
+    def compact(
+        self, messages: Iterable[Any], *, focus: str | None = None, for_summary: Convert | None = None
+    ) -> list[Any]:
         """The messages to send, from the whole history or from what was last returned and what has come since.
 
         Any `focus`, even an empty one, asks for a compaction now, as a user's `/compact` does. `for_summary` is for
         adapters: it turns what the summariser is given into the framework's own messages.
         """
-        if inspect.iscoroutinefunction(self._summarise):
+        if self._summariser.is_async:
             raise UsageError("The summariser is async, so call `await compactor.acompact(messages)`.")
-        with self._alone():
-            return self._compact(_listed(messages), focus, self._asking(for_summary, _refuse_to_wait))
+        return self._compact(messages, focus, for_summary)
 
     async def acompact(
-        self, messages: Iterable[Any], *, focus: str | None = None, for_summary: Convert = copied
+        self, messages: Iterable[Any], *, focus: str | None = None, for_summary: Convert | None = None
     ) -> list[Any]:
-        """As `compact`. The strategy runs in a thread, and an async summariser in the caller's event loop."""
-        loop, cancelled, calls = asyncio.get_running_loop(), threading.Event(), list[Future[str]]()
-
-        def wait(answer: Awaitable[str]) -> str:
-            calls.append(call := asyncio.run_coroutine_threadsafe(_awaited(answer), loop))
-            if cancelled.is_set():
-                call.cancel()
-            try:
-                return call.result()
-            except CancelledError:
-                raise Interrupted from None
-
-        with self._alone():
-            ask = self._asking(for_summary, wait)
-            work = asyncio.ensure_future(asyncio.to_thread(self._compact, _listed(messages), focus, ask))
-            try:
-                return await asyncio.shield(work)
-            except asyncio.CancelledError:
-                cancelled.set()
-                for call in calls:
-                    call.cancel()
-                with suppress(Exception, Interrupted):
-                    await work
-                raise
+        """As `compact`, but the event loop goes on while a summary is written. Cancelling it changes nothing."""
+        return await run_suspendable(partial(self._compact, messages, focus, for_summary))
 
     def observe(self, usage: Any, *, reply: Any = None) -> None:
         """Take the provider's usage for the last request, which makes the sizes exact.
@@ -126,14 +108,37 @@ class Compactor:
         except Interrupted:  # The strategy summarises as a turn ends, which waits for the next request.
             self._note(Answered(at_s, reported, []))
 
+    def overflowed(self, error: object = None) -> bool:
+        """Say that the provider refused the last prompt as too long. The next `compact` returns one that fits.
+
+        Returns False, and changes nothing, if `error` is about something else. Without an error it returns True.
+        """
+        if (refusal := read_refusal(error, self._clock())) is not None:
+            self._note(refusal)
+        return refusal is not None
+
     def kept_warm(self) -> None:
         """Say that the last request was sent again, to keep it cached."""
         self._note(KeptWarm(self._clock()))
 
-    def state(self) -> dict[str, Any]:
-        """JSON data for `state=`. It holds the conversation's text."""
+    def set_model(self, model: str, *, window_tokens: int | str | None = None) -> None:
+        """Go on with another model. By default the window is that model's."""
         with self._alone():
-            return plain(Saved(FORMAT, VERSION, self._journal, self._digest()))  # type: ignore[no-any-return]
+            snapshot = take_snapshot(self._timeline.conversation) if self._timeline.has_begun else None
+            self._setup.set_model(model, window_tokens)
+            self._timeline = Timeline(self._setup, snapshot)
+
+    def state(self) -> dict[str, Any]:
+        """JSON data for `state=`. It holds the text of the context, and its size does not grow with the history."""
+        with self._alone():
+            timeline = self._timeline
+            snapshot = take_snapshot(timeline.conversation, tells_of_losses=True) if timeline.has_begun else None
+            return msgspec.to_builtins(Saved(FORMAT, VERSION, self._setup.secret, snapshot))  # type: ignore[no-any-return]
+
+    def delete_files(self) -> None:
+        """Delete what this conversation has in `persist_dir`. Call it when the conversation itself is deleted."""
+        if (files := self._setup.files) is not None:
+            files.delete()
 
     @property
     def model(self) -> str:
@@ -147,25 +152,35 @@ class Compactor:
     @property
     def tokens(self) -> int:
         """The size of the last request, with the prefix."""
-        return self._conversation().host.conditions.last_prompt_tokens
+        return self._timeline.conversation.host.conditions.last_prompt_tokens
+
+    @property
+    def held_messages(self) -> int:
+        """How many of the messages last returned the provider already has, from the previous request and its reply.
+
+        With `previous_response_id`, send only those after them. If it is 0, send them all, and no such id.
+        """
+        progress = self._timeline.conversation.progress
+        return progress.held_messages and len(progress.system) + progress.held_messages
 
     @property
     def cache_control(self) -> dict[str, str] | None:
         """Anthropic's mark with the lifetime to ask for; None where the provider offers no choice."""
-        if (ttl_s := self._conversation().host.ttl_s()) is None:
-            return None
-        return cache_mark(ttl_s)
+        ttl_s = self._timeline.conversation.host.ttl_s()
+        return None if ttl_s is None else cache_mark(ttl_s)
 
     @property
     def keep_warm_at_s(self) -> float | None:
-        """When, by the clock, to send the last request again for one token of output; None if that is not wanted."""
-        conversation = self._conversation()
+        """When, by the clock, to send the last request again without output; None if that is not wanted."""
+        if self._lock.locked():
+            return None
+        conversation = self._timeline.conversation
         policy, expires_s = conversation.state.caching.keep_warm, conversation.host.conditions.cache_expires_s
         if policy is None or expires_s is None:
             return None
-        due_s, start_s = conversation.host.last_sent_s + policy.every_s, self._journal[0].at_s
-        is_wanted = max(due_s, self._clock() - start_s) < expires_s and due_s <= conversation.requested_s + policy.for_s
-        return start_s + due_s if is_wanted else None
+        due_s, progress = conversation.host.last_sent_s + policy.every_s, conversation.progress
+        is_in_time = max(due_s, self._clock() - progress.started_at_s) < expires_s
+        return progress.started_at_s + due_s if is_in_time and due_s <= progress.requested_s + policy.for_s else None
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -176,92 +191,27 @@ class Compactor:
         finally:
             self._lock.release()
 
-    def _compact(self, messages: list[Any], focus: str | None, ask: Ask) -> list[Any]:
+    def _compact(self, given: Iterable[Any], focus: str | None, for_summary: Convert | None) -> list[Any]:
+        if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+            raise InputError(f"compact() takes a list of messages, not {type(given).__name__}.")
+        messages = list(given)
         system = list(takewhile(lambda message: decode([message])[0].role == "system", messages))
         if len(system) == len(messages):
             return messages
-        at_s, journal = self._clock(), self._journal
-        while True:
-            conversation = (journal and self._current) or self._rebuilt(journal, at_s)
-            self._current = None
-            entry = conversation.describe(system, messages[len(system) :], at_s, focus)
-            try:
-                conversation.apply(entry, ask)
-                break
-            except Superseded as superseded:
-                journal = journal[: superseded.entry]
-        entry.tail, entry.system, entry.sent_s = copied(entry.tail), copied(entry.system), self._clock()
-        conversation.sent(entry.sent_s)
-        journal.append(entry)
-        self._journal, self._current = journal, conversation
-        return [*system, *conversation.messages]
 
-    def _note(self, entry: Answered | KeptWarm) -> None:
+        def ask(old: list[Any], request: SummaryRequest) -> str | None:
+            # An adapter's system message only stands for the size of the framework's own.
+            own_system = [] if for_summary else copied(system)
+            return self._summariser.ask(partial(for_summary or copied, old), own_system, request)
+
         with self._alone():
-            if not self._journal:
+            return [*system, *self._timeline.request(system, messages[len(system) :], focus, ask, self._clock)]
+
+    def _note(self, entry: JournalEntry) -> None:
+        with self._alone():
+            if not self._timeline.has_begun:
                 raise UsageError("There is no request yet: call compact() first.")
-            conversation, self._current = self._conversation(), None
-            conversation.apply(_unshared(entry))
-            self._journal.append(entry)
-            self._current = conversation
-
-    def _conversation(self) -> LiveConversation:
-        if self._current is None:
-            self._current = self._rebuilt(self._journal, 0.0)
-        return self._current
-
-    def _rebuilt(self, journal: list[JournalEntry], now_s: float) -> LiveConversation:
-        conversation = LiveConversation(self._setup, journal[0].at_s if journal else now_s)
-        for entry in journal:
-            conversation.apply(_unshared(entry))
-            if isinstance(entry, Asked):
-                conversation.sent(entry.sent_s)
-        return conversation
-
-    def _restore(self, saved: Saved) -> None:
-        self._journal = saved.journal
-        # Another strategy returns other lists, which the later entries then do not fit.
-        with suppress(InputError, Superseded, IndexError):
-            if self._digest() == saved.digest:
-                return
-        self._journal, self._current = [], None
-        self._setup.notify("The saved state is not what this strategy and its settings give, so it starts afresh.")
-
-    def _digest(self) -> str:
-        sent = decode(self._conversation().lists["returned"].copies)
-        return xxh3_64_hexdigest(json.dumps([(part.kind, part.key, part.text) for part in sent]).encode())
-
-    def _asking(self, convert: Convert, wait: Callable[[Awaitable[str]], str]) -> Ask:
-        def ask(messages: list[Any], instructions: str) -> str | None:
-            if self._summarise is None:
-                self._setup.notify("The strategy asked for a summary, but no `summarise` function was given.")
-                return None
-            try:
-                answer = self._summarise(convert(messages), instructions)
-                text: object = wait(answer) if inspect.isawaitable(answer) else answer
-            except Exception as error:
-                self._setup.notify(f"A summary failed, and replaced nothing: {type(error).__name__}: {error}")
-                return None
-            if isinstance(text, str) and text.strip():
-                return text
-            what = "no text" if isinstance(text, str) else f"{type(text).__name__}, not text"
-            self._setup.notify(f"A summary failed, and replaced nothing: the summariser returned {what}.")
-            return None
-
-        return ask
-
-
-def _listed(messages: Iterable[Any]) -> list[Any]:
-    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
-        raise InputError(f"compact() takes a list of messages, not {type(messages).__name__}.")
-    return list(messages)
-
-
-def _unshared(entry: JournalEntry) -> JournalEntry:
-    """The agent may change what is returned to it, and the journal must not follow."""
-    if isinstance(entry, Asked):
-        return msgspec.structs.replace(entry, tail=copied(entry.tail))
-    return msgspec.structs.replace(entry, reply=copied(entry.reply)) if isinstance(entry, Answered) else entry
+            self._timeline.note(entry)
 
 
 def _read_usage(usage: Any) -> Usage | None:
@@ -274,13 +224,3 @@ def _read_usage(usage: Any) -> Usage | None:
     if reported.input_tokens is None and reported.prompt_tokens is None:
         raise InputError("observe() takes a response's `usage`, which has input_tokens or prompt_tokens.")
     return reported.disjoint()
-
-
-def _refuse_to_wait(answer: Awaitable[str]) -> str:
-    if inspect.iscoroutine(answer):
-        answer.close()
-    raise UsageError("the summariser is async, so call `await compactor.acompact(messages)`")
-
-
-async def _awaited(answer: Awaitable[str]) -> str:
-    return await answer

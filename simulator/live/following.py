@@ -1,9 +1,10 @@
 """How a list of messages goes on from a known one: what stays, what was edited, and what is gone."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
+from simulator.live.gaps import Gaps
 from simulator.live.journal import Base
 from simulator.live.known import KnownMessages, Slot, is_same_thing
 from simulator.messages import Part, is_inside_round
@@ -20,18 +21,36 @@ class ListChange:
     """A reply is gone for good."""
 
 
-def find_base(lists: dict[Base, KnownMessages], messages: Sequence[Any], usual: Base) -> tuple[Base, int]:
-    """The list that `messages` has most in common with, and how many of its messages are there unchanged."""
-    kept = lists[usual].shared_messages(messages)
-    if kept == max([len(known.copies) for known in lists.values()]):
-        return usual, kept
-    shared = {base: kept if base == usual else known.shared_messages(messages) for base, known in lists.items()}
-    whole = [base for base, known in lists.items() if shared[base] == len(known.copies) == max(shared.values())]
+def find_base(
+    lists: dict[Base, KnownMessages], gaps: Gaps, messages: list[Any], usual: Base
+) -> tuple[Base, int, list[Any]] | None:
+    """The list that the agent went on from, how many of its messages are there unchanged, and those that follow.
+
+    None means that the agent changed a message which is no longer remembered.
+    """
+    returned = lists["returned"]
+    if (remembered := gaps.remove_from(messages)) is None:
+        kept = returned.shared_messages(messages)
+        shared = returned.shared_parts(messages, kept)
+        has_ours = None in returned.origins[: bisect_right(returned.starts, shared) - 1]
+        is_returned = usual == "returned" or has_ours or shared == len(returned.parts)
+        return ("returned", kept, messages[kept:]) if is_returned else None
+    views: dict[Base, list[Any]] = {"given": remembered, "returned": messages}
+    kept = lists[usual].shared_messages(views[usual])
+    skipped = {base: len(messages) - len(view) for base, view in views.items()}
+    longest = max([len(known.copies) + skipped[base] for base, known in lists.items()])
+    if kept == len(lists[usual].copies) and kept + skipped[usual] == longest:
+        return usual, kept, views[usual][kept:]
+    shared_by = {base: kept if base == usual else known.shared_messages(views[base]) for base, known in lists.items()}
+    most = max([kept + skipped[base] for base, kept in shared_by.items()])
+    whole = [base for base, kept in shared_by.items() if kept == len(lists[base].copies) == most - skipped[base]]
     if whole:
         base = usual if usual in whole else whole[0]
+    elif gaps.runs:
+        base = "given"
     else:
-        base = max(lists, key=lambda base: (lists[base].shared_parts(messages, shared[base]), base == usual))
-    return base, shared[base]
+        base = max(lists, key=lambda base: (lists[base].shared_parts(messages, shared_by[base]), base == usual))
+    return base, shared_by[base], views[base][shared_by[base] :]
 
 
 def find_change(known: KnownMessages, kept: int, new: list[Part]) -> ListChange:

@@ -1,18 +1,27 @@
 """A running agent as the core's host: real time, the user's summariser, real files, and no bill."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-
-from xxhash import xxh3_64_hexdigest
 
 from simulator.core.host import Action, Conditions, SessionFacts, SummaryCall
 from simulator.core.state import State
 from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.live.setup import Setup
+from simulator.messages.arguments import shared_start
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S, CacheRequest
 from simulator.providers.lookup import cache_class, default_cache_name
 from simulator.providers.prices import PriceBook, Rates
 from simulator.transcript.model import Block, Kind, Usage
+
+_SHORTEST_PATH_CHARS = 6
+_SHORTEST_SAVED_CHARS = 200
+"""The path of a file would be hardly shorter than such a result."""
+
+
+@lru_cache(maxsize=256)
+def _rates(model: str) -> Rates | None:
+    return PriceBook(None, {}).rates(model)
 
 
 class LiveHost:
@@ -28,12 +37,14 @@ class LiveHost:
         """When the previous prompt last went out, if only to keep it warm."""
         self._setup = setup
         self._state = state
-        self._prices = PriceBook(None, {})
         self._cache_type = cache_class(default_cache_name(setup.model))
-        self._asked_for_path: set[int] = set()
+        self.told_of_file: set[int] = set()
+        """The blocks for which the strategy asked for a file, and so knows whether there is one."""
+        self.forgotten_texts: dict[int, str | None] = {}
+        """For each shortened block whose original text is forgotten, the file that holds it."""
 
     def rates(self) -> Rates | None:
-        return self._prices.rates(self._setup.model)
+        return _rates(self._setup.model)
 
     def ttl_s(self) -> float | None:
         if not self._cache_type.takes_ttl:
@@ -42,7 +53,7 @@ class LiveHost:
 
     def summarise(self, request: SummaryRequest) -> SummaryReply:
         text = self.answer(request)
-        return SummaryReply("", ok=False) if text is None else SummaryReply(text[: request.max_chars])
+        return SummaryReply("", ok=False) if text is None else SummaryReply(text)
 
     def charge(self, call: SummaryCall) -> None:
         if call.follows_prefix and call.blocking and call.model == self._setup.model:
@@ -50,8 +61,8 @@ class LiveHost:
             self.conditions.last_output_tokens = call.output_tokens
 
     def save(self, block: Block, folder: str) -> str | None:
-        self._asked_for_path.add(block.id)
-        return self._write(block)
+        self.told_of_file.add(block.id)
+        return self.forgotten_texts[block.id] if block.id in self.forgotten_texts else self._write(block)
 
     def allows_cache_edit(self) -> bool:
         self._setup.notify("No public API edits a provider's cache, so delete_from_cache() does nothing live.")
@@ -65,12 +76,27 @@ class LiveHost:
         if action.gave_up:
             self._setup.notify(f"The stage '{action.stage}' gave up: {action.reason}.")
 
-    def footnote(self, block: Block) -> str:
-        """The truth about a persisted block's file, where its placeholder was written without asking."""
-        if block.id in self._asked_for_path:
-            return ""
-        path = self._write(self._state.provenance.origin(block).original)
-        return f"\n[The whole output is in {path}]" if path else "\n[No file holds the rest.]"
+    def with_file(self, block: Block) -> str:
+        """The text of a shortened result, with the truth about where the rest of it is."""
+        origin, text = self._state.provenance.origin(block), block.text
+        if not origin.persisted and (self._setup.persist_dir is None or origin.original.text in text):
+            return text
+        if block.id in self.forgotten_texts:
+            path = self.forgotten_texts[block.id]
+        elif origin.persisted or len(origin.original.text) > _SHORTEST_SAVED_CHARS:
+            path = self._write(origin.original)
+        else:
+            return text
+        if path is None:
+            return text if block.id in self.told_of_file else f"{text}\n[No file holds the rest.]"
+        text = _with_whole_path(text, path) if block.id in self.told_of_file else text
+        return text if path in text else f"{text}\n[The whole output is in {path}]"
+
+    def forget_text(self, original: Block) -> None:
+        """The block's original text is about to be forgotten, so note which file has it."""
+        if original.id not in self.forgotten_texts:
+            path = self._setup.files.path(original.text) if self._setup.files else None
+            self.forgotten_texts[original.id] = path if path and Path(path).exists() else None
 
     def sent(self, prompt_tokens: int) -> None:
         """A prompt went out. The provider's cache model says whether it was stored, and for how long."""
@@ -95,26 +121,17 @@ class LiveHost:
         self.last_sent_s = now.now_s
 
     def _write(self, block: Block) -> str | None:
-        """Under the name that a replay gives it, unless another conversation has taken that."""
-        folder, data = self._setup.persist_dir, block.text.encode(errors="replace")
-        if folder is None:
+        if (files := self._setup.files) is None:
             self._setup.notify("Long tool results are cut short for good. Give persist_dir to keep them in files.")
             return None
         try:
-            Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-            for name in (f"{block.id}.txt", f"{block.id}-{xxh3_64_hexdigest(data)}.txt"):
-                if _holds(path := Path(folder, name), data):
-                    return str(path)
+            return files.write(block.text)
         except OSError as error:
-            self._setup.notify(f"Cannot keep tool results in {folder}: {error.strerror}.")
-        return None
+            self._setup.notify(f"Cannot keep tool results in {self._setup.persist_dir}: {error.strerror}.")
+            return None
 
 
-def _holds(path: Path, data: bytes) -> bool:
-    """Writes the file if there is none, and never over one."""
-    try:
-        path.touch(mode=0o600, exist_ok=False)
-    except FileExistsError:
-        return path.read_bytes() == data
-    path.write_bytes(data)
-    return True
+def _with_whole_path(text: str, path: str) -> str:
+    """A later cut through the preview may have left only the start of its path."""
+    start = text.find(path[:_SHORTEST_PATH_CHARS])
+    return text if start < 0 else text[:start] + path + text[start + len(shared_start(path, text[start:])) :]

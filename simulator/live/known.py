@@ -6,8 +6,8 @@ from itertools import chain, groupby, takewhile
 from operator import attrgetter
 from typing import Any
 
-from simulator.live.journal import plain
-from simulator.messages import Part, copied, decode
+from simulator.messages import Part, copied, decode, plain
+from simulator.messages.details import Source
 from simulator.messages.parts import GivenMessage
 
 
@@ -15,9 +15,8 @@ from simulator.messages.parts import GivenMessage
 class Group:
     """One reply, or all that came between two."""
 
-    thoughts: int = 0
     unseen_parts: "list[Slot]" = field(default_factory=list)
-    """Parts that the strategy does not see, and that are sent as long as any of the group is."""
+    """Blank text, and thinking that the provider strips. They take no room, and are sent while any of the group is."""
 
 
 @dataclass(slots=True, eq=False)
@@ -26,14 +25,23 @@ class Slot:
 
     part: Part
     group: Group = field(default_factory=Group)
-    order: int = 0
+    order: int = -1
+    """Its number among the parts that have arrived; -1 for a part that the agent did not write."""
     changed: Part | None = None
     """The part as the strategy last rewrote it."""
+    needs: "tuple[Slot, ...]" = ()
+    """Earlier parts without which a provider refuses this one. They are sent even if the strategy drops them."""
+    answer: "Slot | None" = None
+    """The result of a provider's own tool, without which its call is left out."""
+    thought: "Slot | None" = None
+    """The reasoning that this Responses item came after."""
+    cited: dict[str, Source] | None = None
+    """What each of its citations names, by the citation's digest."""
 
 
 @dataclass(slots=True)
 class KnownMessages:
-    """`copies` show any later change, even one in place. Message n has the parts from `starts[n]` on."""
+    """Message n has the parts from `starts[n]` on. Comparing with `copies` shows a change, even one made in place."""
 
     copies: list[Any] = field(default_factory=list)
     origins: list[GivenMessage | None] = field(default_factory=list)
@@ -45,7 +53,7 @@ class KnownMessages:
     def shared_messages(self, messages: Sequence[Any]) -> int:
         """How many leading messages are equal. Their origins take the new objects, which are then the ones returned."""
         for place, (copy, origin, message) in enumerate(zip(self.copies, self.origins, messages, strict=False)):
-            if copy != message:
+            if copy is not message and copy != message:
                 if plain(copy) != plain(message):
                     return place
                 self.copies[place] = copied(message)
@@ -70,13 +78,21 @@ class KnownMessages:
     def continued(self, kept: int, parts: list[Part], slots: list[Slot]) -> "KnownMessages":
         """The first `kept` messages, and then those that `parts` were read from. `slots` are those of the whole."""
         known = self.first(kept)
-        known.slots = slots
         for origin, run in groupby(parts, attrgetter("origin")):
-            known.parts += run
-            known.copies.append(copied(origin.message))
-            known.origins.append(origin)
-            known.starts.append(len(known.parts))
+            known.append(copied(origin.message), origin, list(run), [])
+        known.slots = slots
         return known
+
+    def append(self, copy: Any, origin: GivenMessage | None, parts: list[Part], slots: list[Slot]) -> None:
+        self.copies.append(copy)
+        self.origins.append(origin)
+        self.parts += parts
+        self.slots += slots
+        self.starts.append(len(self.parts))
+
+    def message(self, place: int) -> tuple[list[Part], list[Slot]]:
+        start, end = self.starts[place : place + 2]
+        return self.parts[start:end], self.slots[start:end]
 
 
 def is_same_thing(old: Part, new: Part) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from simulator.live.adapting import CompactorFor, compactor_for, prefix_message
+from simulator.messages import copied
 
 
 def compaction(compactor: CompactorFor) -> Callable[[Any], Awaitable[Any]]:
@@ -13,7 +14,8 @@ def compaction(compactor: CompactorFor) -> Callable[[Any], Awaitable[Any]]:
     async def compact(data: Any) -> Any:
         tools = [(tool.name, tool.description, tool.params_json_schema) for tool in data.agent.tools if _is_own(tool)]
         prefix = prefix_message(tools, data.model_data.instructions)
-        _, *items = await compactor_for(compactor, data).acompact([prefix, *data.model_data.input])
+        given = [prefix, *data.model_data.input]
+        _, *items = await compactor_for(compactor, data).acompact(given, for_summary=copied)
         return replace(data.model_data, input=items)
 
     return compact

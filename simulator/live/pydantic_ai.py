@@ -34,6 +34,11 @@ class Compaction(AbstractCapability[Any]):
             settings = {"cache": mark.get("ttl", "5m")} | settings
         return replace(request_context, messages=history.wrapped(messages), model_settings=settings)
 
+    async def on_model_request_error(self, ctx: Any, *, request_context: Any, error: Exception) -> Any:
+        """After a refusal for length, the next run's request fits."""
+        compactor_for(self.compactor, ctx).overflowed(error)
+        raise error
+
     async def after_model_request(self, ctx: Any, *, request_context: Any, response: Any) -> Any:
         if (usage := response.usage).input_tokens:
             read, write = usage.cache_read_tokens, usage.cache_write_tokens
@@ -89,7 +94,7 @@ class _History:
         if (found := self._parts.get(_key(item, is_reply=is_reply))) is None:
             return None, TextPart(item["text"]) if is_reply else UserPromptPart(item["text"])
         given, message, part = found
-        if item != given:
+        if item != given and item["type"] in ("tool_use", "tool_result"):
             part = replace(part, args=item["input"]) if is_reply else replace(part, content=item["content"])
         return message, part
 
@@ -100,4 +105,7 @@ def _key(item: _Json, *, is_reply: bool) -> tuple[str, str]:
 
 
 def _opaque(part: Any) -> _Json:
-    return {"type": part.part_kind, "id": xxh3_64_hexdigest(repr(part).encode(errors="replace"))}
+    """A part that only its provider reads, such as one of a built-in tool. It has a size, and stays with its pair."""
+    data = str(getattr(part, "content", None) or getattr(part, "args", None) or "")
+    item = {"type": part.part_kind, "id": xxh3_64_hexdigest(repr(part).encode(errors="replace")), "data": data}
+    return item | ({"call_id": call_id} if (call_id := getattr(part, "tool_call_id", None)) else {})

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 from simulator.core.making import StrategyLike, make_strategy, parameter_key
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
+from simulator.live.files import ResultFiles
 from simulator.outputs import user_path
 from simulator.parameters import Count, Positive, convert
 from simulator.providers.cache import LIFETIMES_S
 from simulator.providers.windows import FALLBACK_WINDOW_TOKENS, model_window_tokens
+
+_MOST_NOTICES = 100
 
 
 @dataclass
@@ -28,11 +32,27 @@ class Setup:
     ttl_s: float | None
     marks_cache: bool
     notices: list[str] = field(default_factory=list)
+    secret: str = field(default_factory=lambda: secrets.token_hex(16))
+    """The names of the conversation's files follow from it."""
+
+    @property
+    def files(self) -> ResultFiles | None:
+        return ResultFiles(self.persist_dir, self.secret) if self.persist_dir else None
+
+    def set_model(self, model: str, window_tokens: int | str | None) -> None:
+        if not isinstance(model, str) or not model:
+            raise UsageError(f"model must be a name, not {model!r}.")
+        window = convert(window_tokens, Positive | None, "window_tokens") or model_window_tokens(model)
+        self.model, self.window_tokens = model, window or FALLBACK_WINDOW_TOKENS
+        if window is None:
+            self.notify(
+                f"The window of '{model}' is unknown, so {self.window_tokens:,} is assumed; give window_tokens."
+            )
 
     def notify(self, notice: str) -> None:
-        """Each is said once."""
+        """Each is said once, and only the latest are kept."""
         if notice not in self.notices:
-            self.notices.append(notice)
+            self.notices[:] = [*self.notices[1 - _MOST_NOTICES :], notice]
             logging.getLogger("simulator").warning("%s", notice)
 
 
@@ -50,24 +70,20 @@ def make_setup(
     name, strategy = make_strategy(given)
     if strategy.sees_future:
         raise UsageError(f"'{name}' sees the future of a recorded session, so it cannot run live.")
-    if not isinstance(model, str) or not model:
-        raise UsageError(f"model must be a name, not {model!r}.")
     if ttl is not None and ttl not in LIFETIMES_S:
         raise unknown_name("cache lifetime", ttl, LIFETIMES_S)
-    window = convert(window_tokens, Positive | None, "window_tokens") or model_window_tokens(model)
     folder = persist_dir or next((value for key, value in params.items() if key.endswith("persist_dir")), None)
     setup = Setup(
         strategy.with_parameters({parameter_key(strategy, name, key) or key: value for key, value in params.items()}),
         name,
         model,
-        window or FALLBACK_WINDOW_TOKENS,
+        FALLBACK_WINDOW_TOKENS,
         convert(prefix_tokens, Count, "prefix_tokens"),
         str(user_path(folder)) if folder else None,
         LIFETIMES_S[ttl] if ttl else None,
         marks_cache,
     )
-    if window is None:
-        setup.notify(f"The window of '{model}' is unknown, so {setup.window_tokens:,} is assumed; give window_tokens.")
+    setup.set_model(model, window_tokens)
     _switch_off_cache_edits(setup.strategy, "", setup)
     return setup
 

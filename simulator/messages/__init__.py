@@ -1,12 +1,16 @@
 """The one codec between parts and Anthropic, OpenAI Chat and OpenAI Responses messages. `__all__` is public."""
 
+from simulator.core.stand_ins import stand_in
+from simulator.core.summaries import SMALL_WINDOW_TOKENS
 from simulator.core.validity import check_order
-from simulator.messages.decoding import REPLY_ITEMS, as_dict, decode, parts_of, role_of
+from simulator.core.waiting import can_wait, wait
+from simulator.messages.decoding import REPLY_ITEMS, as_dict, decode, parts_of, plain, role_of
 from simulator.messages.encoding import Form, copied, encode
 from simulator.messages.marks import cache_mark, mark_ttl_s, unmarked
 from simulator.messages.matching import Diff, diff
 from simulator.messages.parts import Part, is_inside_round
 from simulator.messages.pydantic_ai import pydantic_ai_items, pydantic_ai_message
+from simulator.messages.rules import broken_rules
 from simulator.messages.shell import resolve
 from simulator.messages.tools import describe_tool, todo_state
 from simulator.messages.usage import ApiUsage, CacheCreation, Tokens, inclusive_usage
@@ -31,6 +35,7 @@ __all__ = [
     "MEDIA_ALLOWANCE_TOKENS",
     "REPLY_ITEMS",
     "REPLY_KINDS",
+    "SMALL_WINDOW_TOKENS",
     "ApiMessage",
     "ApiUsage",
     "CacheControl",
@@ -42,7 +47,9 @@ __all__ = [
     "Part",
     "Tokens",
     "as_dict",
+    "broken_rules",
     "cache_mark",
+    "can_wait",
     "check_order",
     "copied",
     "decode",
@@ -57,12 +64,15 @@ __all__ = [
     "media_tokens_of",
     "parse_arguments",
     "parts_of",
+    "plain",
     "pydantic_ai_items",
     "pydantic_ai_message",
     "render_arguments",
     "resolve",
     "role_of",
+    "stand_in",
     "text_of",
     "todo_state",
     "unmarked",
+    "wait",
 ]

@@ -119,13 +119,20 @@ def _marked(item: _Json, part: Part) -> _Json:
 
 
 def _is_untouched(old: Part, new: Part) -> bool:
-    return new.says_the_same(old) and (new.place, new.kind, new.cache_ttl_s) == (old.place, old.kind, old.cache_ttl_s)
+    is_in_place = (new.place, new.kind) == (old.place, old.kind)
+    return is_in_place and new.says_the_same(old) and _has_same_marks(old, new) and new.details == old.details
+
+
+def _has_same_marks(old: Part, new: Part) -> bool:
+    return (new.cache_ttl_s, new.details.inner_marks) == (old.cache_ttl_s, old.details.inner_marks)
 
 
 def _patched(origin: GivenMessage, parts: list[Part], form: Form) -> Any:
     message, before = dict(as_dict(origin.message)), {part.place: part for part in origin.parts}
     if ("", 0) in before:
         return _patched_item(message, before["", 0], parts[0], form, is_whole=True)
+    if not all(_has_same_marks(before[part.place], part) for part in parts):
+        message.pop("cache_control", None)  # A gateway's spelling of a mark on the last part.
     for key in {key for key, _ in before}:
         is_list = isinstance(message.get(key), list | tuple)
         given = message[key] if is_list else [message.get(key)]
@@ -149,10 +156,16 @@ def _patched_item(given: Any, old: Part, new: Part, form: Form, *, is_whole: boo
         return _said(new, form) if is_whole else _marked({"type": text_type, "text": new.text}, new)
     if not new.says_the_same(old):
         item = item | _changed_keys(item, new)
-    return item if new.cache_ttl_s == old.cache_ttl_s else _marked(item, new)
+    if new.details.citations != old.details.citations:
+        item = {key: value for key, value in item.items() if key != "citations"}
+        item |= {"citations": list(new.details.citations)} if new.details.citations else {}
+    return item if _has_same_marks(old, new) else _marked(item, new)
 
 
 def _changed_keys(item: _Json, part: Part) -> _Json:
+    if item.get("type") == "shell_call_output":
+        outcomes = [as_dict(one).get("outcome") for one in item["output"]] or [{"type": "exit", "exit_code": 0}]
+        return {"output": [{"stdout": part.text, "stderr": "", "outcome": outcomes[-1]}]}
     if part.kind == "result":
         return {"output" if "output" in item else "content": part.text}
     if part.kind != "call":
@@ -161,6 +174,11 @@ def _changed_keys(item: _Json, part: Part) -> _Json:
         return {next((key for key in ("thinking", "refusal") if key in item), "text"): part.text}
     if inner := next((key for key in ("function", "custom") if key in item), None):
         return {inner: as_dict(item[inner]) | _changed_keys(as_dict(item[inner]), part)}
+    if key := next((key for key in ("action", "operation") if key in item), None):
+        return {key: copied(part.arguments)} if part.arguments else {}
+    if isinstance(item.get("arguments"), dict):
+        return {"arguments": copied(part.arguments)}
     if "arguments" in item:
         return {"arguments": _function(part)["arguments"]}
-    return {"input": part.text if isinstance(item.get("input"), str) else copied(part.arguments)}
+    is_free_text = isinstance(item.get("input"), str)
+    return {"input": part.arguments.get("input", part.text) if is_free_text else copied(part.arguments)}

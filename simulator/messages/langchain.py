@@ -16,7 +16,7 @@ def is_langchain_class(cls: type) -> bool:
 def langchain_message(message: Any) -> _Json:
     """The message in the Chat Completions form. Its content stays as it is, whichever provider it was written for."""
     role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
-    plain = {"role": role, "content": message.content}
+    plain = {"role": role, "content": message.content} | ({"id": message.id} if message.id else {})
     if role == "tool":
         return plain | {"tool_call_id": message.tool_call_id, "status": message.status}
     if role == "function":
@@ -29,6 +29,20 @@ def langchain_message(message: Any) -> _Json:
         if isinstance(message.content, list):  # LangChain holds each call twice.
             plain["content"] = [block for block in message.content if not _is_call(block)]
     return plain
+
+
+def with_changes(message: Any, changed: _Json) -> Any:
+    """A copy of the message with the content and the calls of `changed`, which was made from `langchain_message`."""
+    update = {"content": changed["content"]}
+    if hasattr(message, "tool_calls"):
+        functions = {call["id"]: call["function"] for call in changed.get("tool_calls", ())}
+        kept = [call for call in message.tool_calls if call["id"] in functions]
+        update["tool_calls"] = [call | {"args": functions[call["id"]]["arguments"]} for call in kept]
+        update["invalid_tool_calls"] = [call for call in message.invalid_tool_calls if call["id"] in functions]
+        # LangChain falls back on this older copy of the calls.
+        extras = message.additional_kwargs
+        update["additional_kwargs"] = {key: value for key, value in extras.items() if key != "tool_calls"}
+    return message.model_copy(update=update)
 
 
 def _is_call(block: Any) -> bool:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from msgspec import structs
 
+from simulator.messages.arguments import rewritten_arguments
+from simulator.messages.details import NO_DETAILS, Details
 from simulator.messages.wire import Item, Media, media_tokens_of, render_arguments
 from simulator.transcript.model import Block, Kind, Tool
 from simulator.transcript.tokens import Estimator
@@ -30,6 +32,8 @@ class GivenMessage:
 
     message: Any
     parts: "list[Part]"
+    is_item: bool = False
+    """It is an item of the Responses API."""
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +53,8 @@ class Part:
     media: tuple[Item, ...] = ()
     cache_ttl_s: float | None = None
     """The lifetime of the cache breakpoint after this part, if there is one."""
+    details: Details = NO_DETAILS
+    """Set by `decode`."""
     blocks: tuple[Block, ...] = ()
     """What it stands for in a context. Whoever holds the context sets this."""
     origin: GivenMessage | None = field(default=None, repr=False)
@@ -81,14 +87,17 @@ class Part:
 
     def sized_block(self, block_id: int, model: str, estimator: Estimator, **fields: Any) -> Block:
         """A block with an estimated size. `fields` replace those that follow from the part."""
-        block = structs.replace(self.as_block(block_id), media_tokens=self.media_tokens(model), **fields)
-        return structs.replace(block, tokens=estimator.block(block))
+        block = structs.replace(self.as_block(block_id), **{"media_tokens": self.media_tokens(model)} | fields)
+        return structs.replace(block, tokens=max(estimator.block(block), self.details.hidden_tokens))
 
     def with_text(self, text: str) -> "Part":
         """The part with other text and no image, as after `Context.replace`."""
         if self.kind == "call":
-            return replace(self, text=text, arguments={"input": text} if text else {})
-        return replace(self, kind=self.kind if self.kind in ("result", "thinking") else "text", text=text, media=())
+            arguments = rewritten_arguments(self.arguments, text)
+            return replace(self, text=render_arguments(arguments), arguments=arguments)
+        kind = self.kind if self.kind in ("result", "thinking") else "text"
+        details = self.details._replace(sources=(), citations=(), inner_marks=0)
+        return replace(self, kind=kind, text=text, media=(), details=details)
 
     @property
     def block_kind(self) -> Kind:

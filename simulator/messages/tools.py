@@ -87,6 +87,8 @@ def _text(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
 
 
 def _command(arguments: dict[str, Any]) -> str:
+    if isinstance(commands := arguments.get("commands"), list):
+        return "\n".join(map(str, commands))
     words = arguments.get("command") or arguments.get("cmd")
     if not isinstance(words, list):
         return _text(arguments, _COMMAND_KEYS)

@@ -16,9 +16,12 @@ from simulator.facts import model_facts
 from simulator.messages.marks import mark_ttl_s
 
 MEDIA_ALLOWANCE_TOKENS = 1600
-"""For a document, or an image whose size cannot be read."""
+"""For an image or a file whose size cannot be read."""
+PDF_PAGE_TOKENS = 2300
+"""A page is sent as its text and as a picture. Anthropic's example is 7,000 tokens for three pages."""
 IMAGE_TYPES = ("image", "image_url", "input_image")
-FILE_TYPES = ("document", "file", "input_file", "input_audio")
+FILE_TYPES = ("document", "file", "input_file", "input_audio", "audio", "video")
+_HOLDERS_OF_TEXT = ("search_result", "document")
 _MAX_RENDERED_DEPTH = 100
 
 
@@ -26,6 +29,8 @@ class Media(Struct, gc=False):
     type: str | None = None
     data: str | None = None
     url: str | None = None
+    file_data: str | None = None
+    content: "str | list[Item | str] | None" = None
 
 
 class CacheControl(Struct, gc=False):
@@ -53,19 +58,28 @@ class Item(Struct, gc=False):
     source: Media | str | None = None
     image_url: Media | str | None = None
     image_urls: list[str] | None = None
+    file: Media | str | None = None
+    file_data: str | None = None
+    base64: str | None = None
+    """LangChain's key for the data."""
+    citations: Any = None
+    status: Any = None
+    caller: Any = None
     cache_control: CacheControl | None = None
 
     @property
     def said(self) -> str | None:
         if isinstance(self.source, Media) and self.source.type == "text":
             return self.source.data
+        if self.type in _HOLDERS_OF_TEXT:
+            return text_of(self.source.content if isinstance(self.source, Media) else self.content) or self.text
         return self.text or self.refusal
 
     @property
     def encoded(self) -> str:
         """An image's or a file's data or address."""
-        media = self.source or self.image_url
-        return ((media.data or media.url) if isinstance(media, Media) else media) or ""
+        media = self.source or self.image_url or self.file or self.file_data or self.base64
+        return ((media.data or media.url or media.file_data) if isinstance(media, Media) else media) or ""
 
     @property
     def is_media(self) -> bool:
@@ -91,6 +105,7 @@ class ApiMessage(Struct, gc=False):
     """A message, or an item of the Responses API. Subclass it to decode a log's own fields too."""
 
     role: str | None = None
+    id: Any = None
     type: str | None = None
     content: Content = None
     reasoning_content: str | None = None
@@ -104,6 +119,9 @@ class ApiMessage(Struct, gc=False):
     input: Any = None
     output: Any = None
     summary: Content = None
+    action: Any = None
+    operation: Any = None
+    status: Any = None
     cache_control: CacheControl | None = None
 
 
@@ -124,8 +142,20 @@ def media_tokens_of(content: Content, model: str = "") -> int:
     """The estimate for the images and files."""
     media = [] if isinstance(content, str) else [item for item in items_of(content) if item.is_media]
     images = [data for item in media if item.type in IMAGE_TYPES for data in item.image_urls or [item.encoded]]
-    files = sum(item.type in FILE_TYPES for item in media)
-    return sum(image_tokens(data, model) for data in images) + files * MEDIA_ALLOWANCE_TOKENS
+    files = [item.encoded for item in media if item.type in FILE_TYPES]
+    return sum(image_tokens(data, model) for data in images) + sum(map(_file_tokens, files))
+
+
+def _file_tokens(encoded: str) -> int:
+    """A PDF counts by its pages, if its data is here and not just its address."""
+    if not (data := encoded.rpartition(",")[2]).startswith("JVBER"):  # "%PDF" in base64.
+        return MEDIA_ALLOWANCE_TOKENS
+    from pypdf import PdfReader
+
+    try:
+        return len(PdfReader(io.BytesIO(base64.b64decode(data))).pages) * PDF_PAGE_TOKENS
+    except Exception:  # pypdf raises errors of many kinds on a damaged file.
+        return MEDIA_ALLOWANCE_TOKENS
 
 
 def image_tokens(encoded: str | None, model: str = "") -> int:

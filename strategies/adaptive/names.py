@@ -5,6 +5,7 @@ import string
 from bisect import bisect
 from collections.abc import Iterable
 from itertools import accumulate, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from simulator import Block, Kind
@@ -19,6 +20,7 @@ _GUTTER = string.digits + " \t→|:"
 _MAX_EXCERPT_CHARS = 300
 _UNUSED_PER_BLOCK = 30
 """So that one long listing cannot push out everything else."""
+_REMEMBERED_NAMES = 5000
 _UNUSED_AGE_REQUESTS = 150
 """A name that the agent has only seen ranks with one that it last used this long ago."""
 
@@ -41,6 +43,8 @@ class NameMap:
             if block.kind in (Kind.TOOL_CALL, Kind.ASSISTANT):
                 said = block.path if block.path else block.text
                 self._used_at |= dict.fromkeys(_names(said), block.round)
+        if len(self._used_at) > 2 * _REMEMBERED_NAMES:
+            self._used_at = dict(sorted(self._used_at.items(), key=itemgetter(1))[-_REMEMBERED_NAMES:])
 
     def add(self, block: Block) -> None:
         """A block is leaving the context. A name keeps its line, and the shorter of that line's neighbours."""

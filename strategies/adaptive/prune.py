@@ -97,8 +97,8 @@ class Prune(Stage):
         self._rent_usd = 0.0
         leaving = [*(found.story if summary else ()), *(block for output in found.stale for block in output.blocks)]
         if self.map_chars:
-            self._names.note_use(context.past[self._noted :])
-            self._noted = len(context.past)
+            self._names.note_use(context.arrived_since(self._noted))
+            self._noted = context.arrivals
             # Results last, so that their lines take the place of the agent's own mentions.
             for block in sorted(leaving, key=lambda block: (block.kind is Kind.TOOL_RESULT, block.round)):
                 if block.kind is not Kind.THINKING and (block.tool is None or context.is_intact(block)):
@@ -112,6 +112,6 @@ class Prune(Stage):
         room_tokens = context.window_tokens - context.prefix_tokens
         kept = "\n".join([block.text for block in context.blocks if context.is_intact(block)] if self.map_chars else ())
         if names := self._names.render(min(self.map_chars, round(_MAP_CHARS_PER_ROOM_TOKEN * room_tokens)), kept):
-            context.insert(names, before=context.blocks[0], label=NAME_MAP)
+            context.insert(context.quoted(names, "earlier tool results"), before=context.blocks[0], label=NAME_MAP)
         if summary:
             context.compact([], summary)

@@ -92,7 +92,8 @@ class Writer:
 def _as_chat_reply(parts: list[Part]) -> list[Part]:
     """One text, then the calls. Thinking has no place, so it stays or goes with the first call, or else the text."""
     thinking, said, calls = ([part for part in parts if part.kind == kind] for kind in ("thinking", "text", "call"))
-    text = Part("text", "assistant", "\n".join([part.text for part in said]) or _NO_TEXT, blocks=_blocks(said))
+    texts = [part.text for part in said if not part.blocks[0].media_tokens]  # Content that cannot be read has no text.
+    text = Part("text", "assistant", "\n".join(texts) or _NO_TEXT, blocks=_blocks(said))
     reply = [text, *calls] if said or not calls else calls
     place = -len(calls)
     reply[place] = replace(reply[place], blocks=_blocks([*thinking, reply[place]]))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simulator import Context, StrategyError
-from simulator.messages import Form
+from simulator.messages import Form, can_wait, wait
 from strategies.messages.forms import BackedMessage, Message, as_list
 
 __tracebackhide__ = True
@@ -84,6 +84,8 @@ def finished(value: Any) -> Any:
     """The value, awaited if it must be. A notebook's thread already runs a loop, so there it takes another."""
     if not inspect.isawaitable(value):
         return value
+    if can_wait():  # In a live agent's own event loop.
+        return wait(value)
     try:
         asyncio.get_running_loop()
     except RuntimeError:

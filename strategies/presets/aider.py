@@ -1,9 +1,10 @@
 from dataclasses import replace
 
 from simulator import Block, Context, Kind, Pipeline, Positive, Stage, Summary, model_facts
+from simulator.messages import stand_in
 from strategies.stages.cuts import flatten, newest_within, tokens_of
 from strategies.stages.grouping import Message, messages_of, steps_of
-from strategies.stages.summarising import acknowledge, as_text, stand_in, summary_block
+from strategies.stages.summarising import acknowledge, as_text, summary_block
 
 _MIN_HISTORY_TOKENS, _MAX_HISTORY_TOKENS = 1024, 8192
 _MIN_SPLIT_MESSAGES = 4

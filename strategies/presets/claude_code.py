@@ -17,7 +17,7 @@ from simulator import (
     client_facts,
     model_facts,
 )
-from simulator.messages import LIFETIMES_S
+from simulator.messages import LIFETIMES_S, stand_in
 from strategies.clients.controls import ClientPreset, Controls, facts_on
 from strategies.clients.evidence import idle_sizes
 from strategies.clients.settings.claude_code import RESERVE_TOKENS, ClaudeSettings
@@ -32,7 +32,6 @@ from strategies.stages.microcompact import Microcompact
 from strategies.stages.output_limits import OutputLimits
 from strategies.stages.reactive import Reactive
 from strategies.stages.restore import RESTORED, Restore, newest_reads
-from strategies.stages.summarising import stand_in
 
 # No recording shows a compaction between 2.1.50 and 2.1.358. This is where the table of facts puts today's triggers.
 _KEEPS_ROUND_SINCE = (2, 1, 222)

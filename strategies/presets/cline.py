@@ -1,8 +1,9 @@
 from simulator import Block, Context, Fraction, Kind, Pipeline, Positive, Role, Stage
+from simulator.messages import stand_in
 from strategies.stages.cuts import flatten
 from strategies.stages.grouping import alternating
 from strategies.stages.measures import chars_of, reported_tokens
-from strategies.stages.summarising import FILLER, stand_in
+from strategies.stages.summarising import FILLER
 
 _LIMITS_BY_WINDOW = {64_000: 37_000, 128_000: 98_000, 200_000: 160_000}
 _KEPT_MESSAGES = 2

@@ -17,6 +17,7 @@ from simulator import (
     client_facts,
     model_facts,
 )
+from simulator.messages import stand_in
 from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import Check, checks_before_requests, events_of
 from strategies.clients.settings.codex import CodexSettings
@@ -25,7 +26,7 @@ from strategies.stages.cuts import flatten, newest_within
 from strategies.stages.grouping import Message, steps_of
 from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.measures import CHARS_PER_TOKEN
-from strategies.stages.summarising import Summarising, has_news, stand_in
+from strategies.stages.summarising import Summarising, has_news
 
 _FACTS = client_facts("codex")
 # From this model on, the tools are an item of the history, so the local call starts with the cached prefix.
@@ -84,12 +85,12 @@ class CodexCompaction(Summarising):
         return min(self.threshold or window_tokens, window_tokens * _FACTS.trigger_percent // 100)
 
     def is_due(self, context: Context) -> bool:
-        self._reasoning.add(context.past[self._counted_blocks :])
-        self._counted_blocks = len(context.past)
+        self._reasoning.add(context.arrived_since(self._counted_blocks))
+        self._counted_blocks = context.arrivals
         return context.tokens + self.counts_reasoning * self._reasoning.earlier_tokens >= self._threshold_tokens
 
     def after_compaction(self, context: Context, summary: Block) -> None:
-        self._reasoning, self._counted_blocks = _Reasoning(), len(context.past)
+        self._reasoning, self._counted_blocks = _Reasoning(), context.arrivals
 
     def compact(self, context: Context, instructions: str) -> None:
         steps = steps_of(context.blocks)

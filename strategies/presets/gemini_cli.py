@@ -23,6 +23,7 @@ from simulator import (
     Session,
     Stage,
 )
+from simulator.messages import stand_in
 from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import Check, checks_before_requests, events_of
 from strategies.clients.settings.gemini_cli import GeminiSettings
@@ -31,7 +32,7 @@ from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten
 from strategies.stages.grouping import Message, messages_of, unanswered_from
 from strategies.stages.measures import Tally, chars_of, guessed_tokens, reported_tokens
-from strategies.stages.summarising import Summarising, acknowledge, has_news, stand_in, summarise_cold, summary_block
+from strategies.stages.summarising import Summarising, acknowledge, has_news, summarise_cold, summary_block
 
 _PROMPT_TOKENS = 900
 _ACKNOWLEDGEMENT = stand_in("Understood", 42)

@@ -5,10 +5,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from simulator import Block, Context, Fraction, Pipeline, Positive, model_facts
+from simulator.messages import stand_in
 from strategies.stages.cuts import flatten, newest_within, tokens_of
 from strategies.stages.grouping import Message, back_to_call, messages_of, steps_of
 from strategies.stages.measures import CHARS_PER_TOKEN, Tally, guessed_tokens, reported_tokens
-from strategies.stages.summarising import Summarising, as_text, stand_in, summarise_cold
+from strategies.stages.summarising import Summarising, as_text, summarise_cold
 
 _PROMPT_TOKENS = 850
 _CLAUDE_CHARS_PER_TOKEN = 3.3

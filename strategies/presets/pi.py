@@ -17,7 +17,7 @@ from simulator import (
     client_facts,
     model_facts,
 )
-from simulator.messages import LIFETIMES_S
+from simulator.messages import LIFETIMES_S, stand_in
 from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import events_of
 from strategies.clients.settings.pi import PiSettings
@@ -27,7 +27,7 @@ from strategies.stages.grouping import Message, back_to_call, last_spoken_by, me
 from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.measures import guessed_tokens
-from strategies.stages.summarising import Summarising, as_text, below_window, stand_in, summarise_cold
+from strategies.stages.summarising import Summarising, as_text, below_window, summarise_cold
 
 _PROMPT_TOKENS = 400
 _RESULT_CHARS = 2000

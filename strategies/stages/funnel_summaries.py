@@ -78,7 +78,7 @@ class BackgroundCollapse(Folding):
         live = [current for block in summary.blocks if (current := context.current(block))]
         if not live:
             return False  # The user went back past it meanwhile.
-        if fold := self._apply(context, summary):
+        if (fold := self._apply(context, summary)) and self.undo_below:
             self._folds.append((fold, live))
         return fold is not None
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from simulator import PERSISTED, Block, Context, Positive, Role, Stage
-from strategies.stages.summarising import stand_in
+from simulator.messages import stand_in
 
 _READ_SHARE = 0.85
 """A read that is over the limit is cut to this share of it."""

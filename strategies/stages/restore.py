@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simulator import Block, Context, Count, Kind, Role, Stage
+from simulator.messages import SMALL_WINDOW_TOKENS
 
 RESTORED = "restored:"
 """The start of the label of every block that this stage adds."""
@@ -55,20 +56,22 @@ class Restore(Stage):
 
     def restore_files(self, context: Context) -> None:
         left_tokens = self.files_total_tokens
+        if context.window_tokens <= SMALL_WINDOW_TOKENS:
+            left_tokens = min(left_tokens, context.window_tokens // 16)
         for _, read in zip(range(self.files), newest_reads(context), strict=False):
             if not context.is_intact(read):
-                left_tokens -= self._add(context, "file", read.text, self.file_tokens, left_tokens, read.tokens)
+                left_tokens -= self._add(context, "file", read.text, self.file_tokens, left_tokens, read)
 
     def _add(
-        self, context: Context, group: str, text: str, most_tokens: int, left_tokens: int, tokens: int | None = None
+        self, context: Context, group: str, text: str, most_tokens: int, left_tokens: int, read: Block | None = None
     ) -> int:
         """Add the text, cut to `most_tokens`, if that much is left. Returns the tokens added."""
-        if tokens is None:
-            tokens = context.estimate(text)
+        tokens = context.estimate(text) if read is None else read.tokens
         if tokens > most_tokens:
             text, tokens = text[: len(text) * most_tokens // tokens], most_tokens
         if not text or tokens > left_tokens:
             return 0
+        text = text if read is None else context.quoted(text, f"an earlier read of {read.path}")
         self._restored.append(context.insert(text, label=RESTORED + group, tokens=tokens))
         return tokens
 

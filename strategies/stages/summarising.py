@@ -71,11 +71,6 @@ def has_news(blocks: Iterable[Block]) -> bool:
     return any(block.kind is not Kind.SUMMARY and block.label != FILLER for block in blocks)
 
 
-def stand_in(meaning: str, chars: int) -> str:
-    """Our own words for an agent's fixed sentence, at that sentence's length."""
-    return f"[{meaning}]".ljust(chars, ".")[:chars]
-
-
 def summarise_cold(
     context: Context,
     blocks: Iterable[Block],

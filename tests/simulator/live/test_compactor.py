@@ -158,7 +158,17 @@ def failing(messages, instructions):
     raise TimeoutError("no answer")
 
 
-@pytest.mark.parametrize("summarise", [failing, lambda messages, instructions: " ", lambda *_: None, None])
+@pytest.mark.parametrize(
+    "summarise",
+    [
+        failing,
+        lambda messages, instructions: " ",
+        lambda *_: None,
+        None,
+        lambda *_: ".",
+        lambda *_: "I'm sorry, but I can't help with that.",
+    ],
+)
 def test_a_failed_summary_leaves_the_history_intact(summarise):
     history, compactor = work(8, chars=7000), live("default", summarise=summarise, window_tokens=30_000)
     assert run(compactor, history)[-1] == history
@@ -220,8 +230,9 @@ def test_a_state_that_does_not_fit_is_told_of():
     run(compactor := live(Fold), work(6))
     state = compactor.state()
     other = live("none", state=state)
-    assert other.compact(work(7)) == work(7) and "afresh" in other.notices[0]
-    for damaged, problem in (({"version": 2}, "version 2"), ({"journal": [1]}, "damaged"), ({"format": ""}, "state()")):
+    assert other.compact(work(9)) == [*compactor.compact(work(6)), *work(9)[13:]] and "afresh" in other.notices[0]
+    broken = {"conversation": state["conversation"] | {"blocks": []}}
+    for damaged, problem in (({"version": 3}, "version 3"), (broken, "damaged"), ({"format": ""}, "state()")):
         with pytest.raises(InputError, match=problem):
             live(Fold, state=state | damaged)
 
@@ -264,8 +275,8 @@ def test_a_placeholder_that_never_asked_gets_the_true_path(tmp_path):
             context.replace(results[0], "Put away.", label=PERSISTED)
 
     assert words(live(Saving).compact(work(1))).endswith("Put away.\n[No file holds the rest.]")
-    assert words(live(Saving, persist_dir=tmp_path).compact(work(1))).endswith(f"is in {tmp_path / '2.txt'}]")
-    assert (tmp_path / "2.txt").read_text() == lines("out0.", 20)
+    sent, (path,) = live(Saving, persist_dir=tmp_path).compact(work(1)), tmp_path.rglob("*.txt")
+    assert words(sent).endswith(f"is in {path}]") and path.read_text() == lines("out0.", 20)
 
 
 class Warm(Fold):

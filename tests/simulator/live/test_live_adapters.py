@@ -13,7 +13,7 @@ class BlankFirst(Strategy):
 
     def on_results(self, context, results):
         context.replace(results[0], "gone")
-        context.replace(next(block for block in context.blocks if block.tool), "cut")
+        context.replace(next(block for block in context.blocks if block.tool), "at: cut")
         context.drop(context.blocks[0])
 
 
@@ -37,7 +37,7 @@ def test_pydantic_ai_keeps_its_own_parts_and_the_system_prompt():
     agent = ai.Agent(FunctionModel(answer), system_prompt="Be brief.", tools=[look], capabilities=[capability])
     result = agent.run_sync(["Look.", "Twice."], deps=Compactor(BlankFirst, model=MODEL))
     said = [part.args if part.part_kind == "tool-call" else part.content for part in seen[1]]
-    assert said == ["Be brief.", ["Twice."], "Hm.", {"input": "cut"}, {"at": "b"}, "gone", {"found": "b"}]
+    assert said == ["Be brief.", ["Twice."], "Hm.", {"at": "cut"}, {"at": "b"}, "gone", {"found": "b"}]
     assert seen[1][2].signature == "s" and result.all_messages()[2].parts[0].content == {"found": "a"}
 
 
@@ -57,4 +57,4 @@ def test_langchain_keeps_signed_thinking_in_a_changed_reply():
         request, lambda inner: seen.extend(inner.messages) or ModelResponse([AIMessage("Done.")])
     )
     assert [message.content for message in seen] == ["[Earlier messages were removed.]", [thought], "gone", "found b"]
-    assert [call["args"] for call in seen[1].tool_calls] == [{"input": "cut"}, {"at": "b"}] and seen[3] is history[3]
+    assert [call["args"] for call in seen[1].tool_calls] == [{"at": "cut"}, {"at": "b"}] and seen[3] is history[3]

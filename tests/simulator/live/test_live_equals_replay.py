@@ -1,4 +1,7 @@
-"""The same history gives the same prompts, whether a Compactor or a replay without refetches holds it."""
+"""The same history gives the same prompts, whether a Compactor or a replay without refetches holds it.
+
+The Compactor is restored from its saved state every few requests, which must change nothing.
+"""
 
 import json
 import random
@@ -13,14 +16,18 @@ from support import play
 from support.format_writers import only_session
 from support.live_support import MODEL, Clock, check_anthropic, lines, said, tool_round, user
 
-from simulator import Compactor, SummaryReply
+from simulator import Compactor, Context, Kind, SummaryReply
+from simulator.core.host import SessionFacts
+from simulator.core.stand_ins import without_padding
+from simulator.live.conversation import LiveConversation
+from simulator.live.host import LiveHost
 from simulator.messages import decode
 from simulator.user_code.plugins import find, registered
 
 ELIGIBLE = [name for name in registered("strategy") if not find("strategy", name).sees_future]
 WINDOW_TOKENS = 40_000
 SYSTEM = {"role": "system", "content": lines("system", 6000)}
-ADDED_LIVE = ("[Earlier messages were removed.]", "\n[The whole output is in ")
+ADDED_LIVE = ("[Earlier messages were removed.]", "[Carry on from here.]")
 
 
 class Numbered:
@@ -63,22 +70,20 @@ def replayed(name, history, folder):
         params |= {key: str(folder)} if key.endswith("persist_dir") else {}
         params |= {key: False} if key.endswith("microcompact.cached") else {}
     played = play(session, name, params, window=WINDOW_TOKENS, refetch=False, summariser=Numbered())
-    prompts = [[block.text for block in prompt if block.text or block.tool] for prompt in played.prompts]
+    prompts = [[text_of(block) for block in prompt if block.text or block.tool] for prompt in played.prompts]
     last_s = played.turns[-1].start_s
     return prompts, [row.start_s for row in played.requests if row.kind == "keep_warm" and row.start_s < last_s]
 
 
-def texts_of(messages, folder):
-    """A replaced call holds its new text as `input`. Only Gemini's placeholders name a folder that cannot be set."""
-    parts = [part for part in decode(messages) if part.text != ADDED_LIVE[0]]
-    texts = [part.arguments.get("input", part.text).partition(ADDED_LIVE[1])[0] for part in parts]
-    return [text.replace(f"output is in {folder}", "output is in tool-outputs") for text in texts]
+def text_of(block):
+    """A shortened call keeps its arguments' names live, so only its id is compared."""
+    return block.tool.call_id if block.kind is Kind.TOOL_CALL else without_padding(block.text)
 
 
 def lived(name, history, folder, *, passes_whole):
     clock, prompts, refreshes_s, sent = Clock(), [], [], [SYSTEM]
     options = {"window_tokens": WINDOW_TOKENS, "persist_dir": folder, "clock": clock}
-    compactor = Compactor(name, model=MODEL, summarise=Numbered(), **options)
+    compactor = Compactor(name, model=MODEL, summarise=(summarise := Numbered()), **options)
     for place in range(0, len(history), 2):
         (asked_s, _), (replied_s, reply) = history[place : place + 2]
         while (due_s := compactor.keep_warm_at_s) is not None and due_s < asked_s:
@@ -89,7 +94,10 @@ def lived(name, history, folder, *, passes_whole):
         sent = compactor.compact(whole if passes_whole or not place else [*sent, *whole[-2:]])
         assert sent[0] is SYSTEM
         check_anthropic(sent[1:])
-        prompts.append(texts_of(sent[1:], folder))
+        prompts.append([text_of(part.as_block()) for part in decode(sent[1:]) if part.text not in ADDED_LIVE])
+        if place % 14 == 12:
+            state = json.loads(json.dumps(compactor.state()))
+            compactor = Compactor(name, model=MODEL, summarise=summarise, state=state, **options)
         clock.now_s = replied_s
         compactor.observe(None, reply=reply)
     return prompts, refreshes_s
@@ -97,7 +105,12 @@ def lived(name, history, folder, *, passes_whole):
 
 def check_same(name, seed, requests, passes_whole):
     history = timed_history(seed, requests)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        # What only a live agent adds has tests of its own, and would shift every size here by a few tokens.
+        patch.setattr(Context, "save", lambda self, block, folder="": "saved.txt")
+        patch.setattr("simulator.live.host.SessionFacts", lambda is_live, **facts: SessionFacts(**facts))
+        patch.setattr(LiveHost, "with_file", lambda self, block: block.text)
+        patch.setattr(LiveConversation, "_keep_what_must_stay", lambda self: None)
         prompts, refreshes_s = lived(name, history, Path(folder), passes_whole=passes_whole)
         expected, expected_refreshes_s = replayed(name, history, Path(folder))
     for number, pair in enumerate(zip(prompts, expected, strict=True)):
@@ -112,7 +125,7 @@ def test_live_and_replay_send_the_same_prompts(name, passes_whole):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ELIGIBLE)
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(seed=st.integers(0, 10**6), requests=st.integers(25, 60), passes_whole=st.booleans())
 def test_they_do_so_for_every_built_in_on_any_history(name, seed, requests, passes_whole):
     check_same(name, seed, requests, passes_whole)

@@ -64,7 +64,11 @@ def test_an_edit_changes_its_part_alone(given_messages, form, data):
     place = data.draw(st.integers(0, len(parts) - 1))
     parts[place] = parts[place].with_text("edited")
     read = decode(encode(parts, form))
-    assert read.pop(place).text in ("edited", "input: edited")
+    edited = read.pop(place)
+    if edited.kind == "call":
+        assert edited.arguments.keys() == decode(before)[place].arguments.keys()
+    else:
+        assert edited.text == "edited"
     del parts[place]
     assert [(part.kind, part.text, part.key) for part in read] == [(part.kind, part.text, part.key) for part in parts]
     assert given_messages == before

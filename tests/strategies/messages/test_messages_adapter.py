@@ -394,7 +394,7 @@ def test_the_prompt_is_always_what_was_returned(seed, history):
         (lambda m: [{"content": "x"}], "it lacks 'role'"),
         (lambda m: [{"role": "robot", "content": "x"}], "the role must be one of"),
         (lambda m: [user(7)], "got `int` - at `$.content`"),
-        (lambda m: [user([{"type": "audio"}])], "type 'audio' is not supported"),
+        (lambda m: [user([{"type": "hologram"}])], "type 'hologram' is not supported"),
     ],
 )
 def test_what_a_provider_would_refuse_is_an_error(change, message):
