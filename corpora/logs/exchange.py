@@ -62,6 +62,14 @@ class Exchange:
     """A setting that has a cache of its own."""
     summary_call: "Exchange | None" = field(default=None, repr=False)
     """The call that wrote a summary which this request is the first to send."""
+    system_pieces: int = 0
+    """How many pieces at the end of `prefix` were system messages."""
+    only_warms: bool = False
+    """It asked for no reply, so it can only have been sent for the cache's sake."""
+    keep_warm_calls: "list[Exchange]" = field(default_factory=list, repr=False)
+    """The later requests that repeated this one's prompt to keep it cached."""
+    is_cut: bool = False
+    """The log holds only the start of its messages, so the prompt here is made up from an earlier one."""
 
     @property
     def prompt(self) -> list[LoggedMessage]:
@@ -121,7 +129,8 @@ class Pool:
     def exchange(self, prefix: tuple[Piece, ...], entries: Sequence[LoggedMessage], **fields: Any) -> Exchange:
         """Leading system messages join the prefix; `fields` are those of `Exchange`."""
         start = next((at for at, entry in enumerate(entries) if entry.role != "system"), len(entries))
-        return Exchange((*prefix, *self._pieces(entries[:start])), self.pages(entries[start:]), **fields)
+        pieces = self._pieces(entries[:start])
+        return Exchange((*prefix, *pieces), self.pages(entries[start:]), system_pieces=len(pieces), **fields)
 
     def pages(self, entries: Sequence[LoggedMessage]) -> Pages:
         """In runs that requests share, since even a reference to each message would grow with the file."""

@@ -53,6 +53,11 @@ class _Linking:
     def add(self, exchange: Exchange) -> None:
         prompt = exchange.prompt
         hashes = list(accumulate([entry.digest for entry in prompt], _chained, initial=hash(exchange.conversation_id)))
+        if exchange.only_warms and (
+            warmed := [one for one in self._at(hashes[-1]) if one.last.prefix == exchange.prefix]
+        ):
+            warmed[0].last.keep_warm_calls.append(exchange)
+            return
         thread = self._repeated(exchange, prompt, hashes[-1])
         if thread and (thread.last.response is None or _is_copy(thread.last, exchange)):
             thread.exchanges.pop()
@@ -129,7 +134,10 @@ class _Linking:
 
     def _summarised(self, exchange: Exchange, prompt: list[LoggedMessage], thread: Thread | None) -> Thread | None:
         """The conversation whose history made way for an earlier reply. That call becomes its summary call."""
-        opening = [part.text for part in _parts(prompt[:_OPENING_ENTRIES]) if part.role != "assistant"]
+        replied_at = next((at for at, entry in enumerate(prompt) if entry.role == "assistant"), len(prompt))
+        opening = [
+            part.text for part in _parts(prompt[: max(replied_at, _OPENING_ENTRIES)]) if part.role != "assistant"
+        ]
         for text, call, caller in reversed(self._replies):
             if not caller.exchanges or caller.last is not call or not any(text in one for one in opening):
                 continue

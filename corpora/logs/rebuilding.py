@@ -19,6 +19,7 @@ from simulator import (
     RecordedCall,
     RecordedCompaction,
     RecordedEdit,
+    RecordedKeepWarm,
     Rewind,
     model_facts,
 )
@@ -51,7 +52,8 @@ class RebuiltConversation:
             builder.set_thinking(exchange.thinking)
         chat.note_lifetimes([piece.cache_ttl_s for piece in exchange.prefix])
         chat.note_lifetimes([exchange.cache_control.ttl_s] if exchange.cache_control else [])
-        if (call := exchange.summary_call) and self._is_extended_by(call):
+        # A summary call may leave out the newest round, which the agent has not thereby taken back.
+        if (call := exchange.summary_call) and self._is_extended_by(call) and self._is_carried_on_by(call):
             self.advance(call.prompt[:-1], call.start_s)
         if not (self._history or is_saved or has_calls(prompt)):
             self._open_with(prompt, exchange.start_s)
@@ -73,6 +75,9 @@ class RebuiltConversation:
         chat.add(Message("assistant"), time_s=exchange.end_s, response=exchange.response, parts=parts)
         self._history += reply
         _stamp(builder.requests[-1], exchange, marks)
+        for repeat in exchange.keep_warm_calls:
+            if billed := self._billed(repeat):
+                builder.add_event(RecordedKeepWarm(billed), repeat.start_s)
 
     def advance(
         self, entries: Sequence[LoggedMessage], time_s: float | None, summary_call: Exchange | None = None
@@ -126,6 +131,16 @@ class RebuiltConversation:
         """Whether a summary call was sent on this conversation's own prompt."""
         return bool(self._history and call.pages) and call.pages[0][0].digest == self._history[0][0].digest
 
+    def _is_carried_on_by(self, call: Exchange) -> bool:
+        """Whether a summary call holds the conversation's last message, and perhaps newer ones."""
+        return any(entry.digest == self._history[-1][0].digest for entry in call.prompt[len(self._history) - 1 : -1])
+
+    def _billed(self, call: Exchange) -> RecordedCall | None:
+        if not (call.response and call.response.usage and (usage := call.response.usage.disjoint())):
+            return None
+        model = call.response.model or call.model or self.chat.model
+        return RecordedCall(model, usage, call.reply_text, cached=self._is_extended_by(call))
+
     def set_prefix(self, pieces: Sequence[Piece]) -> None:
         """A piece that comes back is the same block, and finds its entry in the cache."""
         builder, blocks = self._builder, []
@@ -160,9 +175,8 @@ class RebuiltConversation:
         head = takewhile(lambda part: part is not found.summary, kept)
         event = RecordedCompaction(kept_ids=_ids(kept), head_ids=_ids(head))
         event.blocks = self._write([found.summary] if found.summary else [], Kind.SUMMARY)
-        if call and call.response and call.response.usage and (usage := call.response.usage.disjoint()):
-            model = call.response.model or call.model or self.chat.model
-            event.calls = (RecordedCall(model, usage, call.reply_text, cached=self._is_extended_by(call)),)
+        if call and (billed := self._billed(call)):
+            event.calls = (billed,)
         if call and call.start_s is not None and time_s is not None:
             event.duration_s = max((call.end_s or time_s) - call.start_s, 0.0)
         self._builder.add_event(event, time_s if event.duration_s else None)

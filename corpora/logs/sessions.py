@@ -14,6 +14,7 @@ from simulator import InputError, Session, Step, model_facts
 _MAX_CHARS_PER_TOKEN = 20
 _NO_CONTENT = "The log holds no message content, so sizes and costs are real but needs and tool results are unknown."
 _FAKE_USAGE = "The logged usage does not fit the prompts, as from a fake model, so sizes are estimated from the text."
+_CUT = "The log cut some requests' messages short, so their sizes and costs are real but their content is unknown."
 _UNLOGGED = "Replies whose own requests are not in the log are context only, and are not billed."
 
 
@@ -48,7 +49,13 @@ def sessions_of(stem: str, exchanges: Iterable[Exchange]) -> Iterator[Session]:
             step.request_id = None if step.request_id in request_ids else step.request_id
             request_ids.add(step.request_id or "")
         has_text = any(block.text for conversation in conversations for block in conversation.builder.blocks)
-        session.notes = (*notes, *[_NO_CONTENT] * (not has_text), *[_UNLOGGED] * any(step.inherited for step in steps))
+        is_cut = any(exchange.is_cut for thread in family for exchange in thread.exchanges)
+        session.notes = (
+            *notes,
+            *[_CUT] * is_cut,
+            *[_NO_CONTENT] * (not has_text),
+            *[_UNLOGGED] * any(step.inherited for step in steps),
+        )
         yield session
 
 
