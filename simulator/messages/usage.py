@@ -13,14 +13,16 @@ _STANDARD = (None, "", "standard", "default", "auto", "global", "not_available")
 _ANSWERS = ("message", "fallback_message")
 
 
+class CacheCreation(Struct, gc=False):
+    ephemeral_1h_input_tokens: Tokens = None
+
+
 class InputDetails(Struct, gc=False):
     cached_tokens: Tokens = None
     cache_write_tokens: Tokens = None
     cache_creation_tokens: Tokens = None
-
-
-class CacheCreation(Struct, gc=False):
-    ephemeral_1h_input_tokens: Tokens = None
+    cache_creation_token_details: CacheCreation | None = None
+    """LiteLLM's."""
 
 
 class ApiUsage(Struct, gc=False):
@@ -86,10 +88,12 @@ class ApiUsage(Struct, gc=False):
         read = details.cached_tokens or self.cache_read_input_tokens or self.prompt_cache_hit_tokens or 0
         write = self.cache_creation_input_tokens or details.cache_write_tokens or details.cache_creation_tokens or 0
         output = self.completion_tokens or self.output_tokens or 0
+        by_lifetime = self.cache_creation or details.cache_creation_token_details or CacheCreation()
+        write_1h = min(by_lifetime.ephemeral_1h_input_tokens or 0, write)
         if self.prompt_tokens is not None or self.input_tokens_details is not None:
-            return inclusive_usage(self.prompt_tokens or self.input_tokens or 0, read, write, output)
-        write_1h = (self.cache_creation.ephemeral_1h_input_tokens or 0) if self.cache_creation else 0
-        usage = Usage(self.input_tokens or 0, read, write, output, min(write_1h, write))
+            inclusive = inclusive_usage(self.prompt_tokens or self.input_tokens or 0, read, write, output)
+            return replace(inclusive, cache_write_1h_tokens=write_1h) if inclusive and write_1h else inclusive
+        usage = Usage(self.input_tokens or 0, read, write, output, write_1h)
         return usage if usage.prompt_tokens else None
 
 

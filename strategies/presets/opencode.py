@@ -12,7 +12,6 @@ from simulator import (
     Stage,
     client_facts,
 )
-from simulator.messages import stand_in
 from strategies.clients.controls import ClientPreset, Controls
 from strategies.clients.evidence import Check, checks_before_requests
 from strategies.clients.settings.opencode import OpenCodeSettings
@@ -30,6 +29,7 @@ from strategies.stages.summarising import (
     as_text,
     below_window,
     has_news,
+    stand_in,
     summarise_cold,
 )
 

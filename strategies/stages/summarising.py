@@ -6,6 +6,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from simulator import Block, Context, Kind, Stage, Summary
+from simulator.messages import stand_in as stand_in
 from strategies.stages.measures import CHARS_PER_TOKEN
 
 FILLER = "filler"

@@ -86,7 +86,7 @@ def test_recorded_sends_what_the_log_says_was_sent(edits, has_responses):
         records.append(pair(requests[-1], call(key), number) if has_responses else requests[-1] | named)
         messages += [call(key), result(key)]
     with tempfile.TemporaryDirectory() as folder:
-        results = execute(load(log(Path(folder), records)), configure("recorded", None, {}), probes=[Sent], jobs=1)
+        results = execute(load(log(Path(folder), records)), configure("recorded", None, {"jobs": 1}), probes=[Sent])
         sent = [json.loads(texts) for texts in results.table("sent")["texts"]]
     assert sent == [texts_of(request) for request in (requests if has_responses else requests[:-1])]
 
