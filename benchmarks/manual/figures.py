@@ -77,8 +77,7 @@ def thresholds(replays: Replays) -> str:
 
 @figure
 def recommendation(replays: Replays) -> str:
-    windows = replays.thresholds.table("recommendations").select("window_tokens", "advice").rows()
-    return "\n".join(f"- On a window of {tokens:,}: {advice}" for tokens, advice in windows)
+    return str(replays.thresholds.table("recommendations")["advice"][0])
 
 
 @figure

@@ -1,35 +1,52 @@
 """`simulator.advise`"""
 
+import json
 import os
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
 import polars as pl
 
+from simulator.advising.carrying import content_probes
 from simulator.advising.change import change_since
-from simulator.advising.evidence import ClientSession, Evidence, controls_of, seen_in
-from simulator.advising.habits import habit_configurations, habits
-from simulator.advising.search import Search
-from simulator.analysis.advice import ADVICE_TABLE, Advice, ClientAdvice
-from simulator.analysis.breakdown import breakdown, check_key
+from simulator.advising.client_advice import Adviser
+from simulator.advising.evidence import Evidence, controls_of, names_in, seen_in
+from simulator.advising.present import PresentSettings
+from simulator.advising.replays import Replays
+from simulator.analysis.advice import ADVICE_TABLE, Advice
+from simulator.analysis.breakdown import KEYS, breakdown, check_key
 from simulator.analysis.calibration import calibration_table
+from simulator.analysis.naming import UNKNOWN
 from simulator.analysis.standing import MAX_MISSED, loss_limit
 from simulator.errors import InputError, UsageError
 from simulator.outputs import user_path
 from simulator.parameters import convert
-from simulator.running.configuration import Options, configure
+from simulator.providers.prices import has_ended
+from simulator.running.configuration import Configuration, Options, configure
 from simulator.running.runner import execute
 from simulator.sessions.corpus import Corpus, Paths, load
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
+from simulator.transcript.tokens import DEFAULT_TOKENIZER
 from simulator.user_code import plugins
-from simulator.wording.advice import as_text
-from simulator.wording.caveats import caveats
+from simulator.wording.advice_text import as_text
+from simulator.wording.caveats import caveats, invented_sessions
 
 _WHAT_IFS = {"window": None, "model": None, "cache": None, "ttl": None, "blind": False, "refetch": True}
+_NOTABLE_PRICE_CHANGE = 0.005
+_REPEATED_OPTIONS = {
+    "tokenizer": DEFAULT_TOKENIZER,
+    "recovery": "central",
+    "seed": 0,
+    "price_date": None,
+    "summariser": None,
+}
+"""The options that a printed replay must be given too, with the values that go without saying."""
 
 
 def advise(
@@ -38,6 +55,7 @@ def advise(
     by: str | None = None,
     changed_on: date | str | None = None,
     max_missed: float | str = MAX_MISSED,
+    detail: bool = False,
     since: date | str | None = None,
     until: date | str | None = None,
     client: str | None = None,
@@ -45,15 +63,17 @@ def advise(
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Advice:
-    """What the sessions cost and, for each client, the one change of its settings that is worth making.
+    """What the sessions cost and, for each client, the changes that are worth making.
 
     `since`, `until`, `client` and `sample` are those of `load`, and the other options those of `run`.
 
     Args:
         corpus: From `load`, or paths. None means the installed clients' own folders.
-        by: Break the bill down by `project`, `week`, `model`, `agent` or `client`.
+        by: Break the bill down by `person`, `project`, `tool`, `file`, `session`, `model`, `agent`, `client`, `day`,
+            `week` or five-hour `block`.
         changed_on: The day on which a setting was changed, to see whether that worked.
-        max_missed: The largest share of needs that a setting may lose, as a fraction or `"5%"`.
+        max_missed: The largest share of needs that a change may lose, as a fraction or `"5%"`.
+        detail: Put everything that was tried into the answer's text, which otherwise fits one screen.
         out: A folder for the tables that a report takes.
     """
     filters: dict[str, Any] = {"since": since, "until": until, "client": client, "sample": sample}
@@ -66,12 +86,29 @@ def advise(
         raise UsageError("A loaded corpus is filtered already; give since, until, client and sample to `load`.")
     if out is not None:
         check_writable(out := user_path(out), (*CORE_TABLES, ADVICE_TABLE))
-    found, results = advise_with_results(corpus, options, max_missed, by, changed_on)
+    selection = [
+        word for name in ("since", "until", "sample") if filters[name] for word in (f"--{name}", str(filters[name]))
+    ]
+    question = Question(max_missed, by, changed_on, selection, is_for_report=out is not None)
+    found, results = advise_with_results(corpus, options, question)
     if out is not None:
         results.write(out)
-    found.read = list(map(str, installed))  # Only now, since stored results name no folder of this machine.
-    found.text = as_text(found)
+    found.read = list(map(str, installed))  # Only now, since stored results do not say where the sessions lie.
+    found.text = as_text(found, detail=detail)
     return found
+
+
+@dataclass(frozen=True)
+class Question:
+    """What `advise` is asked, beyond the sessions and the options of a run."""
+
+    max_missed: float | str = MAX_MISSED
+    by: str | None = None
+    changed_on: date | str | None = None
+    selection: list[str] = field(default_factory=list)
+    """The options that chose the sessions."""
+    is_for_report: bool = False
+    """A report shows every breakdown."""
 
 
 def unmet_what_if(options: Options) -> str | None:
@@ -79,57 +116,126 @@ def unmet_what_if(options: Options) -> str | None:
     return next((name for name, plain in _WHAT_IFS.items() if options.get(name, plain) != plain), None)
 
 
-def advise_with_results(
-    corpus: Corpus,
-    options: Options,
-    max_missed: float | str = MAX_MISSED,
-    by: str | None = None,
-    changed_on: date | str | None = None,
-) -> tuple[Advice, Results]:
+def is_local(corpus: Corpus) -> bool:
+    """Whether all the sessions lie in this user's own client folders, so that this machine's settings apply to them."""
+    roots = tuple(str(Path(root).absolute()) for root in plugins.find("corpus", "installed")())
+    folders = tuple(root + os.sep for root in roots)
+    return all(path in roots or path.startswith(folders) for source in corpus.sources for path, _ in source.files[:1])
+
+
+def advise_with_results(corpus: Corpus, options: Options, question: Question) -> tuple[Advice, Results]:
     """The advice, and the runs of `recorded` and `client` that hold it for a report."""
-    check_key(by)
-    limit, day = loss_limit(max_missed), convert(changed_on, date | None, "--changed-on")
+    check_key(question.by)
+    limit, day = loss_limit(question.max_missed), convert(question.changed_on, date | None, "--changed-on")
     if name := unmet_what_if(options):
         raise UsageError(f"advise starts from what happened, so it takes no --{name}; `simulate sweep` tries that.")
     recorded, client = configure(["recorded", "client"], None, options)
-    unprobed = [replace(one, is_probed=False) for one in (client, *habit_configurations(client))]
-    everything = execute(corpus, [recorded, *unprobed], probes=[Evidence])
-    run_ids, seen = everything.runs["run_id"], seen_in(everything)
-    bill = everything.only(run_ids[:1]).with_tables(calibration=calibration_table(everything.only(run_ids[:1])))
-
-    def for_client(name: str) -> ClientAdvice:
-        own: dict[str, ClientSession] = {session_id: one for session_id, one in seen.items() if one.client == name}
-        sessions = bill.sessions.filter(client=name)
-        other_formats = set(bill.sessions["format"]) - {*sessions["format"], "export"}
-        sources = tuple(source for source in corpus.sources if source.format not in other_formats)
-        replay = partial(execute, replace(corpus, sources=sources, client=name))
-        controls = controls_of(name)
-        assert controls is not None
-        search = Search(name, controls, [one.in_force for one in own.values()], replay, options)
-        advice = search.advise(round(float(sessions["priced_cost_usd"].sum()), 9), limit)
-        if day is not None:
-            day_s = datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
-            advice.change = change_since(day_s, own, bill, search)
-        return advice
-
-    clients = [for_client(name) for name in sorted({one.client for one in seen.values()})]
-    totals = bill.runs.row(0, named=True)
+    keys = KEYS if question.is_for_report else tuple(filter(None, [question.by]))
+    kept = execute(corpus, [recorded, replace(client, is_probed=False)], probes=[Evidence, *content_probes(keys)])
+    bill_id, local = kept.runs["run_id"][0], is_local(corpus)
+    bill = kept.only([bill_id]).with_tables(calibration=calibration_table(kept.only([bill_id])))
+    seen, names, totals = seen_in(kept), names_in(kept, is_one_person=local), bill.runs.row(0, named=True)
+    people = dict.fromkeys(seen, UNKNOWN) | dict(names.select("session_id", "person").iter_rows())
+    spending = {key: breakdown(bill, bill_id, key, names) for key in keys}
     advice = Advice(
         sessions=totals["sessions"],
+        invented_sessions=invented_sessions(bill),
         bill_usd=totals["priced_cost_usd"] or totals["cost_usd"],
+        has_own_prices=bool(recorded.settings.prices),
         unpriced_requests=totals["unpriced_requests"],
-        advice=sorted(clients, key=lambda one: -one.bill_usd),
-        other_sessions=totals["sessions"] - sum(one.sessions for one in clients),
-        habits=habits(everything, seen.values()),
         max_missed=limit,
         changed_on=day.isoformat() if day else None,
-        by=by,
-        breakdown=breakdown(bill, run_ids[0], by) if by else None,
+        by=question.by,
+        breakdown=spending.get(question.by or ""),
+        spending=spending if question.is_for_report else {},
         notes=caveats(bill),
     )
+
+    repriced = bill
+    if seen and (today := _day_of_new_prices(recorded, bill)):
+        options = options | {"price_date": today}
+        recorded, client = configure(["recorded", "client"], None, options)
+        repriced = execute(corpus, [recorded])
+        advice.notes.append(f"A price has changed since these sessions, so savings are at the prices of {today}.")
+    for name in sorted({one.client for one in seen.values()}):
+        own, controls = {key: one for key, one in seen.items() if one.client == name}, controls_of(name)
+        assert controls is not None
+        replays_of = partial(_replays, corpus, bill.sessions, name, client)
+        adviser = Adviser(
+            client=name,
+            controls=controls,
+            seen=own,
+            present=PresentSettings(controls, own, people, is_local=local),
+            billed=bill.sessions.filter(client=name),
+            replays=replays_of(None),
+            replays_of=replays_of,
+            max_missed=limit,
+            bill_to_match_usd=float(repriced.sessions.filter(client=name)["priced_cost_usd"].sum()),
+            shared_options=[*question.selection, *_as_arguments(options)],
+        )
+        one, habits = adviser.advise()
+        if day is not None:
+            day_s = datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
+            one.change = change_since(day_s, own, people, repriced, adviser.replays)
+        advice.advice.append(one)
+        advice.habits += habits
+        advice.total_saving_usd += (
+            one.together.saving_usd if one.together else one.saving_usd + sum(h.saving_usd for h in habits)
+        )
+        advice.notes += dict.fromkeys(problem for settings in adviser.present.own for problem in settings.problems)
+    advice.advice.sort(key=lambda one: (-one.saving_usd, -one.bill_usd))
+    advice.habits.sort(key=lambda habit: -habit.saving_usd)
+    advice.other_sessions = advice.sessions - sum(one.sessions for one in advice.advice)
     advice.text = as_text(advice)
-    kept = everything.only(run_ids[:2])
-    tables = {name: kept.scan(name) for name in kept.table_names if name != Evidence.table}
+    return advice, _for_report(kept, bill.table("calibration"), advice)
+
+
+def _day_of_new_prices(recorded: Configuration, bill: Results) -> date | None:
+    """Today, if the bill owes a notable part to a price that has ended. Advice must not rest on such a price."""
+    today, totals = datetime.now(UTC).date(), bill.runs.row(0, named=True)
+    ended = {name.partition(" (")[0] for name in json.loads(totals["settings"])["rates"] if has_ended(name, today)}
+    if recorded.settings.price_date is not None or not ended:
+        return None
+    parts = ("uncached", "cache_read", "cache_write", "cache_write_1h", "output")
+    requests = bill.scan("requests").filter(pl.col("model").is_in(list(ended))).drop_nulls("cost_usd")
+    rates = {model: recorded.price_book().rates(model, None, today) for model in ended}
+    change_usd = sum(
+        abs(own.cost_usd(*usage) - cost_usd)
+        for model, cost_usd, *usage in requests.select("model", "cost_usd", *(f"{part}_tokens" for part in parts))
+        .collect()
+        .iter_rows()
+        if (own := rates[model])
+    )
+    return today if change_usd > _NOTABLE_PRICE_CHANGE * totals["priced_cost_usd"] else None
+
+
+def _replays(
+    corpus: Corpus, sessions: pl.DataFrame, client: str, base: Configuration, session_ids: Collection[str] | None
+) -> Replays:
+    """For one client's sessions, or for the files that hold some of them."""
+    own = sessions.filter(client=client)
+    other_formats = set(sessions["format"]) - {*own["format"], "export"}
+    sources = tuple(source for source in corpus.sources if source.format not in other_formats)
+    if session_ids is not None:
+        labels = set(own.filter(pl.col("session_id").is_in(list(session_ids)))["source"])
+        sources = tuple(source for source in sources if any(label in labels for _, label in source.files)) or sources
+    return Replays(partial(execute, replace(corpus, sources=sources, client=client)), base)
+
+
+def _as_arguments(options: Mapping[str, Any]) -> Sequence[str]:
+    """The options that shape a replay, as far as the command line can write them."""
+    given = [(name, options[name]) for name, plain in _REPEATED_OPTIONS.items() if options.get(name, plain) != plain]
+    given += [
+        ("price", f"{model}={rates}")
+        for model, rates in (options.get("prices") or {}).items()
+        if isinstance(rates, str)
+    ]
+    written = [(name, value) for name, value in given if isinstance(value, str | int | date)]
+    return [word for name, value in written for word in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def _for_report(results: Results, calibration: pl.DataFrame, advice: Advice) -> Results:
+    probed = {Evidence.table, *(probe.table for probe in content_probes(KEYS))}
+    tables = {name: results.scan(name) for name in results.table_names if name not in probed}
     stored = pl.DataFrame({"json": [msgspec.json.encode(advice).decode()]})
-    added = {"calibration": bill.table("calibration"), ADVICE_TABLE: stored}
-    return advice, Results(tables, keep_alive=kept).with_tables(**added)
+    return Results(tables, keep_alive=results).with_tables(calibration=calibration, **{ADVICE_TABLE: stored})

@@ -9,11 +9,13 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any, Unpack
 
-import polars as pl
+from msgspec import structs
 
-from simulator.analysis.choice import choose_by_window
+from simulator.advising.replays import under
+from simulator.analysis.choice import Choice, Verdict, choose
 from simulator.analysis.comparison import compare
 from simulator.analysis.matrix import SessionMatrix
+from simulator.analysis.recommendation import CHOICE_TABLES, choice_tables
 from simulator.analysis.standing import MAX_MISSED, loss_limit
 from simulator.calibrating.calibrate import execute_calibrated
 from simulator.core.strategy import Strategy
@@ -21,6 +23,7 @@ from simulator.errors import UsageError
 from simulator.outputs import user_path
 from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
+from simulator.running.runner import execute
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
@@ -29,10 +32,6 @@ from simulator.wording.choice import describe
 
 MAX_CONFIGURATIONS = 1000
 _MAX_EXPONENT = 18
-_RECOMMENDATIONS = (
-    *("window_tokens", "verdict", "run_id", "label", "sessions", "held_out_sessions", "affected_sessions"),
-    *("^cost_ratio.*$", "^missed_rate.*$", "max_missed", "advice", "client_setting"),
-)
 _RANGE = re.compile(r"\s*[-+.]?\d[\w.+-]*\s*:|[^:\s]*:[^:\s]*:[^:\s]*$")
 
 
@@ -49,7 +48,7 @@ def sweep(
 ) -> Results:
     """Replay the baseline and every point of a grid, parsing each session once.
 
-    The results also have the tables `comparison` and `recommendations`. Other arguments are those of `run`.
+    The results also have the tables `comparison`, `trials` and `recommendations`. Other arguments are those of `run`.
 
     Args:
         corpus: From `load`, or paths. None means the bundled scenarios.
@@ -67,34 +66,31 @@ def sweep(
         raise UsageError("A sweep takes one baseline and at least one strategy.")
     max_missed = loss_limit(max_missed)
     first, *varied = _named_apart([baseline, *strategies], params, options)
+    is_own_baseline = first.name == "client"
+    if is_own_baseline:  # It stands for what the user has now, so `--set` changes only the other runs.
+        first = _plain("client", first)
     configurations = _grid(first, varied, axes)
-    if first.name != "default" and all(one.label != "default" for one in configurations):
+    if not is_own_baseline and first.name != "default" and all(one.label != "default" for one in configurations):
         configurations.append(_plain("default", first))  # Overflows and open breakers are judged against it.
     if len({one.settings.cache for one in configurations}) > 1:
         # What the recorded cache did unasked cannot be carried to another, and all sides must be treated alike.
         configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
     if out is not None:
-        check_writable(out := user_path(out), (*CORE_TABLES, "comparison", "recommendations"))
-    results = execute_calibrated(as_corpus(corpus), configurations).asked
-    baseline_id, by_id = results.runs["run_id"][0], dict(zip(results.runs["run_id"], configurations, strict=True))
-    choices = [
-        replace(choice, client_setting=_client_setting(by_id[choice.run_id], choice.window_tokens or 0))
-        if choice.run_id
-        else choice
-        for choice in choose_by_window(SessionMatrix(results, baseline_id), max_missed)
-    ]
-    recommendations = pl.DataFrame(choices).with_columns(
-        advice=pl.Series([describe(choice, choice.label, first.label) for choice in choices])
-    )
-    comparison = compare(results, baseline_id, seed=first.settings.seed)
-    results = results.with_tables(comparison=comparison, recommendations=recommendations.select(_RECOMMENDATIONS))
+        check_writable(out := user_path(out), (*CORE_TABLES, "comparison", *CHOICE_TABLES))
+    corpus = as_corpus(corpus)
+    results, with_recorded = execute_calibrated(corpus, configurations)
+    bill_usd = with_recorded.runs.filter(strategy="recorded")["priced_cost_usd"][0] if is_own_baseline else None
+    choice = _chosen(corpus, configurations, results, max_missed, bill_usd)
+    advice = describe(choice, dict(results.runs.select("run_id", "label").iter_rows()), first.label)
+    comparison = compare(results, results.runs["run_id"][0], seed=first.settings.seed)
+    results = results.with_tables(comparison=comparison, **choice_tables(choice, advice))
     if out is not None:
         results.write(out)
     return results
 
 
 def _named_apart(given: list[StrategyLike], params: Mapping[str, Any] | None, options: Options) -> list[Configuration]:
-    """Different code under one name, such as two versions of a file, must not be taken for one point of the grid."""
+    """Give distinct names to different code that shares one, such as two versions of a file."""
     given = [one for item in given for one in (plugins.registered("strategy") if item == "all" else [item])]
     codes = [plugins.find("strategy", one) if isinstance(one, str) else one for one in given]
     codes = [type(code) if isinstance(code, Strategy) else code for code in codes]
@@ -110,6 +106,26 @@ def _named_apart(given: list[StrategyLike], params: Mapping[str, Any] | None, op
 
 def _plain(name: str, like: Configuration) -> Configuration:
     return replace(configure(name, None, {})[0], settings=like.settings)
+
+
+def _chosen(
+    corpus: Corpus, configurations: list[Configuration], results: Results, max_missed: float, bill_usd: float | None
+) -> Choice:
+    """The chooser's verdict on these runs. The first is the baseline."""
+
+    def retrial(condition: Verdict, position: int) -> SessionMatrix | None:
+        if condition is Verdict.ALREADY_SAVED:  # A sweep knows no settings but the baseline's.
+            return None
+        pair = execute(corpus, [under(condition, configurations[one]) for one in (0, position)])
+        return SessionMatrix(pair, pair.runs["run_id"][0])
+
+    run_ids = results.runs["run_id"].to_list()
+    matrix = SessionMatrix(results, run_ids[0])
+    choice = choose(matrix, max_missed, bill_usd=bill_usd, retrial=retrial)
+    if choice.best is None:
+        return choice
+    chosen = configurations[run_ids.index(choice.best.run_id)]
+    return structs.replace(choice, client_setting=_client_setting(chosen, int(matrix.windows.max())))
 
 
 def _client_setting(chosen: Configuration, window_tokens: int) -> str | None:
@@ -147,7 +163,7 @@ def _range(key: str, text: str) -> list[str]:
 
 
 def _varied_in(key: str, strategies: list[Configuration]) -> list[Configuration]:
-    """`hindsight` has the parameters of `default`, but is one standard for all their values."""
+    """The strategies to vary in this key. `hindsight` is left out: one run of it is the standard for all values."""
     accepting = accepting_key(key, strategies)
     return [one for one in accepting if not (one.strategy.sees_future and one.parameter_key(key))] or accepting
 

@@ -1,32 +1,17 @@
 """The answer of `advise`, as data. The terminal, `explain`, the report and notebooks all show this."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from simulator.analysis.breakdown import Group
-from simulator.analysis.choice import Choice
+from simulator.analysis.choice import Trial, Verdict
 from simulator.errors import InputError
 from simulator.tables.results import Results
 
 ADVICE_TABLE = "advice"
-"""One row, whose `json` is an `Advice`. It has the version of the results that hold it."""
-
-Reason = Literal[
-    "saves",
-    "nothing to try",
-    "nothing cheaper",
-    "already changed",
-    "over the limit",
-    "too few sessions",
-    "within noise",
-    "high recovery",
-    "blind",
-    "gap",
-    "no needs",
-    "unpriced",
-]
+"""One row, whose `json` is an `Advice`."""
 
 
 class Setting(Struct, frozen=True):
@@ -36,39 +21,49 @@ class Setting(Struct, frozen=True):
     ttl: str | None = None
 
 
-class Trial(Struct, frozen=True):
-    """One setting on all of a client's sessions, against `client`."""
+class Tried(Trial, frozen=True, kw_only=True):
+    """One change that was replayed on all of a client's sessions. Its `verdict` says why it won or lost."""
 
+    lever: str
+    """`threshold`, `lifetime`, the name of a habit, or several of them joined by `+`."""
+    action: str
+    """What to do, as a short imperative sentence without its full stop."""
     setting: Setting
-    cost_usd: float
+    reproduce: list[str]
+    """Its saving is the cost of `client` less the cost under these options, on the same sessions."""
+
+
+class Habit(Struct, frozen=True, kw_only=True):
+    """A change other than a threshold or a lifetime, which saved money when replayed alone."""
+
+    name: str
+    client: str
+    action: str
+    assumption: str
+    """What the replay takes for granted; empty if nothing."""
+    parts: list[str]
+    """The tools, servers and skills that it switches off."""
     saving_usd: float
     saving_interval_usd: tuple[float, float]
-    missed_rate: float | None
-    extra_compactions: int
-    extra_wait_s: float
-    extra_missed_needs: int
+    missed_rate: float
+    changed_sessions: int
     reproduce: list[str]
+    settings: dict[str, str]
+    files: dict[str, str]
+    """The lines to paste, by file. A habit that is a command to type has none."""
+    least_version: str | None
 
 
-class Saving(Struct, frozen=True):
-    """The options that make a change, its verdict, and its row of the comparison on all sessions."""
+class Person(Struct, frozen=True, kw_only=True):
+    """One person's or machine's part of a client's sessions."""
 
-    change: str
-    verdict: str
-    cost_usd: float
-    cost_usd_diff: float
-    cost_ratio: float
-    cost_ratio_low: float
-    cost_ratio_high: float
-    missed_needs: int
-    needs: int
-    missed_rate: float | None
-    instruction_retention: float | None
-    affected_sessions: int
-
-    @classmethod
-    def of(cls, change: str, verdict: str, compared: dict[str, Any]) -> "Saving":
-        return cls(change, verdict, *(compared[name] for name in cls.__struct_fields__[2:]))
+    name: str
+    sessions: int
+    bill_usd: float
+    current: Setting
+    """What their newest sessions show."""
+    saving_usd: float
+    """What the advised change would have saved them. Below 0, they do better to keep what they have."""
 
 
 class Period(Struct, frozen=True):
@@ -96,62 +91,82 @@ class ObservedChange(Struct, frozen=True):
     cost_since_usd: float = 0.0
     simulated_since_usd: float = 0.0
     old_setting_estimate_usd: float | None = None
+    saving_usd: float = 0.0
+    """The estimate under the old setting, less the simulation of the sessions as they ran."""
+    saving_interval_usd: tuple[float, float] = (0.0, 0.0)
+    """It allows for the spread between sessions, and for the error of the simulation."""
 
 
 class ClientAdvice(Struct, kw_only=True):
-    """For one client. Unless the verdict is `change`, there is nothing to paste and no saving."""
+    """For one client. Unless the verdict is `change`, there is nothing to paste, no saving and no loss."""
 
     client: str
     title: str
     verdict: Literal["change", "keep", "unsure"]
-    reason: Reason
+    reason: Verdict
     settings: dict[str, str] = {}
     files: dict[str, str] = {}
     """The lines to paste, by file."""
+    remarks: list[str] = []
+    """Why a value is written as it is, and what it replaces."""
+    least_version: str | None = None
     saving_usd: float = 0.0
     saving_interval_usd: tuple[float, float] = (0.0, 0.0)
+    missed_rate: float = 0.0
+    """The share of needs that the change loses in the `changed_sessions`, whose history it changes."""
+    changed_sessions: int = 0
     reproduce: list[str]
     sessions: int
     bill_usd: float
     simulated_usd: float
     """The cost under `client`, from which savings are measured."""
-    missed_rate: float | None
+    peak_tokens: int
+    """The largest prompt."""
     current: Setting
-    """What the newest sessions show."""
+    """What the settings hold or, failing that, the newest sessions show. Empty if people differ."""
+    is_current_unseen: bool = False
+    """The settings hold `current`, but no session shows it yet."""
+    obstacles: list[str] = []
+    """Sentences on settings that rule out a change, and that the user cannot override."""
     already_saved_usd: float = 0.0
-    """The part of a saving that the user has had since changing to `current`."""
-    best: Trial | None = None
-    compared: Saving | None = None
-    """`best`, as `explain` lists it."""
-    held_out: Choice | None = None
-    tried: list[Trial] = []
+    """The part of the saving that the present settings make anyway."""
+    best: Tried | None = None
+    """The advised change or, if the verdict is `unsure`, the one that came closest."""
+    beyond_limit: Tried | None = None
+    """The cheapest setting that was tried and loses too much, if it would save more."""
+    tried: list[Tried] = []
+    """Every setting and habit, the cheapest first."""
+    together: Tried | None = None
+    """The advised change and the habits in one replay, if there are several."""
+    people: list[Person] = []
+    """Empty if everyone has the same settings."""
     change: ObservedChange | None = None
-
-
-class Habit(Struct, frozen=True):
-    """A lever that is no setting, priced by a replay of its own."""
-
-    name: Literal["prefix", "results", "subagents", "pauses"]
-    saving_usd: float
-    parts_usd: dict[str, float]
-    """The saving shared out by tokens: among the parts of the prefix, or among tools; or the cheaper models."""
 
 
 class Advice(Struct, kw_only=True):
     """Printing it gives the text of `simulate advise`."""
 
+    format_version: int = 2
+    """Version 1 opens with its totals and its `text`, which holds the whole answer."""
     sessions: int
+    invented_sessions: int = 0
     bill_usd: float | None
-    """At list prices, of the requests that have one."""
+    """Of the requests that have a price."""
+    has_own_prices: bool = False
+    """Some prices are the user's, and not those of the list."""
     unpriced_requests: int
-    advice: list[ClientAdvice]
-    other_sessions: int
+    advice: list[ClientAdvice] = []
+    other_sessions: int = 0
     """Of agents without a known setting."""
-    habits: list[Habit]
+    habits: list[Habit] = []
+    total_saving_usd: float = 0.0
+    """Of all that is advised together, over all clients."""
     max_missed: float
     changed_on: str | None = None
     by: str | None = None
     breakdown: list[Group] | None = None
+    spending: dict[str, list[Group]] = {}
+    """Where the advice is stored for a report: every breakdown, by its key."""
     read: list[str] = []
     """Where the sessions were found, if no path was given."""
     notes: list[str]

@@ -9,6 +9,7 @@ import polars as pl
 from msgspec import Struct
 
 from simulator.providers.prices import Rates, rates_by_model
+from simulator.replay.rows import RequestRow
 from simulator.tables.results import Results
 
 CARRYING, NEW, OUTPUT, REFETCHES = "carrying the context", "sending new content", "output", "refetches"
@@ -57,27 +58,45 @@ class Cause(Struct, frozen=True):
     details: list[Detail] = []
 
 
+class TokenPrices(NamedTuple):
+    """What one request paid."""
+
+    read_usd: float
+    """For each token that was read from the cache."""
+    unread_usd: float
+    """For each other token of the prompt, with any surcharge for writing it to the cache."""
+    all_output_usd: float
+
+
+def token_prices(request: Billed | RequestRow, rates: Rates | None) -> TokenPrices | None:
+    """Prices that add up to the request's cost; None if it has no rates."""
+    if rates is None or request.cost_usd is None:
+        return None
+    read, unread = request.cache_read_tokens, request.uncached_tokens + request.cache_write_tokens
+    usage = request.uncached_tokens, read, request.cache_write_tokens, request.cache_write_1h_tokens
+    if not (listed_usd := rates.cost_usd(*usage, request.output_tokens)):
+        return None
+    scale = request.cost_usd / listed_usd  # A service tier or a region scales the list rates.
+    input_usd = scale * rates.cost_usd(*usage, 0)
+    read_usd = scale * rates.cost_usd(0, read + unread, 0, 0, 0) / max(read + unread, 1)
+    return TokenPrices(read_usd, (input_usd - read * read_usd) / max(unread, 1), request.cost_usd - input_usd)
+
+
 def charges(request: Billed, rates: Rates | None) -> dict[str, tuple[int, float]]:
     """The tokens and dollars of each cause. They add up to the request's cost."""
-    read, unread = request.cache_read_tokens, request.uncached_tokens + request.cache_write_tokens
-    tokens, usage = read + unread, (request.uncached_tokens, read, request.cache_write_tokens)
-    listed_usd = rates.cost_usd(*usage, request.cache_write_1h_tokens, request.output_tokens) if rates else 0
-    if request.kind in _WHOLE_REQUESTS or rates is None or not listed_usd:
+    read = request.cache_read_tokens
+    tokens = read + request.uncached_tokens + request.cache_write_tokens
+    if request.kind in _WHOLE_REQUESTS or (prices := token_prices(request, rates)) is None:
         cause = _WHOLE_REQUESTS.get(request.kind, "requests with a logged price")
         return {cause: (tokens + request.output_tokens, request.cost_usd)}
-    # A service tier or a region scales the list rates.
-    scale = request.cost_usd / listed_usd
-    input_usd = scale * rates.cost_usd(*usage, request.cache_write_1h_tokens, 0)
-    read_usd = scale * rates.cost_usd(0, tokens, 0, 0, 0) * read / max(tokens, 1)
-    unread_usd_each = (input_usd - read_usd) / max(unread, 1)
     # Without a miss, what is stable and yet unread was carried at the full rate, as when there is no cache.
     carried = read if request.miss_cause else max(read, request.stable_prefix_tokens)
-    carried_usd, output_usd = read_usd + (carried - read) * unread_usd_each, request.cost_usd - input_usd
+    carried_usd, output_usd = read * prices.read_usd + (carried - read) * prices.unread_usd, prices.all_output_usd
     rewritten = min(request.missed_tokens, tokens - carried) if request.miss_cause in _REWRITING else 0
     new = tokens - carried - rewritten
-    found = {NEW: (new, new * unread_usd_each)}
+    found = {NEW: (new, new * prices.unread_usd)}
     if rewritten:
-        found[_REWRITING[request.miss_cause or ""]] = rewritten, rewritten * unread_usd_each
+        found[_REWRITING[request.miss_cause or ""]] = rewritten, rewritten * prices.unread_usd
     if request.kind == "refetch":
         return found | {REFETCHES: (carried + request.output_tokens, carried_usd + output_usd)}
     return found | {CARRYING: (carried, carried_usd), OUTPUT: (request.output_tokens, output_usd)}

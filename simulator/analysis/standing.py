@@ -53,8 +53,9 @@ def standings(matrix: SessionMatrix, values: Matrix, max_missed: float = 1.0) ->
 
 def _is_reference(matrix: SessionMatrix, position: int) -> bool:
     run = matrix.runs[position]
-    # `client` with a setting changed is something that the user can have.
-    return bool(run["sees_future"]) and (run["strategy"] != "client" or run["label"] == "client")
+    # The user can have `client` with any setting changed, and `recorded` with another cache lifetime.
+    is_within_reach = run["label"].startswith("client ") or run["label"] in ("recorded ttl=5m", "recorded ttl=1h")
+    return bool(run["sees_future"]) and not is_within_reach
 
 
 def flagged(matrix: SessionMatrix, values: Matrix) -> list[bool]:
@@ -64,7 +65,10 @@ def flagged(matrix: SessionMatrix, values: Matrix) -> list[bool]:
 
 
 def failure_standard(matrix: SessionMatrix) -> int:
-    """The position of plain `default`; else of a baseline that the user has now; else of the run that fails least."""
+    """The position of the run whose overflows and open breakers others must not exceed.
+
+    That is a `client` baseline; else plain `default`; else a `recorded` baseline; else the run that fails least.
+    """
     failures = _failures(matrix.values).tolist()
 
     def rank(position: int) -> tuple[object, ...]:
@@ -72,6 +76,7 @@ def failure_standard(matrix: SessionMatrix) -> int:
         is_now = run["strategy"] in STATUS_QUO
         is_out_of_reach = run["sees_future"] and not is_now
         return (
+            not (run["label"] == "client" and position == matrix.baseline),
             run["label"] != "default",
             not (is_now and position == matrix.baseline),
             is_out_of_reach,

@@ -1,5 +1,6 @@
 """`simulate advise`"""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,18 @@ from simulator.cli.options import Flag, RunOptions
 from simulator.cli.terminal import print_json, print_line, print_table
 
 if TYPE_CHECKING:
-    from simulator.wording.advice import Section
+    from simulator.analysis.breakdown import Group
+    from simulator.wording.advice_text import Line
 
-_STYLES = {"change": "bold green", "unsure": "bold yellow"}
+_STYLES = {
+    **dict.fromkeys(("title", "keep", "measured"), "bold"),
+    "change": "bold green",
+    "unsure": "bold yellow",
+    "aside": "dim",
+    "code": "cyan",
+    "note": "yellow",
+}
+_SHOWN_GROUPS = 20
 
 
 def advise(
@@ -19,22 +29,25 @@ def advise(
     by: str | None = None,
     changed_on: str | None = None,
     max_missed: str = "5%",
+    detail: Flag = False,
     run: RunOptions | None = None,
     out: Path | None = None,
     json: Flag = False,
 ) -> None:
-    """Show what your sessions cost, and the one setting worth changing in each client.
+    """Show what your sessions cost, and what is worth changing in each client.
 
     Args:
-        paths: Transcripts or folders. Without any, the installed clients' own folders.
-        by: Also break the bill down by project, week, model, agent or client.
+        paths: Transcripts or folders. Without any, the installed clients' own folders and settings.
+        by: Also break the bill down by person, project, tool, file, session, model, agent, client, day, week or
+            five-hour block.
         changed_on: The day on which you changed a setting, such as 2026-03-01, to see whether it worked.
-        max_missed: The largest share of needs that an advised setting may lose.
+        max_missed: The largest share of needs that a change may lose, in the sessions whose history it changes.
+        detail: Show everything that was tried, every note, and the options that replay each saving.
         out: Also write tables to this folder, for `simulate report`.
         json: Print only JSON.
     """
     from simulator.advising.advise import advise as run_advise
-    from simulator.wording import advice as words
+    from simulator.wording.advice_text import as_lines
 
     run = run or RunOptions()
     found = run_advise(
@@ -42,6 +55,7 @@ def advise(
         by=by,
         changed_on=changed_on,
         max_missed=max_missed,
+        detail=detail,
         since=run.since,
         until=run.until,
         client=run.client,
@@ -52,22 +66,20 @@ def advise(
     if json:
         print_json(msgspec.to_builtins(found))
         return
-    print_line(words.headline(found), "bold")
-    for line in words.opening(found):
-        print_line(line, "dim")
-    print_sections(words.sections(found))
+    print_lines(as_lines(found, detail=detail))
     if by and found.breakdown:
-        print_line()
-        print_table(*words.breakdown_table(by, found.breakdown))
-    for note in ["", *found.notes] if found.notes else ():
-        print_line(note, "yellow")
+        print_breakdown(by, found.breakdown, is_whole=detail)
 
 
-def print_sections(sections: "list[Section]") -> None:
-    from simulator.wording.advice import Code, laid_out
+def print_lines(lines: "Iterable[Line]") -> None:
+    for line in lines:
+        print_line(line.text, _STYLES.get(line.role, ""))
 
-    for section in sections:
-        print_line()
-        print_line(section.title, _STYLES.get(section.verdict, "bold"))
-        for line in section.lines:
-            print_line(laid_out(line), "cyan" if isinstance(line, Code) else "")
+
+def print_breakdown(by: str, groups: "list[Group]", *, is_whole: bool = False) -> None:
+    from simulator.wording.breakdown import breakdown_note, breakdown_table
+
+    print_line()
+    print_table(*breakdown_table(by, groups, None if is_whole else _SHOWN_GROUPS))
+    if note := breakdown_note(by, groups):
+        print_line(note)

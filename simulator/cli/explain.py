@@ -22,13 +22,17 @@ def explain(
 ) -> None:
     """Show where the money went, why the cache missed, and what would save most.
 
+    Without --strategy, it explains the real bill.
+
     Args:
-        paths: Transcripts, scenarios or folders. One session is also told request by request.
-        session: The start of the id of the one session to tell.
+        paths: Transcripts, scenarios or folders. Without any, the bundled scenarios, which are invented. One session
+            is also listed request by request.
+        session: The start of the id of the one session to list.
         at: Show the context that the strategy built for this request, counted from 0.
         agent: With --at, a subagent's request in place of the main conversation's.
         full: With --at, print every block's whole text.
-        by: Also break the cost down by project, week, model, agent or client.
+        by: Also break the cost down by person, project, tool, file, session, model, agent, client, day, week or
+            five-hour block.
         max_missed: Suggest only changes that lose at most this share of needs.
         json: Print only JSON.
     """

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from simulator.analysis.advice import Saving
+from simulator.analysis.advice import Advice
 from simulator.analysis.spending import Cause, Detail
-from simulator.cli.advise import print_sections
+from simulator.cli.advise import print_breakdown, print_lines
 from simulator.cli.differences import print_differences
 from simulator.cli.terminal import print_line, print_table
 from simulator.explaining.context_listing import SentContext
-from simulator.explaining.explanation import Explanation
+from simulator.explaining.explanation import Explanation, Saving
 from simulator.explaining.request_log import LoggedRequest
 from simulator.wording import units
-from simulator.wording.advice import breakdown_table, client_sections
+from simulator.wording.advice import Depth, sections
+from simulator.wording.advice_text import Line, section_lines
 from simulator.wording.labels import NEEDS_NOTE
 
 _SHOWN_DETAILS = 4
@@ -30,10 +31,12 @@ def print_explanation(found: Explanation | SentContext, *, by: str | None, full:
 def _print_findings(found: Explanation, by: str | None) -> None:
     if found.request_log is not None:
         _print_requests(found.request_log)
-    sessions = f"Session {found.session_id}" if found.session_id else units.counted(found.sessions, "session")
+    noun = "invented session" if found.invented_sessions == found.sessions else "session"
+    sessions = f"{noun.capitalize()} {found.session_id}" if found.session_id else units.counted(found.sessions, noun)
+    how = "as billed" if found.label == "recorded" and found.bill_usd else f"replayed under {found.label}"
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in found.missed_by_kind.items())
     print_line(
-        f"{sessions} replayed under {found.label}: {units.known_dollars(found.cost_usd, found.priced_cost_usd)}, "
+        f"{sessions} {how}: {units.known_dollars(found.cost_usd, found.priced_cost_usd)}, "
         f"{units.percent(found.cache_hit_rate)} cache hits, {units.counted(found.missed_needs, 'need')} lost"
         + (f" ({kinds})" if kinds else ""),
         "bold",
@@ -46,16 +49,31 @@ def _print_findings(found: Explanation, by: str | None) -> None:
         print_table(["where the money went", "tokens", "cost", "share"], _cause_rows(found))
     print_differences(found.differences)
     if by and found.breakdown:
-        print_line()
-        print_table(*breakdown_table(by, found.breakdown))
+        print_breakdown(by, found.breakdown)
     if found.advice is not None:
-        print_sections(client_sections(found.advice, found.max_missed or 0))
+        _print_advice(found)
     elif found.savings is not None:
         _print_savings(found.savings, found.sessions, units.limit(found.max_missed or 0))
     if found.costliest:
         session_id, cost = found.costliest[0]["session_id"], units.dollars(found.costliest[0]["priced_cost_usd"])
         print_line()
         print_line(f"To follow the costliest session ({cost}) request by request, add --session {session_id}", "dim")
+
+
+def _print_advice(found: Explanation) -> None:
+    advice = Advice(
+        sessions=found.sessions,
+        bill_usd=found.bill_usd,
+        unpriced_requests=0,
+        advice=found.advice or [],
+        habits=found.habits or [],
+        total_saving_usd=found.total_saving_usd or 0,
+        max_missed=found.max_missed or 0,
+        notes=[],
+    )
+    for section in sections(advice, [Depth.BRIEF]):
+        print_lines([Line(""), *section_lines(section)])
+    print_line("`simulate advise --detail` shows all that was tried.", "dim")
 
 
 def _cause_rows(found: Explanation) -> Iterator[list[str]]:
@@ -85,18 +103,24 @@ def _print_savings(savings: list[Saving], sessions: int, limit: str) -> None:
         [
             saving.change,
             units.dollars(-saving.cost_usd_diff),
-            units.percent(1 - saving.cost_ratio, 0)
-            + (f" ({1 - saving.cost_ratio_high:.0%} to {1 - saving.cost_ratio_low:.0%})" if sessions > 1 else ""),
+            _share_saved(saving, has_interval=sessions > 1),
             units.percent(saving.missed_rate),
-            units.percent(saving.instruction_retention, 0),
+            f"{saving.changed_sessions:,}",
             saving.verdict,
         ]
         for saving in savings
     )
-    print_table(["what would save most", "saves", "share", "needs\nlost", "user's\nlines kept", "verdict"], rows)
+    print_table(["what would save most", "saves", "share", "needs\nlost", "sessions\nchanged", "verdict"], rows)
     print_line(
-        f"Each was replayed alone, and judged as `simulate sweep` does, with at most {limit} of needs lost.", "dim"
+        f"Each was replayed alone. It may lose {limit} of needs in the sessions whose history it changes.", "dim"
     )
+
+
+def _share_saved(saving: Saving, *, has_interval: bool) -> str:
+    share, low, high = (
+        1 - (ratio or 1) for ratio in (saving.cost_ratio, saving.cost_ratio_high, saving.cost_ratio_low)
+    )
+    return f"{share:.0%}" + (f" ({low:.0%} to {high:.0%})" if has_interval else "")
 
 
 def _print_requests(requests: list[LoggedRequest]) -> None:

@@ -53,12 +53,14 @@ def replay(
 
 
 def print_heading(results: "Results") -> None:
+    from simulator.wording.caveats import sessions_text
+
     run_id = results.runs["run_id"][0]
     sessions = results.sessions.filter(run_id=run_id)
     turns = results.scan("requests").filter(run_id=run_id, kind="turn").select("kind").count().collect().item()
     windows = Counter(map(units.tokens, sessions["window_tokens"].sort()))
     by_window = ", ".join(f"{count:,} with {window}" for window, count in windows.items())
-    counts = f"{units.counted(sessions.height, 'session')}, {units.counted(turns, 'turn')}"
+    counts = f"{sessions_text(results)}, {units.counted(turns, 'turn')}"
     print_line(f"{counts} (context windows: {by_window})", "bold")
     print_line()
 

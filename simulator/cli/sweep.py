@@ -12,11 +12,13 @@ from simulator.errors import UsageError
 from simulator.wording.labels import NEEDS_NOTE, REGRET_NOTE, comparison_columns, short_keys, short_labels, value_text
 
 if TYPE_CHECKING:
+    from simulator.analysis.choice import Trial
     from simulator.tables.results import Results
 
 _WIDTH = 80
 _COLUMN_GAP = 2
 _MIN_NAME_WIDTH = 12
+_LOSS_NOTE = "A setting's loss is counted in the sessions whose history it changes, and the baseline's in all."
 
 
 def sweep(
@@ -70,13 +72,14 @@ def _axes(vary: list[str] | None) -> dict[str, str]:
 
 
 def _print_findings(results: "Results") -> None:
-    from simulator.analysis.choice import choices_of
-    from simulator.wording.choice import SETTING_REACH_NOTE, how_to_apply, scope
+    from simulator.analysis.recommendation import choice_of
+    from simulator.wording.choice import how_to_apply
 
     runs, rows = results.runs.to_dicts(), results.table("comparison").to_dicts()
     heading, names = _first_column(runs)
     overall = [row for row in rows if row["window_tokens"] is None]
-    _print_comparison(heading, names, overall)
+    choice = choice_of(results)
+    _print_comparison(heading, names, overall, {trial.run_id: trial for trial in choice.trials})
     marks = set(map(_mark, overall))
     notes = {
         "*": "No other setting is both cheaper and loses less (the Pareto front).",
@@ -86,20 +89,11 @@ def _print_findings(results: "Results") -> None:
         print_line(f"{mark} {notes[mark]}", "dim")
     print_marks(results, ["flagged"] * ("!" in marks))
     has_regret = any(row["regret"] is not None for row in overall)
-    print_line(_wrapped(f"{NEEDS_NOTE} {REGRET_NOTE}" if has_regret else NEEDS_NOTE), "dim")
-    choices = choices_of(results)
-    for choice, sentences in zip(choices, results.table("recommendations")["advice"], strict=True):
-        own = [row for row in rows if row["window_tokens"] == choice.window_tokens]
-        front = [row for row in own if row["baseline"] or (row["pareto"] and row["affected_sessions"])]
-        print_line()
-        print_line(scope(choice) + (": the baseline and the front" if len(front) > 1 else ""), "bold")
-        if len(front) > 1:
-            _print_comparison(heading, names, front)
-        print_line(_wrapped(sentences))
-        if choice.client_setting:
-            print_line(f"{how_to_apply(choice)}:\n  {choice.client_setting}")
-            if len(choices) > 1:
-                print_line(SETTING_REACH_NOTE, "yellow")
+    print_line(_wrapped(" ".join([NEEDS_NOTE, _LOSS_NOTE, *[REGRET_NOTE] * has_regret])), "dim")
+    print_line()
+    print_line(_wrapped(results.table("recommendations")["advice"][0]))
+    if choice.client_setting:
+        print_line(f"{how_to_apply(choice)}:\n  {choice.client_setting}")
 
 
 def _wrapped(text: str) -> str:
@@ -123,8 +117,10 @@ def _mark(row: dict[str, Any]) -> str:
     return "*" if row["pareto"] else "^" if row["sees_future"] else "!" if row["flagged"] else ""
 
 
-def _print_comparison(heading: str, names: dict[str, str], rows: list[dict[str, Any]]) -> None:
-    columns = comparison_columns(rows)
+def _print_comparison(
+    heading: str, names: dict[str, str], rows: list[dict[str, Any]], trials: "dict[str, Trial]"
+) -> None:
+    columns = comparison_columns(rows, trials)
     for crowded_out in ["user's\nlines kept", "compac-\ntions"][: 1 + ("regret" in columns)]:
         del columns[crowded_out]
     widths = [max(map(len, [*title.split("\n"), *cells])) for title, cells in columns.items()]

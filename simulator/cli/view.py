@@ -15,6 +15,8 @@ def view(
 ) -> None:
     """Write one page that shows a session request by request, under one strategy or two.
 
+    Without --strategy, it shows what really happened.
+
     Args:
         paths: Transcripts, scenarios or folders.
         session: The start of the session's id. Needed where there are several.
@@ -23,5 +25,7 @@ def view(
     from simulator.viewing import view as write_page
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
-    write_page(run.corpus(paths), chosen.strategies, session=session, out=out, params=chosen.params, **run.options)
+    write_page(
+        run.corpus(paths), list(chosen.strategy or ()), session=session, out=out, params=chosen.params, **run.options
+    )
     print_line(f"Wrote {out}. It holds transcript text.")

@@ -93,6 +93,8 @@ class HabitChange:
     """What the replay takes for granted."""
     parts: tuple[str, ...] = ()
     """The tools, servers and skills that it switches off."""
+    is_harmless: bool = False
+    """It takes nothing out of the history, so the limit on loss does not apply."""
 
 
 class ClientControls(ABC):

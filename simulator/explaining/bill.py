@@ -1,11 +1,11 @@
 """Refining each request's charges by the blocks that it sent: which tool's results, which part of the prefix."""
 
-from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
 from msgspec import Struct
 
+from simulator.advising.carrying import PromptTally
 from simulator.analysis.spending import CARRYING, NEW, REFETCHES, Billed, charges
 from simulator.replay.probes import ObservedConversation, Probe
 from simulator.replay.rows import RequestRow
@@ -45,24 +45,21 @@ class Bill(Probe):
 
     def __init__(self) -> None:
         super().__init__()
-        self._sent: dict[str | None, tuple[int, Counter[Cause]]] = {}
-        """By conversation: the last prompt's length in blocks, and its tokens by cause."""
+        self._tally = PromptTally(_carrying)
 
     def on_request(
         self, observed: ObservedConversation, row: RequestRow, prompt: Sequence[Block], shared_blocks: int
     ) -> None:
         is_on_context = row.kind in ("turn", "refetch")
-        whole = self._tokens_by_cause(row, prompt, shared_blocks) if is_on_context else Counter()
-        if row.kind == "summary":
-            self._sent.pop(row.agent_id, None)
+        whole = self._tally.whole(row, prompt, shared_blocks)
         if row.cost_usd is None:
             return
         for cause, (tokens, cost_usd) in charges(Billed(*_billed_fields(row)), observed.rates(row.model)).items():
             if cause == CARRYING:
-                not_carried = _last_tokens(prompt, row.prompt_tokens - tokens)
+                not_carried = self._tally.last(prompt, row.prompt_tokens - tokens)
                 parts = {carrier: count - not_carried[carrier] for carrier, count in whole.items()}
             elif cause == NEW:
-                refetched = _last_tokens(prompt, tokens)[_REFETCHES]
+                refetched = self._tally.last(prompt, tokens)[_REFETCHES]
                 parts = {(NEW, ""): tokens - refetched, _REFETCHES: refetched}
             else:
                 stage = (row.miss_stage or "rewind or lost thinking") if cause.endswith("an edit") else ""
@@ -75,15 +72,6 @@ class Bill(Probe):
                 if count and tokens
             ]
 
-    def _tokens_by_cause(self, row: RequestRow, prompt: Sequence[Block], shared_blocks: int) -> Counter[Cause]:
-        counted_blocks, whole = self._sent.pop(row.agent_id, (0, Counter()))
-        if shared_blocks < counted_blocks or sum(whole.values()) != row.stable_prefix_tokens:
-            counted_blocks, whole = 0, Counter()
-        for block in prompt[counted_blocks:]:
-            whole[_carrying(block)] += block.tokens
-        self._sent[row.agent_id] = len(prompt), whole
-        return whole
-
 
 def _carrying(block: Block) -> Cause:
     if block.label == REFETCHED:
@@ -93,14 +81,3 @@ def _carrying(block: Block) -> Cause:
     if block.kind is Kind.PREFIX:
         return "carrying the system prompt and tools", ""
     return "carrying the rest of the history", _DIALOGUE.get(block.kind, "unrecorded material")
-
-
-def _last_tokens(prompt: Sequence[Block], tokens: int) -> Counter[Cause]:
-    found: Counter[Cause] = Counter()
-    for block in reversed(prompt):
-        if tokens <= 0:
-            break
-        taken = min(block.tokens, tokens)
-        found[_carrying(block)] += taken
-        tokens -= taken
-    return found

@@ -1,19 +1,22 @@
 """`simulator.explain`"""
 
 import json
+import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
 import polars as pl
 from msgspec import Struct
 
-from simulator.advising.advise import advise_with_results, unmet_what_if
-from simulator.advising.evidence import controls_of
-from simulator.advising.remedies import best_savings
-from simulator.analysis.advice import ClientAdvice, Saving
+from simulator.advising.advise import Question, advise_with_results, is_local, unmet_what_if
+from simulator.advising.carrying import content_probes
+from simulator.advising.evidence import Evidence, controls_of, names_in
+from simulator.advising.remedies import remedies
+from simulator.analysis.advice import ClientAdvice, Habit, Tried
 from simulator.analysis.breakdown import Group, breakdown, check_key
-from simulator.analysis.choice import MIN_SESSIONS
+from simulator.analysis.choice import UNSURE, Verdict
 from simulator.analysis.spending import Cause, lost_needs, spending
 from simulator.analysis.standing import MAX_MISSED, STATUS_QUO, loss_limit
 from simulator.errors import UsageError, unknown_name
@@ -25,9 +28,29 @@ from simulator.running.configuration import Options, StrategyLike, configure
 from simulator.running.runner import execute
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
-from simulator.wording.caveats import caveats
+from simulator.wording.caveats import caveats, invented_sessions
 
 _TOTALS = ("label", "sessions", "requests", "cost_usd", "priced_cost_usd", "cache_hit_rate", "needs", "missed_needs")
+
+
+class Saving(Struct, frozen=True):
+    """The options that make a change, the chooser's verdict on it, and its figures."""
+
+    change: str
+    verdict: str
+    cost_usd: float
+    cost_usd_diff: float
+    cost_ratio: float | None
+    cost_ratio_low: float | None
+    cost_ratio_high: float | None
+    missed_rate: float
+    changed_sessions: int
+    affected_sessions: int
+
+    @classmethod
+    def of(cls, tried: Tried) -> "Saving":
+        same = {name: getattr(tried, name) for name in cls.__struct_fields__ if hasattr(tried, name)}
+        return cls(change=shlex.join(tried.reproduce), cost_usd_diff=-tried.saving_usd, **same)
 
 
 class Explanation(Struct, omit_defaults=True):
@@ -52,9 +75,14 @@ class Explanation(Struct, omit_defaults=True):
     breakdown: list[Group] | None = None
     max_missed: float | None = None
     savings: list[Saving] | None = None
+    """The best change of each kind, or for a client's own sessions the one that `advise` names."""
     bill_usd: float | None = None
+    """What the sessions really cost; None for invented ones."""
     advice: list[ClientAdvice] | None = None
-    """These two are those of `advise`. They make the `savings`, unless another strategy was asked about."""
+    habits: list[Habit] | None = None
+    total_saving_usd: float | None = None
+    """These three are those of `advise`, unless another strategy was asked about."""
+    invented_sessions: int = 0
     differences: list[Difference] = []
 
 
@@ -72,20 +100,26 @@ def explain(
 ) -> Explanation | SentContext:
     """Where the money went and what would save most; with `at`, the context of that request.
 
-    The arguments are the options of `simulate explain`, and those of `run`.
+    Without a strategy it explains the real bill. The arguments are the options of `simulate explain` and of `run`.
     """
     limit = loss_limit(max_missed)
     check_key(by)
-    configuration, *others = configure(strategy or "default", params, options)
+    corpus = as_corpus(corpus)
+    configuration, *others = configure(strategy or usual_strategy(corpus, params, options), params, options)
     if others:
         raise UsageError("explain takes one strategy; `simulate --strategy A --strategy B` compares several.")
-    corpus = as_corpus(corpus)
     if at is not None:
         results = execute(corpus, [configuration], probes=[partial(ContextListing, session or "", agent, at)])
         return sent_context(results, one_session(results, session), agent, at, caveats(results))
     may_be_one = session is not None or len(corpus.sources) == 1
     probes: list[Any] = [Bill, Differences, *[partial(RequestLog, session or "")] * may_be_one]
-    results = execute(corpus, [configuration], probes=probes)
+    probes += [Evidence, *content_probes([by])] if by else []
+    # Beside a simulation, the real bill is shown too.
+    is_simulated = configuration.name != "recorded" and not unmet_what_if(options)
+    recorded = [replace(configure("recorded", None, options)[0], is_probed=False)] if is_simulated else []
+    everything = execute(corpus, [configuration, *recorded], probes=probes)
+    results = everything.only(everything.runs["run_id"][:1])
+    names = names_in(results, is_one_person=is_local(corpus)) if by else pl.DataFrame()
     totals, notes = results.runs.row(0, named=True), caveats(results)
     session_id = (
         one_session(results, session) if session is not None or (may_be_one and totals["sessions"] == 1) else None
@@ -101,8 +135,13 @@ def explain(
         causes=spending(results, run_id),
         notes=notes,
         differences=differences(results),
-        breakdown=breakdown(results, run_id, by) if by else None,
+        breakdown=breakdown(results, run_id, by, names) if by else None,
+        invented_sessions=invented_sessions(results),
     )
+    if not found.invented_sessions and not unmet_what_if(options):
+        billed = everything.sessions.filter(run_id=everything.runs["run_id"][-1])
+        billed = billed.filter(session_id=session_id) if session_id else billed
+        found.bill_usd = round(float(billed["priced_cost_usd"].sum()), 9) or None
     if session_id is not None:
         found.request_log = request_log(results)
     else:
@@ -111,21 +150,33 @@ def explain(
     if session is not None or not found.priced_cost_usd:
         return found
     found.max_missed = limit
-    clients = results.sessions["client"].drop_nulls().value_counts().iter_rows()
-    is_advisable = any(count >= MIN_SESSIONS and controls_of(client) for client, count in clients)
-    if (
-        is_advisable
-        and (not strategy or configuration.name in STATUS_QUO)
-        and not params
-        and not unmet_what_if(options)
-    ):
-        advice, _ = advise_with_results(corpus, options, limit)
-        found.bill_usd, found.advice = advice.bill_usd, advice.advice
-        found.savings = [one.compared for one in advice.advice if one.compared]
+    has_settings = any(map(controls_of, results.sessions["client"].drop_nulls().unique()))
+    if has_settings and configuration.name in STATUS_QUO and not params and not unmet_what_if(options):
+        advice, _ = advise_with_results(corpus, options, Question(limit))
+        found.advice, found.habits, found.total_saving_usd = advice.advice, advice.habits, advice.total_saving_usd
+        found.savings = [Saving.of(one.best) for one in advice.advice if one.best]
     else:
         offers_ttl = "anthropic" in json.loads(totals["settings"])["caches"]
-        found.savings = best_savings(corpus, configuration, max_missed=limit, offers_ttl=offers_ttl)
+        peak_tokens = totals["peak_prompt_tokens"]
+        tried = remedies(corpus, configuration, max_missed=limit, peak_tokens=peak_tokens, offers_ttl=offers_ttl)
+        found.savings = list(map(Saving.of, _worth_showing(tried)))
     return found
+
+
+def usual_strategy(corpus: Corpus, params: Mapping[str, Any] | None, options: Options) -> str:
+    """`recorded`, which gives the real bill. Invented sessions have none, and a what-if needs a strategy that acts."""
+    is_invented = all(source.format == "scenario" for source in corpus.sources)
+    return "default" if is_invented or params or options.get("window") or options.get("model") else "recorded"
+
+
+def _worth_showing(tried: list[Tried]) -> list[Tried]:
+    """For each lever the cheapest change within the limit on loss, and then the cheapest of all beyond it."""
+    best: dict[str, Tried] = {}
+    for one in tried:
+        if one.verdict in (Verdict.RECOMMENDED, Verdict.BEATEN, *UNSURE) and one.saving_usd > 0:
+            best.setdefault(one.lever, one)
+    beyond = [one for one in tried if one.verdict is Verdict.TOO_LOSSY and one.saving_usd > 0]
+    return [*best.values(), *beyond[:1]]
 
 
 def one_session(results: Results, wanted: str | None) -> str:

@@ -135,7 +135,7 @@ def _blame(request: dict[str, Any], told: dict[str, Any]) -> str:
         case "expired":
             return f"the cache expired in a pause of {units.duration(told['pause_s'])}"
         case "compaction":
-            return f"{stage} replaced the history, starting at the {block}"
+            return f"{stage or 'a compaction'} replaced the history, starting at the {block}"
         case "edit" if stage:
             return f"{stage} changed the prompt at the {block}"
         case "edit":

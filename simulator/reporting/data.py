@@ -3,11 +3,9 @@
 import json
 from typing import Any
 
-import polars as pl
-
 from simulator.analysis.advice import advice_of
-from simulator.analysis.choice import Choice, Verdict, choices_of
 from simulator.analysis.comparison import comparison_of
+from simulator.analysis.recommendation import choice_of
 from simulator.analysis.spending import spending
 from simulator.errors import UsageError
 from simulator.plots.selection import costliest_sessions
@@ -34,17 +32,8 @@ class ReportData:
         self.totals = next(run for run in self.runs if run["run_id"] == self.baseline_id)
         self.sessions = costliest_sessions(results, self.baseline_id)
         self.spending = spending(results, self.baseline_id)
-        costs_usd = dict(self.sessions.group_by("window_tokens").agg(pl.sum("priced_cost_usd")).iter_rows())
-
-        def weight(choice: Choice) -> tuple[bool, float]:
-            """A recommendation counts for the dollars that it saves; another verdict, for those that it is about."""
-            is_recommended = choice.verdict == Verdict.RECOMMENDED
-            share = 1 - (choice.cost_ratio or 1) if is_recommended else 1
-            return is_recommended, costs_usd[choice.window_tokens] * share
-
         self.is_comparison = len(self.runs) > 1 and self.advice is None
-        self.choices = sorted(choices_of(results) if self.is_comparison else [], key=weight, reverse=True)
-        """For each window, the most useful first."""
+        self.choice = choice_of(results) if self.is_comparison else None
 
     def compared(self, window_tokens: int | None = None) -> list[Row]:
         """The rows of the comparison for all sessions, or for one of several windows."""
@@ -52,7 +41,9 @@ class ReportData:
 
     def foremost(self, count: int, window_tokens: int | None = None) -> list[Row]:
         """Where not all runs fit: the baseline, those that the advice names, hindsight, the front, the cheapest."""
-        advised = {choice.run_id for choice in self.choices}
+        advised = (
+            {trial.run_id for trial in (self.choice.best, self.choice.beyond_limit) if trial} if self.choice else ()
+        )
 
         def rank(row: Row) -> tuple[bool, ...]:
             return row["baseline"], row["run_id"] in advised, row["strategy"] == "hindsight", row["pareto"]

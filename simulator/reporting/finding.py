@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from simulator.analysis.choice import Choice, Verdict
+from simulator.analysis.choice import Verdict
 from simulator.reporting.data import ReportData
 from simulator.wording import advice, units
 from simulator.wording import choice as words
-from simulator.wording.caveats import caveats
+from simulator.wording.caveats import caveats, sessions_text
 
 _LAST_DATE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -17,16 +17,14 @@ def headline(data: ReportData) -> str:
     """The verdict that matters most, in the words of the terminal."""
     if data.advice:
         return advice.headline(data.advice)
-    if not data.choices or data.choices[0].verdict in (Verdict.UNPRICED, Verdict.NO_NEEDS):
+    if data.choice is None or data.choice.verdict in (Verdict.UNPRICED, Verdict.NO_NEEDS):
         return _describe_baseline(data)
-    best = data.choices[0]
-    window = f"{units.tokens(best.window_tokens)} window: " if len(data.choices) > 1 else ""
-    return window + words.headline(best, data.names.get(best.run_id or ""), data.baseline_name)
+    return words.headline(data.choice, data.names, data.baseline_name)
 
 
 def _describe_baseline(data: ReportData) -> str:
     totals = data.totals
-    opening = f"Under {data.baseline_name}, {units.counted(totals['sessions'], 'session')}"
+    opening = f"Under {data.baseline_name}, {sessions_text(data.results)}"
     if not totals["priced_cost_usd"]:
         hits = units.percent(totals["cache_hit_rate"])
         return f"{opening} would send {units.tokens(totals['prompt_tokens'])} prompt tokens, {hits} of them from cache."
@@ -39,7 +37,7 @@ def scope(data: ReportData) -> str:
     """Which sessions, from when, under how many configurations."""
     formats = data.sessions["format"].value_counts().sort("count", "format", descending=[True, False])
     kinds = ", ".join(f"{count:,} {name}" if formats.height > 1 else name for name, count in formats.iter_rows())
-    parts = [f"{units.counted(data.sessions.height, 'session')} ({kinds})"]
+    parts = [f"{sessions_text(data.results.only([data.baseline_id]))} ({kinds})"]
     dated = data.sessions.filter(pl.col("started_at_s") > 0, pl.col("ended_at_s") < _LAST_DATE_S)
     times_s = dated.select(pl.min("started_at_s"), pl.max("ended_at_s"))
     days = [f"{datetime.fromtimestamp(time_s, UTC):%d %b %Y}".lstrip("0") for time_s in times_s.row(0) if time_s]
@@ -60,10 +58,8 @@ def tiles(data: ReportData) -> list[tuple[str, str]]:
     ]
 
 
-def choices(data: ReportData) -> list[tuple[Choice, str]]:
-    """The first choice, and those of other windows with enough sessions for one, each in words."""
-    shown = [choice for choice in data.choices if choice is data.choices[0] or choice.held_out_sessions]
-    return [(one, words.describe(one, data.names.get(one.run_id or ""), data.baseline_name)) for one in shown]
+def recommendation(data: ReportData) -> str:
+    return words.describe(data.choice, data.names, data.baseline_name) if data.choice else ""
 
 
 def warnings(data: ReportData) -> list[str]:

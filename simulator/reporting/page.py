@@ -5,7 +5,7 @@ import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from simulator.advising.advise import advise_with_results
+from simulator.advising.advise import Question, advise_with_results
 from simulator.advising.evidence import controls_of
 from simulator.errors import InputError
 from simulator.outputs import FileKind, check_replaceable, user_path, write_file
@@ -30,7 +30,7 @@ def report(folders: Results | Paths = "results", *, out: str | os.PathLike[str] 
         if (corpus := _transcripts_of_clients(paths)) is None:
             raise
         check_replaceable(out := user_path(out), _REPORT)
-        _, results = advise_with_results(corpus, {})
+        _, results = advise_with_results(corpus, {}, Question(is_for_report=True))
     return _write_page(results, out)
 
 
@@ -77,8 +77,8 @@ def _render(data: ReportData) -> str:
         headline=finding.headline(data),
         scope=finding.scope(data),
         tiles=finding.tiles(data),
-        choices=finding.choices(data),
-        has_several_windows=len(data.choices) > 1,
+        choice=data.choice,
+        recommendation=finding.recommendation(data),
         caveats=finding.warnings(data),
         comparison=tables.comparison(data),
         by_window=tables.comparison_by_window(data),

@@ -11,7 +11,8 @@ from simulator.analysis.standing import standard_label
 from simulator.plots.misses import missed_by_cause
 from simulator.reporting.data import ReportData, Row, by_cost
 from simulator.wording import units
-from simulator.wording.advice import breakdown_table, setting_text
+from simulator.wording.breakdown import breakdown_table
+from simulator.wording.choice import reason
 from simulator.wording.labels import MISS_CAUSES, REGRET_NOTE, STANDING_NOTES, comparison_columns
 
 _MAX_RUNS = 40
@@ -40,7 +41,8 @@ class Table:
 def comparison(data: ReportData, window_tokens: int | None = None) -> Table:
     """The baseline first, then from the cheapest."""
     rows = sorted(data.foremost(_MAX_RUNS, window_tokens), key=lambda row: (not row["baseline"], by_cost(row)))
-    columns = comparison_columns(rows)
+    trials = {trial.run_id: trial for trial in data.choice.trials} if data.choice and window_tokens is None else {}
+    columns = comparison_columns(rows, trials)
     notes = [REGRET_NOTE] if "regret" in columns else []
     if any("flagged" in _tags(row) for row in rows):
         notes.append("Flagged: " + STANDING_NOTES["flagged"][1].format(standard=standard_label(data.results)))
@@ -59,11 +61,12 @@ def comparison(data: ReportData, window_tokens: int | None = None) -> Table:
 
 
 def comparison_by_window(data: ReportData) -> dict[int, Table]:
-    """The window of the finding comes first."""
-    if len(data.choices) < 2:
-        return {}
-    windows = [choice.window_tokens for choice in data.choices if choice is data.choices[0] or choice.sessions > 1]
-    return {window: comparison(data, window) for window in windows[:_MAX_WINDOWS] if window}
+    """Where there are several windows, the costliest first."""
+    costs = data.sessions.group_by("window_tokens").agg(pl.sum("priced_cost_usd"))
+    windows = costs.sort("priced_cost_usd", "window_tokens", descending=True)["window_tokens"][:_MAX_WINDOWS]
+    return (
+        {window: comparison(data, window) for window in windows if data.compared(window)} if data.is_comparison else {}
+    )
 
 
 def tried(data: ReportData) -> dict[str, Table]:
@@ -74,12 +77,13 @@ def tried(data: ReportData) -> dict[str, Table]:
             headings,
             [
                 Line(
-                    setting_text(trial.setting),
+                    trial.action,
                     [
                         *map(units.dollars, (trial.cost_usd, trial.saving_usd)),
                         units.percent(trial.missed_rate),
                         f"{trial.extra_compactions:+,}",
                     ],
+                    remark=reason(trial, one.sessions),
                 )
                 for trial in one.tried
             ],
@@ -92,11 +96,8 @@ def tried(data: ReportData) -> dict[str, Table]:
 def breakdown(data: ReportData) -> Table:
     if not (data.advice and data.advice.by and data.advice.breakdown):
         return Table([], [])
-    headings, rows = breakdown_table(data.advice.by, data.advice.breakdown)
-    notes = [f"Showing {_MAX_RUNS} of {len(rows):,}."] if len(rows) > _MAX_RUNS else []
-    return Table(
-        [heading.capitalize() for heading in headings], [Line(row[0], row[1:]) for row in rows[:_MAX_RUNS]], notes
-    )
+    headings, rows = breakdown_table(data.advice.by, data.advice.breakdown, _MAX_RUNS)
+    return Table([heading.capitalize() for heading in headings], [Line(row[0], row[1:]) for row in rows])
 
 
 def _tags(row: Row) -> list[str]:

@@ -3,6 +3,7 @@
 Format 1 was written under two definitions of a need. Tables of the first definition have no `rated_needs`.
 """
 
+import json
 from collections.abc import Mapping
 
 import polars as pl
@@ -21,6 +22,7 @@ _ROW_TYPES: dict[str, type[Struct]] = {
     "compactions": Action,
     "needs": NeedRow,
 }
+_FIRST_ADVICE_FIELDS = ("sessions", "bill_usd", "unpriced_requests", "max_missed", "by", "breakdown", "notes", "text")
 _TOTALS = {
     "rated_needs": pl.col("needs"),  # Under the first definition, every need counted towards `missed_rate`.
     "history_tokens": pl.col("prompt_tokens"),  # It only has to differ between runs that sent another history.
@@ -44,7 +46,21 @@ def migrated(tables: Mapping[str, pl.LazyFrame]) -> dict[str, pl.LazyFrame]:
             columns["needs_version"] = pl.lit(needs_version, pl.Int64)
         stored = table.collect_schema()
         completed[name] = table.with_columns(**{key: value for key, value in columns.items() if key not in stored})
+    if "advice" in completed:
+        stored_advice = completed["advice"].collect()["json"]
+        completed["advice"] = pl.LazyFrame({"json": list(map(_advice, stored_advice))})
     return completed
+
+
+def _advice(text: str) -> str:
+    """The first advice followed other rules, so its answer is kept as the text that was printed, with its totals."""
+    try:
+        stored = json.loads(text)
+        if "format_version" in stored:
+            return text
+        return json.dumps({"format_version": 1} | {name: stored[name] for name in _FIRST_ADVICE_FIELDS})
+    except (ValueError, KeyError, TypeError):
+        return text  # Whoever decodes it reports the damage.
 
 
 def _defaults(table: str) -> dict[str, pl.Expr]:

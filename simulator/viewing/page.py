@@ -14,7 +14,7 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulator.errors import UsageError
-from simulator.explaining.explanation import of_session, one_session
+from simulator.explaining.explanation import of_session, one_session, usual_strategy
 from simulator.explaining.request_log import RequestLog, request_log
 from simulator.outputs import FileKind, check_replaceable, user_path, write_file
 from simulator.running.configuration import Options, StrategyLike, configure
@@ -23,13 +23,14 @@ from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.viewing.frames import Frame, Frames
 from simulator.wording import units
+from simulator.wording.caveats import invented_sessions
 
 _PAGE = FileKind("a session's page", rb'<meta name="generator" content="compaction-workbench view 1">', is_private=True)
 
 
 def view(
     corpus: Corpus | Paths | None = None,
-    strategy: StrategyLike | list[StrategyLike] = "default",
+    strategy: StrategyLike | list[StrategyLike] | None = None,
     *,
     session: str | None = None,
     out: str | os.PathLike[str] = "session.html",
@@ -38,19 +39,22 @@ def view(
 ) -> Path:
     """Write a page for one session under one strategy or two, and return its path. **It holds transcript text.**
 
+    Without a strategy it shows what really happened.
     `session` is the start of the session's id, and can be left out where there is only one. The rest is as for `run`.
     """
-    configurations = configure(strategy, params, options)
+    corpus = as_corpus(corpus)
+    configurations = configure(strategy or usual_strategy(corpus, params, options), params, options)
     if len(configurations) > 2:
         raise UsageError(f"view shows one strategy or two, not {len(configurations)}.")
     check_replaceable(path := user_path(out), _PAGE)
     probes: list[Any] = [partial(RequestLog, session or ""), partial(Frames, session or "")]
-    results = execute(as_corpus(corpus), configurations, probes=probes)
+    results = execute(corpus, configurations, probes=probes)
     run_ids = results.runs["run_id"]
     session_id = one_session(results.only(run_ids[:1]), session)
     texts: dict[str | int, int] = {}
     sides = [_side(of_session(results.only([run_id]), session_id), texts) for run_id in run_ids]
-    write_file(path, _render(session_id, {"sides": sides, "texts": list(texts)}), _PAGE)
+    is_invented = bool(invented_sessions(of_session(results, session_id)))
+    write_file(path, _render(session_id, {"sides": sides, "texts": list(texts)}, is_invented=is_invented), _PAGE)
     return path
 
 
@@ -82,11 +86,12 @@ def _side(results: Results, texts: dict[str | int, int]) -> dict[str, Any]:
     return {"label": results.runs["label"][0], "totals": totals, "blocks": blocks, "turns": turns}
 
 
-def _render(session_id: str, data: dict[str, Any]) -> str:
+def _render(session_id: str, data: dict[str, Any], *, is_invented: bool) -> str:
     script = (files("simulator.viewing") / "templates" / "view.js").read_text(encoding="utf-8")
     environment = Environment(loader=PackageLoader("simulator.viewing"), autoescape=True, undefined=StrictUndefined)
     return environment.get_template("view.html").render(
         session_id=session_id,
+        is_invented=is_invented,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # With no `<` in it, no text can end the element that holds it.

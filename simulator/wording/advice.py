@@ -1,22 +1,33 @@
-"""The answer of `advise` in words, laid out once for the terminal, the report and notebooks."""
+"""The sentences of `advise`, for the terminal, the report and notebooks."""
 
-import re
 import shlex
-import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
-from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Period, Setting, Trial
-from simulator.analysis.breakdown import Group
-from simulator.analysis.choice import MIN_SESSIONS
-from simulator.wording.units import counted, dollars, duration, known_dollars, limit, percent, tokens
+from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Period, Setting, Tried
+from simulator.analysis.choice import MIN_SESSIONS, Verdict
+from simulator.wording.choice import loss_text, reason
+from simulator.wording.units import counted, dollars, duration, limit, percent, tokens
 
-LARGE_RESULT_TOKENS = 2000
-_WIDTH = 100
-_LEADING_AMOUNT = re.compile(r" *\$\S+  ")
-_SHOWN_PATHS = 5
-_SHOWN_PARTS = 3
+NEED = "A need is earlier content that the agent uses again. Savings allow for fetching lost needs again."
+_SHOWN_NAMES = 5
+_MAX_BRIEF_EDIT_CHARS = 190
 _LIFETIMES = {"5m": "5 minutes", "1h": "1 hour"}
-_PARTS = {"rest": "system prompt and the rest"}
+_WHAT_WOULD_SETTLE = {
+    Verdict.WITHIN_NOISE: "More long sessions would settle it.",
+    Verdict.HIGH_RECOVERY: "`simulate calibrate --recovery` measures what it costs you.",
+    Verdict.BLIND: "A week with it, and then --changed-on, would settle it.",
+    Verdict.GAP: "Sessions from one client version and one setting (--since) would settle it.",
+}
+
+
+class Depth(IntEnum):
+    """How much to say."""
+
+    BARE = 0
+    BRIEF = 1
+    FULL = 2
 
 
 class Code(str):
@@ -30,152 +41,207 @@ class Section(NamedTuple):
 
 
 def headline(advice: Advice) -> str:
+    if advice.format_version == 1:
+        return advice.text.partition("\n")[0]
     cost = f"{'at least ' if advice.unpriced_requests else ''}{dollars(advice.bill_usd)}"
-    bill = f"{counted(advice.sessions, 'session')} " + (f"cost {cost}" if advice.bill_usd else "without a price")
+    sessions = counted(
+        advice.sessions, "invented session" if advice.invented_sessions == advice.sessions else "session"
+    )
+    bill = f"{sessions} cost {cost}" if advice.bill_usd else f"{sessions} without a price"
     if saving_usd := sum(one.saving_usd for one in advice.advice):
-        changes = sum(one.verdict == "change" for one in advice.advice)
-        return f"{bill}; {counted(changes, 'change')} of setting would have saved {dollars(saving_usd)}."
-    return f"{bill}; no change of setting is advised."
+        changes = counted(sum(one.verdict == "change" for one in advice.advice), "change")
+        return f"{bill}; {changes} of setting would have saved {dollars(saving_usd)}."
+    if advice.habits:
+        return f"{bill}; {counted(len(advice.habits), 'habit')} would have saved {dollars(advice.total_saving_usd)}."
+    return f"{bill}; no change is advised."
 
 
 def opening(advice: Advice) -> list[str]:
-    more = f" and {len(advice.read) - _SHOWN_PATHS} more" if len(advice.read) > _SHOWN_PATHS else ""
-    lines = [f"Read {', '.join(advice.read[:_SHOWN_PATHS])}{more}. No setting was changed."] if advice.read else []
-    return [
-        *lines,
-        "Dollars are API list prices. On a subscription they show usage, not what you pay.",
-    ]
+    lines = [f"Read {_some(advice.read)}, and the clients' settings. Nothing was changed."] if advice.read else []
+    prices = "at your own prices, and else at API list prices" if advice.has_own_prices else "API list prices"
+    return [*lines, f"Dollars are {prices}. On a subscription they show use: try --by block or --by week."]
 
 
-def sections(advice: Advice) -> list[Section]:
-    """A section for each client, then the habits."""
-    found = client_sections(advice.advice, advice.max_missed, advice.changed_on)
-    if advice.other_sessions:
+def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits: int | None = None) -> list[Section]:
+    """A section for each client, and then the habits. The last of `depths` holds for all further sections."""
+    if advice.format_version == 1:
+        return [Section("As an earlier release advised", [Code(advice.text.partition("\n\n")[2])], "keep")]
+    found = []
+    for number, one in enumerate(advice.advice):
+        found.append(client_section(one, advice.max_missed, depths[min(number, len(depths) - 1)]))
+        if one.change:
+            found.append(Section(f"{one.title} since {advice.changed_on}", _since(one.change), "measured"))
+    if advice.other_sessions and (depths[-1] > Depth.BARE or not advice.advice):
         others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}."
         found.append(Section("Other agents", [f"{others} `simulate sweep` compares strategies on them."]))
     if advice.habits:
-        width = max(len(dollars(habit.saving_usd)) for habit in advice.habits)
-        lines = [f"{dollars(habit.saving_usd):>{width}}  {_habit(habit)}" for habit in advice.habits]
-        found.append(Section("Habits: what each would have saved alone, so they do not add up", lines))
+        found.append(_habits(advice, depths[-1], max_habits))
     return found
 
 
-def client_sections(clients: list[ClientAdvice], max_missed: float, changed_on: str | None = None) -> list[Section]:
-    found = []
-    for one in clients:
-        scope = f"{counted(one.sessions, 'session')}"
-        if one.bill_usd:
-            scope += f", billed {dollars(one.bill_usd)}, simulated {dollars(one.simulated_usd)} with your settings"
-        lines = _change(one, one.best) if one.verdict == "change" and one.best else [_no_change(one, max_missed)]
-        found.append(Section(f"{one.title}: {one.verdict} ({scope})", lines, one.verdict))
-        if one.change:
-            found.append(Section(f"{one.title} since {changed_on}", _since(one.change), "measured"))
-    return found
-
-
-def as_text(advice: Advice) -> str:
-    parts = [[part.title, *map(laid_out, part.lines)] for part in sections(advice)]
-    return "\n\n".join(map("\n".join, [[headline(advice), *opening(advice)], *parts]))
-
-
-def laid_out(line: str) -> str:
-    if isinstance(line, Code):
-        return textwrap.indent(line.rstrip(), "    ")
-    amount = _LEADING_AMOUNT.match(line)
-    hanging = " " * (2 + (amount.end() if amount else 0))
-    return textwrap.fill(
-        line, _WIDTH, initial_indent="  ", subsequent_indent=hanging, break_on_hyphens=False, break_long_words=False
-    )
+def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Section:
+    if one.verdict == "change" and one.best:
+        saving = f"{dollars(one.saving_usd)} ({one.saving_usd / one.simulated_usd:.0%})"
+        title = f"{one.title}: {setting_text(one.best.setting)}, which would have saved {saving}"
+        lines = list(_change(one, one.best, depth))
+    else:
+        title = f"{one.title}: {'keep your settings' if one.verdict == 'keep' else 'unsure, so change nothing yet'}"
+        lines = [_no_change(one, max_missed, depth)]
+    lines += one.obstacles
+    if one.is_current_unseen:
+        lines.append(f"Your settings already say to {setting_text(one.current)}, but no session shows that yet.")
+    if depth > Depth.BARE:
+        if beyond := one.beyond_limit:
+            lines.append(
+                f"Over the limit of {limit(max_missed)} (--max-missed): to {setting_text(beyond.setting)} would "
+                f"save {dollars(beyond.saving_usd)}, but {loss_text(beyond)}."
+            )
+        lines += _people(one, depth)
+    if depth is Depth.FULL and one.bill_usd:
+        simulated = f"{dollars(one.simulated_usd)} when simulated under their own settings"
+        lines.append(f"{counted(one.sessions, 'session')} cost {dollars(one.bill_usd)}, and {simulated}.")
+    return Section(title, lines, one.verdict)
 
 
 def setting_text(setting: Setting) -> str:
     parts = [f"compact at {tokens(setting.threshold_tokens)} tokens"] if setting.threshold_tokens else []
     parts += [f"keep the cache for {_LIFETIMES.get(setting.ttl, setting.ttl)}"] if setting.ttl else []
-    return " and ".join(parts) or "the client's default"
+    return " and ".join(parts) or "use the client's defaults"
 
 
-def breakdown_table(by: str, groups: list[Group]) -> tuple[list[str], list[list[str]]]:
-    total_usd = sum(group.cost_usd or 0 for group in groups)
-    return ["week of" if by == "week" else by, "sessions", "requests", "cost", "share", "cache hits"], [
-        [
-            group.key,
-            f"{group.sessions:,}",
-            f"{group.requests:,}",
-            known_dollars(None if group.unpriced_requests else group.cost_usd, group.cost_usd or 0),
-            percent(group.cost_usd / total_usd if group.cost_usd else None),
-            percent(group.cache_hit_rate),
-        ]
-        for group in groups
-    ]
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
-def _change(one: ClientAdvice, trial: Trial) -> list[str]:
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _SHOWN_NAMES
+    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def _edits(files: Mapping[str, str], least_version: str | None, ending: str = "") -> Iterator[str]:
+    for file, lines in files.items():
+        yield f"{ending}Add to {file} (for version {least_version} or later):"
+        yield Code(lines)
+        ending = ""
+
+
+def _change(one: ClientAdvice, best: Tried, depth: Depth) -> Iterator[str]:
+    if depth is Depth.BARE:
+        loss = f"It loses {percent(best.missed_rate)} of needs where it acts. " if best.changed_sessions else ""
+        yield from _edits(one.files, one.least_version, loss)
+        return
+    yield from _edits(one.files, one.least_version)
+    if one.remarks:
+        yield " ".join(one.remarks)
+    price = f"It {loss_text(best)}{_side_effects(best)}."
+    if one.already_saved_usd >= 0.005:
+        price += f" Your present settings already make {dollars(one.already_saved_usd)} of the saving."
+    yield price
+    if depth is Depth.FULL:
+        yield f"The 95% interval of the saving is {_interval(best.saving_interval_usd)}."
+        yield "Later, `simulate advise --changed-on DATE` shows whether it worked."
+        yield from _replay(best.reproduce)
+
+
+def _replay(options: Sequence[str]) -> list[str]:
+    return ["To replay it, give `simulate` the same sessions and:", Code(shlex.join(options))]
+
+
+def _interval(ends_usd: tuple[float, float]) -> str:
+    return " to ".join(map(dollars, ends_usd))
+
+
+def _side_effects(trial: Tried) -> str:
+    parts = [counted(trial.extra_compactions, "compaction")] if trial.extra_compactions > 0 else []
+    parts += [f"{duration(trial.extra_wait_s)} of waiting"] if trial.extra_wait_s >= 1 else []
+    return f", and adds {' and '.join(parts)}" if parts else ""
+
+
+def _no_change(one: ClientAdvice, max_missed: float, depth: Depth) -> str:
+    if best := one.best:
+        might = f"To {setting_text(best.setting)} might save {dollars(best.saving_usd)}"
+        if depth is Depth.BARE:
+            return f"{might}, but that is not proved ({best.verdict})."
+        settle = _WHAT_WOULD_SETTLE.get(best.verdict, "")
+        return f"{might}, but {reason(best, one.sessions)}. It {loss_text(best)}. {settle}".strip()
+    is_reached = any(tried.setting.threshold_tokens and tried.verdict is not Verdict.NO_EFFECT for tried in one.tried)
+    if one.reason is Verdict.UNPRICED:
+        return "These sessions have no price; give --price MODEL=INPUT,OUTPUT."
+    if one.reason is Verdict.NO_NEEDS:
+        return "The long sessions never reuse earlier content, so what compacting would lose cannot be measured."
+    if one.reason is Verdict.ALREADY_SAVED or (one.current.threshold_tokens and one.reason is Verdict.KEEP_BASELINE):
+        return "No other setting proved cheaper than the present one."
+    if one.reason is Verdict.NONE_WITHIN_LIMIT:
+        return f"Your setting loses over {limit(max_missed)} of needs, and no cheaper one stays within that limit."
+    if not is_reached and not one.obstacles:
+        peak = f"the largest prompt is {tokens(one.peak_tokens)} tokens"
+        return f"None of your sessions would be affected by compacting earlier: {peak}."
+    few = f"On {counted(one.sessions, 'session')}, no" if one.sessions < MIN_SESSIONS else "No"
+    return f"{few} setting proved cheaper while losing at most {limit(max_missed)} of needs."
+
+
+def _people(one: ClientAdvice, depth: Depth) -> list[str]:
+    if not one.people:
+        return []
+    lines = [f"Settings differ among {len(one.people)} people or machines, and each was simulated under their own."]
+    if losers := [person.name for person in one.people if person.saving_usd < -0.005]:
+        lines[0] += f" These would pay more, and should keep theirs: {_some(losers)}."
+    for person in one.people if depth is Depth.FULL else ():
+        saving = f"; the change saves {dollars(person.saving_usd)}" if one.verdict == "change" else ""
+        spent = f"{counted(person.sessions, 'session')}, {dollars(person.bill_usd)}"
+        lines.append(f"{person.name} ({spent}) is set to {setting_text(person.current)}{saving}.")
+    return lines
+
+
+def _habits(advice: Advice, depth: Depth, max_habits: int | None) -> Section:
+    titles = {one.client: one.title for one in advice.advice}
+    shown = advice.habits[:max_habits]
+    width = max(len(dollars(habit.saving_usd)) for habit in advice.habits)
     lines: list[str] = []
-    opening = f"{_capitalised(setting_text(trial.setting))}. "
-    for file, pasted in one.files.items():
-        lines += [f"{opening}Add this to {file}:", Code(pasted)]
-        opening = ""
-    saving = f"It would have saved {_saving(one, trial)}."
-    if one.already_saved_usd > 0:
-        saving += f" Your latest setting already makes {dollars(one.already_saved_usd)} of that."
-    if one.held_out and one.held_out.cost_ratio:
-        saving += (
-            f" On {one.held_out.held_out_sessions:,} sessions that played no part in the choice, "
-            f"it saved {1 - one.held_out.cost_ratio:.0%}."
-        )
-    return [
-        *lines,
-        f"{saving} {_in_return(trial)}",
-        "Later, `simulate advise --changed-on DATE` shows whether it worked. To replay it now, give `simulate` "
-        "the same sessions and:",
-        Code(shlex.join(trial.reproduce)),
+    for habit in shown:
+        client = f"{titles[habit.client]}: " if len(titles) > 1 else ""
+        lines += _habit(habit, f"{dollars(habit.saving_usd):>{width}}  {client}", depth)
+    if hidden := len(advice.habits) - len(shown):
+        lines.append(f"--detail shows {hidden} more.")
+    for one in advice.advice if depth is Depth.FULL else ():
+        if one.together:
+            saving = dollars(one.together.saving_usd)
+            lines += [f"{one.title}: all together would have saved {saving}, and {loss_text(one.together)}."]
+            lines += _replay(one.together.reproduce)
+    is_several = len(advice.habits) + sum(one.verdict == "change" for one in advice.advice) > 1
+    together = f" All that is advised, together: {dollars(advice.total_saving_usd)}." if is_several else ""
+    return Section(f"Habits, with what each would have saved alone.{together}", lines)
+
+
+def _habit(habit: Habit, start: str, depth: Depth) -> Iterator[str]:
+    names = [part.partition(":")[2].removeprefix("mcp__") for part in habit.parts]
+    named = f" ({', '.join(names) if depth is Depth.FULL else _some(names)})" if names and depth > Depth.BARE else ""
+    assuming = f", assuming {habit.assumption}" if habit.assumption else ""
+    loss = f" It loses {percent(habit.missed_rate)} of needs where it acts." if habit.changed_sessions else ""
+    sentence = f"{start}{habit.action}{named}{assuming}.{loss}"
+    if depth is Depth.FULL:
+        yield from (sentence, *_edits(habit.files, habit.least_version), *_replay(habit.reproduce))
+    elif depth is Depth.BARE or not habit.files:
+        yield sentence
+    elif len(habit.files) == 1 and len(lines := next(iter(habit.files.values()))) <= _MAX_BRIEF_EDIT_CHARS:
+        yield from (f"{sentence} In {next(iter(habit.files))}:", Code(lines))
+    else:
+        keys = dict.fromkeys("skillOverrides" if key.startswith("skillOverrides.") else key for key in habit.settings)
+        yield f"{sentence} --detail gives the lines for {', '.join(keys)}."
+
+
+def tried_table(one: ClientAdvice) -> tuple[list[str], list[list[str]]]:
+    """The headings and rows of every setting and habit that was replayed."""
+    return [f"tried for {one.title}", "saves", "needs lost", "sessions changed", "verdict"], [
+        [
+            tried.action,
+            dollars(tried.saving_usd),
+            percent(tried.missed_rate),
+            f"{tried.changed_sessions:,}",
+            tried.verdict,
+        ]
+        for tried in one.tried
     ]
-
-
-def _saving(one: ClientAdvice, trial: Trial) -> str:
-    low, high = map(dollars, trial.saving_interval_usd)
-    interval = f"; 95% interval {low} to {high}" if one.sessions > 1 else ""
-    return f"{dollars(trial.saving_usd)} ({trial.saving_usd / one.simulated_usd:.0%}{interval})"
-
-
-def _in_return(trial: Trial) -> str:
-    def more(count: int, noun: str) -> str:
-        return counted(abs(count), f"{'more' if count > 0 else 'fewer'} {noun}")
-
-    parts = [more(trial.extra_compactions, "compaction")] if trial.extra_compactions else []
-    if abs(trial.extra_wait_s) >= 1:
-        parts.append(f"{duration(abs(trial.extra_wait_s))} {'more' if trial.extra_wait_s > 0 else 'less'} waiting")
-    if trial.extra_missed_needs:
-        parts.append(f"{more(trial.extra_missed_needs, 'time')} that the agent must re-read what a compaction dropped")
-    if not parts:
-        return "It adds no compaction, waiting or re-reading."
-    return f"In return, over all sessions: {', '.join(parts)}. The saving allows for these."
-
-
-def _no_change(one: ClientAdvice, max_missed: float) -> str:
-    within = f"at most {limit(max_missed)} of what the agent needs again"
-    best = f"To {setting_text(one.best.setting)} might save {_saving(one, one.best)}" if one.best else ""
-    if one.reason == "too few sessions":
-        more = f"{counted(MIN_SESSIONS - one.sessions, 'more session')} would settle it"
-        return f"Too few sessions to test a setting; {more}."
-    return {
-        "nothing to try": "No session comes near a size at which it can be told to compact.",
-        "nothing cheaper": f"No setting proved cheaper while losing {within}.",
-        "already changed": f"You already {setting_text(one.current)}, and no other setting proved cheaper.",
-        "over the limit": f"Your setting loses {percent(one.missed_rate)} of what the agent needs again, and no "
-        f"cheaper one proved to stay within {limit(max_missed)}. If you accept more, raise --max-missed.",
-        "within noise": f"{best}, but on sessions that played no part in the choice, that is within noise. "
-        "More sessions, and long ones above all, would settle it.",
-        "high recovery": f"{best}, but not if re-reading costs 30% more than assumed. "
-        "`simulate calibrate --recovery` measures what it costs you.",
-        "blind": f"{best}, but not once unexplained cache misses are left out. "
-        "A week with it, then --changed-on, would settle it.",
-        "gap": f"{best}, but the simulation of your own setting is further than that from the bill. "
-        "Sessions from one client version and one setting (--since) would settle it.",
-        "no needs": "Too few sessions reuse earlier content, so what compacting would lose cannot be measured. "
-        "Longer sessions would settle it.",
-        "unpriced": "These sessions have no price; give --price MODEL=INPUT,OUTPUT.",
-    }[one.reason]
 
 
 def _since(change: ObservedChange) -> list[str]:
@@ -184,49 +250,26 @@ def _since(change: ObservedChange) -> list[str]:
         return [f"No dated session began {'before' if after else 'since'} that day, so there is nothing to compare."]
     short = after.sessions - change.following_sessions - change.unchanged_sessions
     counts = f"{change.unchanged_sessions:,} still show the old one, and {short:,} are too short to tell"
-    follows = f"None of {counted(after.sessions, 'session')} shows a new setting: {counts}."
-    if change.following_sessions:
-        follows = (
-            f"A new setting ({setting_text(after.setting)}) shows in {change.following_sessions:,} of "
-            f"{counted(after.sessions, 'session')}; {counts}."
-        )
-    columns = zip(
-        (
-            "measured",
-            "sessions",
-            "cost per request",
-            "compactions per 100 requests",
-            "reads and searches per 100 requests",
-        ),
-        _figures("before", before),
-        _figures("since", after),
-        strict=True,
+    if not change.following_sessions:
+        return [f"None of {counted(after.sessions, 'session')} shows a new setting: {counts}."]
+    measures = (
+        "measured",
+        "sessions",
+        "cost per request",
+        "compactions per 100 requests",
+        "reads and searches per 100 requests",
     )
+    columns = zip(measures, _figures("before", before), _figures("since", after), strict=True)
     return [
-        follows,
+        f"The change saved about {dollars(change.saving_usd)} ({_interval(change.saving_interval_usd)}): the sessions "
+        f"since cost {dollars(change.cost_since_usd)}, and the same work would have cost about "
+        f"{dollars(change.cost_since_usd + change.saving_usd)} under the old setting.",
+        f"A new setting ({setting_text(after.setting)}) shows in {change.following_sessions:,} of "
+        f"{counted(after.sessions, 'session')}; {counts}.",
         Code("\n".join(f"{name:<36}{old:>9}{new:>9}" for name, old, new in columns)),
-        f"The work differs too. An estimate for the same work: the sessions since would have cost "
-        f"{dollars(change.old_setting_estimate_usd)} under the old setting, against "
-        f"{dollars(change.simulated_since_usd)} simulated as they ran and {dollars(change.cost_since_usd)} billed.",
     ]
 
 
 def _figures(title: str, period: Period) -> list[str]:
     rates = period.compactions_per_100_requests, period.lookups_per_100_requests
     return [title, f"{period.sessions:,}", f"${period.cost_per_request_usd:.4f}", *(f"{rate:.2f}" for rate in rates)]
-
-
-def _habit(habit: Habit) -> str:
-    shown = list(habit.parts_usd.items())[:_SHOWN_PARTS]
-    parts = ", ".join(f"{_PARTS.get(name, name)} {dollars(saving_usd)}" for name, saving_usd in shown)
-    return {
-        "prefix": "Halve what every request starts with"
-        + (": tools, instructions, system prompt." if list(habit.parts_usd) == ["rest"] else f": {parts}."),
-        "results": f"Keep each tool result within {tokens(LARGE_RESULT_TOKENS)} tokens: {parts}.",
-        "subagents": f"Run subagents on {' or '.join(habit.parts_usd)}, if it does the same work.",
-        "pauses": "Come back before the cache expires. After a long break, a new session avoids much of this.",
-    }[habit.name]
-
-
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]

@@ -24,6 +24,7 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
     """Sentences for the terminal and the report. `with_recorded` adds that run, where it is shown but not stored."""
     runs = results.runs.to_dicts()
     notes = [
+        *invented_notes(results),
         *skip_notes(results),
         *_prices(runs),
         *_estimates(results),
@@ -35,6 +36,28 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *_calibration(results),
     ]
     return list(map(one_line, notes))
+
+
+def invented_sessions(results: Results) -> int:
+    """How many of the sessions were generated from a scenario."""
+    return results.sessions.filter(format="scenario")["session_id"].n_unique()
+
+
+def sessions_text(results: Results) -> str:
+    """Such as "74 sessions", or "3 invented sessions"."""
+    sessions = results.sessions["session_id"].n_unique()
+    return counted(sessions, "invented session" if invented_sessions(results) == sessions else "session")
+
+
+def invented_notes(results: Results) -> list[str]:
+    if not (invented := invented_sessions(results)):
+        return []
+    which = (
+        "these sessions are"
+        if invented == results.sessions["session_id"].n_unique()
+        else f"{invented:,} of these sessions are"
+    )
+    return [f"Invented: {which} generated from scenarios, so nobody paid these costs. For your own, give their folder."]
 
 
 def skip_notes(results: Results) -> list[str]:

@@ -1,55 +1,92 @@
 """A choice in words."""
 
-from simulator.analysis.choice import MIN_SESSIONS, Choice, Verdict
+from collections.abc import Mapping
+
+from simulator.analysis.choice import MIN_CHANGED_SESSIONS, MIN_SESSIONS, Choice, Trial, Verdict
 from simulator.wording import units
 
-SETTING_REACH_NOTE = "It also reaches sessions on the other windows; `simulate advise` weighs them all together."
+REASONS = {
+    Verdict.RECOMMENDED: "it passes every check",
+    Verdict.BEATEN: "another is cheaper",
+    Verdict.REFERENCE: "it needs the recording, so no agent can run it",
+    Verdict.FLAGGED: "it overflows the window or gives up compacting more often",
+    Verdict.UNPRICED: "some of its requests have no price",
+    Verdict.NO_EFFECT: "it would affect no session",
+    Verdict.NOT_CHEAPER: "it saves too little, or nothing",
+    Verdict.NO_NEEDS: "the sessions that it changes never reuse earlier content, so its loss cannot be measured",
+    Verdict.TOO_LOSSY: "it loses more than the limit",
+    Verdict.TOO_LOSSY_TOGETHER: "along with the other changes, it loses more than the limit",
+    Verdict.ALREADY_SAVED: "the present settings save as much",
+    Verdict.WITHIN_NOISE: "the saving differs so much between sessions that it could be chance",
+    Verdict.GAP: "the simulation of the present settings is further from the bill than that",
+    Verdict.HIGH_RECOVERY: "the saving is in doubt if fetching lost content costs 30% more than assumed",
+    Verdict.BLIND: "the saving rests on cache misses that the recording does not explain",
+}
 
 
-def headline(choice: Choice, name: str | None, baseline: str) -> str:
-    """The verdict in one sentence. `name` is that of the chosen run."""
-    limit, ratio = units.limit(choice.max_missed), choice.cost_ratio or 1
-    costs = f"costs {abs(ratio - 1):.1%} {'less' if ratio < 1 else 'more'} than {baseline}"
-    too_few = f"Too few sessions to recommend a setting ({choice.sessions}; it takes {MIN_SESSIONS})"
+def reason(trial: Trial, sessions: int) -> str:
+    """Why a run won or lost, as a clause."""
+    if trial.verdict is not Verdict.TOO_FEW_SESSIONS:
+        return REASONS[trial.verdict]
+    if sessions < MIN_SESSIONS:
+        return f"it takes {MIN_SESSIONS} sessions to be sure, and there {'is' if sessions == 1 else 'are'} {sessions}"
+    changed = units.counted(trial.changed_sessions, "session")
+    return f"it changes only {changed}, and it takes {MIN_CHANGED_SESSIONS} to be sure"
+
+
+def loss_text(trial: Trial) -> str:
+    """What a run loses, as a clause that starts with a verb."""
+    if not trial.changed_sessions:
+        return "loses nothing"
+    sessions = units.counted(trial.changed_sessions, "session")
+    return f"loses {units.percent(trial.missed_rate)} of needs in the {sessions} that it changes"
+
+
+def headline(choice: Choice, names: Mapping[str, str], baseline: str) -> str:
+    """The verdict in one sentence. `names` gives each run's name by its id."""
+    limit, best = units.limit(choice.max_missed), choice.best
+    if best is not None:
+        name, costs = names[best.run_id], _costs(best, baseline)
+        if choice.verdict is Verdict.RECOMMENDED:
+            return f"Use {name}: it {costs}."
+        if choice.verdict is Verdict.TOO_FEW_SESSIONS and choice.sessions < MIN_SESSIONS:
+            return f"{_too_few(choice)}; here {name} {costs}."
+        return f"Keep {baseline} for now: {name} {costs}, but {reason(best, choice.sessions)}."
     return {
-        Verdict.RECOMMENDED: f"Use {name}: it {costs}.",
-        Verdict.WITHIN_NOISE: f"Keep {baseline}: the gain of {name} is within noise.",
-        Verdict.TOO_LOSSY: f"No recommendation: {name} looked best, but loses more than {limit} of needs.",
-        Verdict.TOO_FEW_SESSIONS: f"{too_few}; here {name} {costs}."
-        if choice.run_id
-        else f"{too_few}; here none is cheaper than {baseline} and loses at most {limit} of needs.",
-        Verdict.KEEP_BASELINE: f"Keep {baseline}: no setting proved cheaper while losing at most {limit} of needs.",
+        Verdict.TOO_FEW_SESSIONS: f"{_too_few(choice)}; here none is cheaper than {baseline} "
+        f"and loses at most {limit} of needs.",
         Verdict.NONE_WITHIN_LIMIT: f"No recommendation: no setting proved to lose at most {limit} of needs.",
         Verdict.NO_NEEDS: "No recommendation: too few sessions reuse earlier content, so loss cannot be measured.",
         Verdict.UNPRICED: "No recommendation: these sessions have no price; give --price MODEL=INPUT,OUTPUT.",
-    }[Verdict(choice.verdict)]
+    }.get(choice.verdict, f"Keep {baseline}: no setting proved cheaper while losing at most {limit} of needs.")
 
 
-def evidence(choice: Choice) -> str:
-    """The figures behind the verdict, where it names a run."""
-    if choice.cost_ratio is None or choice.cost_ratio_low is None or choice.cost_ratio_high is None:
-        return ""
-    lost = f"{units.percent(choice.missed_rate)} of needs lost"
-    if not choice.held_out_sessions:
-        return f"It loses {units.percent(choice.missed_rate)} of needs."
-    is_forced = choice.verdict == Verdict.RECOMMENDED and choice.cost_ratio_high >= 1
-    return (
-        f"Checked on {choice.held_out_sessions:,} sessions that played no part in the choice: "
-        f"{units.change(choice.cost_ratio - 1)} cost (95%: {choice.cost_ratio_low - 1:+.1%} to "
-        f"{choice.cost_ratio_high - 1:+.1%}) and {lost} ({units.percent(choice.missed_rate_low)} to "
-        f"{units.percent(choice.missed_rate_high)}). "
-        f"It affects {choice.affected_sessions:,} of {choice.sessions:,} sessions."
-        + (" The baseline overflows, loses too many needs or sees the future." if is_forced else "")
-    )
-
-
-def describe(choice: Choice, name: str | None, baseline: str) -> str:
-    return f"{headline(choice, name, baseline)} {evidence(choice)}".strip()
-
-
-def scope(choice: Choice) -> str:
-    return f"{units.tokens(choice.window_tokens)} window, {units.counted(choice.sessions, 'session')}"
+def describe(choice: Choice, names: Mapping[str, str], baseline: str) -> str:
+    """The verdict, the figures behind it, and what lies beyond the limit on loss."""
+    sentences = [headline(choice, names, baseline)]
+    if best := choice.best:
+        if choice.sessions > 1 and best.cost_ratio_low is not None and best.cost_ratio_high is not None:
+            low, high = units.change(best.cost_ratio_low - 1), units.change(best.cost_ratio_high - 1)
+            sentences.append(f"The 95% interval of that change in cost is {low} to {high}.")
+        sentences.append(f"It {loss_text(best)}.")
+        if best.saving_usd <= 0:
+            sentences.append("The baseline overflows, loses too many needs or sees the future.")
+    if beyond := choice.beyond_limit:
+        sentences.append(
+            f"Beyond the limit of {units.limit(choice.max_missed)}, {names[beyond.run_id]} "
+            f"{_costs(beyond, baseline)}, but {loss_text(beyond)}."
+        )
+    return " ".join(sentences)
 
 
 def how_to_apply(choice: Choice) -> str:
-    return "To apply it" if choice.verdict == Verdict.RECOMMENDED else "To try it anyway"
+    return "To apply it" if choice.verdict is Verdict.RECOMMENDED else "To try it anyway"
+
+
+def _costs(trial: Trial, baseline: str) -> str:
+    ratio = trial.cost_ratio or 1
+    return f"costs {abs(ratio - 1):.1%} {'less' if ratio < 1 else 'more'} than {baseline}"
+
+
+def _too_few(choice: Choice) -> str:
+    return f"Too few sessions to recommend a setting ({choice.sessions}; it takes {MIN_SESSIONS})"

@@ -3,9 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simulator.wording import units
+
+if TYPE_CHECKING:
+    from simulator.analysis.choice import Trial
 
 _TELLING_SETTINGS = ("window", "ttl", "cache", "model", "refetch", "tokenizer", "price_date", "seed")
 
@@ -90,19 +93,29 @@ def _labels(runs: Sequence[Mapping[str, Any]], *, with_strategy: bool) -> dict[s
     }
 
 
-def comparison_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
-    """Rows of the comparison as text, under headings that may break at their newlines."""
+def comparison_columns(rows: Sequence[Mapping[str, Any]], trials: "Mapping[str, Trial]") -> dict[str, list[str]]:
+    """Rows of the comparison as text, under headings that may break at their newlines.
+
+    A run that has a trial shows the loss that it was judged by: that in the sessions whose history it changes.
+    """
+    judged = [trials.get(row["run_id"]) for row in rows]
     columns = {
         "cost": [units.dollars(row["cost_usd"]) for row in rows],
         "change\n(95% interval)": [_cost_change(row) for row in rows],
         "regret": [units.change(row["regret"]) for row in rows],
-        "needs\nlost": [units.percent(row["missed_rate"]) for row in rows],
+        "needs\nlost": [
+            units.percent(one.missed_rate if one else row["missed_rate"]) for one, row in zip(judged, rows, strict=True)
+        ],
         "user's\nlines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
         "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
         "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
-        "sessions\naffected": [f"{row['affected_sessions']:,}" for row in rows],
+        "sessions\nchanged": [f"{one.changed_sessions:,}" if one else units.MISSING for one in judged],
     }
-    return {name: cells for name, cells in columns.items() if name != "regret" or set(cells) != {units.MISSING}}
+    return {
+        name: cells
+        for name, cells in columns.items()
+        if name not in ("regret", "sessions\nchanged") or set(cells) != {units.MISSING}
+    }
 
 
 def _cost_change(row: Mapping[str, Any]) -> str:

@@ -7,7 +7,18 @@ PREFIX_TOKENS, GROWTH_TOKENS, SUMMARY_TOKENS, OUTPUT_TOKENS = 20_000, 8000, 3000
 DAY_S = 86_400
 
 
-def write_sessions(folder, count, requests=45, *, threshold=367_000, ttl="5m", pause_s=0, first_day=0, project="/a"):
+def write_sessions(
+    folder,
+    count,
+    requests=45,
+    *,
+    threshold=367_000,
+    ttl="5m",
+    pause_s=0,
+    first_day=0,
+    project="/a",
+    growth_tokens=GROWTH_TOKENS,
+):
     """One session a day. Each tenth request follows a pause. Returns what their turns cost."""
     cost_usd = 0.0
     for day in range(first_day, first_day + count):
@@ -31,6 +42,6 @@ def write_sessions(folder, count, requests=45, *, threshold=367_000, ttl="5m", p
             call = edit if number % 2 else use(f"c{key}", "Read", file_path=path)
             transcript.assistant(f"m{key}", call, usage, model=MODEL, stop="tool_use")
             transcript.result(f"c{key}", "ok" if number % 2 else line)
-            prompt, cached = prompt + GROWTH_TOKENS, prompt
+            prompt, cached = prompt + growth_tokens, prompt
         transcript.write(folder / f"s{day}.jsonl")
     return cost_usd

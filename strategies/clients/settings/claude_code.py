@@ -148,7 +148,8 @@ class ClaudeSettings(ClientSettings):
         if any("subagents" in one.applicable for one in signs) and not is_set(own, _SUBAGENT_MODEL):
             values: Values = {_SUBAGENT_MODEL: _SMALL_MODEL, ("env", "CLAUDE_CODE_SUBAGENT_MODEL_FORCE"): "1"}
             setting = self.edit(values, {"setting.subagent_model": _SMALL_MODEL}, own)
-            changes.append(HabitChange("subagents", f"Run subagents on {_SMALL_MODEL}", setting, "the same work"))
+            action = f"Run subagents on {_SMALL_MODEL}"
+            changes.append(HabitChange("subagents", action, setting, "that it does the same work", is_harmless=True))
         return changes
 
     def _without_unused_parts(self, signs: Sequence[HabitSigns], own: Sequence[OwnSettings]) -> list[HabitChange]:
@@ -168,6 +169,7 @@ class ClaudeSettings(ClientSettings):
                 self.edit(values, {"setting.without": ",".join(parts)}, own),
                 "the tool sizes measured on Claude Code 2.1.358" * is_measured,
                 tuple(parts),
+                is_harmless=True,
             )
         ]
 

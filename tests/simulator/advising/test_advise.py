@@ -1,12 +1,16 @@
 import html
 import json
+import random
 import re
 from pathlib import Path
 
 import pytest
-from support.toy_client import GROWTH_TOKENS, PREFIX_TOKENS, write_sessions
+from support.toy_client import GROWTH_TOKENS, write_sessions
 
 import simulator
+from simulator.analysis.advice import advice_of
+from simulator.analysis.choice import choose
+from simulator.analysis.matrix import SessionMatrix
 
 WINDOW = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
 LIMIT = "100%"  # These sessions have so few needs that reach back that any rate is too high.
@@ -16,11 +20,15 @@ def advise(folder, **options):
     return simulator.advise(folder, **{"jobs": 1, "max_missed": LIMIT} | options)
 
 
+def cost_usd(cli, folder, *options):
+    return json.loads(cli(folder, *options, "--json", "--jobs", 1, "--out", "again").out)[0]["priced_cost_usd"]
+
+
 @pytest.fixture(scope="module")
 def long(tmp_path_factory):
-    """Twelve sessions that grow to 332k and never compact."""
+    """Twelve sessions that grow to 212k and never compact."""
     folder = tmp_path_factory.mktemp("long")
-    bill_usd = write_sessions(folder, 8, 40) + write_sessions(folder, 4, 40, first_day=8, project="/b")
+    bill_usd = write_sessions(folder, 8, 25) + write_sessions(folder, 4, 25, first_day=8, project="/b")
     return folder, bill_usd, advise(folder, by="project", out=folder.with_name("long-results"))
 
 
@@ -31,103 +39,164 @@ def test_the_bill_is_the_recorded_one_and_the_advice_is_a_line_to_paste(long):
     assert (one.client, one.verdict, one.simulated_usd) == ("claude-code", "change", pytest.approx(bill_usd))
     assert one.settings == {WINDOW: str(one.best.setting.threshold_tokens + 33_000)}
     assert json.loads(one.files["~/.claude/settings.json"]) == {"env": one.settings}
-    assert one.saving_interval_usd[0] - 1e-6 <= one.saving_usd <= one.saving_interval_usd[1] + 1e-6
+    assert (one.changed_sessions, one.least_version, one.people) == (12, "2.1.75", [])
     assert f"would have saved ${one.saving_usd:.2f}" in str(found)
-    assert len(str(found).splitlines()) <= 30
+    assert "33,000 tokens below" in str(found)
 
 
-def test_reproduce_gives_the_stated_saving(cli, long):
+def test_the_printed_options_give_the_saving_and_a_sweep_of_them_agrees(cli, long):
     folder, _, found = long
     (one,) = found.advice
-    was, advised = (
-        json.loads(cli(folder, *options, "--json", "--jobs", 1).out)[0]
-        for options in (["--strategy", "client"], one.reproduce)
-    )
-    assert was["cost_usd"] - advised["cost_usd"] == pytest.approx(one.saving_usd)
-    assert advised["compactions"] == one.best.extra_compactions > 0
+    cli("sweep", folder, "--against", "client", *one.reproduce, "--max-missed", LIMIT, "--jobs", 1)
+    swept = simulator.Results.read("results")
+    before_usd, after_usd = swept.runs["cost_usd"]
+    assert before_usd - after_usd == pytest.approx(one.saving_usd)
+    recommended = swept.table("recommendations").select("verdict", "missed_rate", "changed_sessions")
+    assert recommended.rows() == [("recommended", one.missed_rate, one.changed_sessions)]
 
 
-def test_a_smaller_prefix_is_priced_as_by_hand(long):
-    # Half of it is written once and read 39 times in each session.
-    (habit,) = (habit for habit in long[2].habits if habit.name == "prefix")
-    assert habit.saving_usd == pytest.approx(12 * PREFIX_TOKENS / 2 * (6.25 + 39 * 0.5) / 1e6, rel=0.01)
-
-
-def test_the_report_opens_with_the_same_answer(long, tmp_path, monkeypatch):
+def test_the_report_opens_with_the_same_answer_and_has_every_breakdown(long, tmp_path, monkeypatch):
     monkeypatch.setattr("simulator.reporting.figures._data_url", lambda figure: "")
     monkeypatch.setattr("simulator.reporting.figures._MAX_CURVES", 0)
-    folder, _, found = long
+    folder, bill_usd, found = long
     headline = simulator.report(folder.with_name("long-results"), out=tmp_path / "page.html")
     header = re.search("<header>(.*)</header>", (tmp_path / "page.html").read_text(encoding="utf-8"), re.DOTALL)[1]
     assert headline == str(found).splitlines()[0]
-    assert f"${found.bill_usd:.2f}" in headline
     assert found.advice[0].files["~/.claude/settings.json"] in html.unescape(header)
-
-
-def test_a_breakdown_adds_up(long):
-    _, bill_usd, found = long
-    assert [group.sessions for group in found.breakdown] == [8, 4]
+    spending = advice_of(simulator.Results.read(folder.with_name("long-results"))).spending
+    assert spending.keys() >= {"person", "project", "tool", "file", "session", "day", "week", "block"}
+    for groups in spending.values():
+        assert sum(group.cost_usd for group in groups) == pytest.approx(bill_usd)
     assert [group.cost_usd for group in found.breakdown] == pytest.approx([bill_usd * 2 / 3, bill_usd / 3])
 
 
-def test_three_sessions_get_no_threshold(cli, tmp_path):
-    write_sessions(tmp_path / "few", 3, 16)
+def test_three_sessions_get_the_figures_but_no_setting(cli, tmp_path):
+    write_sessions(tmp_path / "few", 3, 22)
     found = json.loads(cli("advise", "few", "--json", "--jobs", 1, "--by", "week", "--max-missed", LIMIT).out)
     (one,) = found["advice"]
     assert (one["verdict"], one["settings"], one["saving_usd"]) == ("unsure", {}, 0)
-    assert "9 more sessions would settle it" in " ".join(found["text"].split())
+    assert f"might save ${one['best']['saving_usd']:.2f}, but it takes 12 sessions" in " ".join(found["text"].split())
     # The first of March 2026 is a Sunday.
     assert [(week["key"], week["sessions"]) for week in found["breakdown"]] == [("2026-02-23", 1), ("2026-03-02", 2)]
 
 
-def test_short_sessions_get_no_threshold_and_without_a_path_the_clients_folder_is_read(cli, tmp_path, monkeypatch):
-    for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_DATA_HOME", "PI_CODING_AGENT_DIR"):
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    """Claude Code's folder on a machine that has no other client."""
+    for variable in ("CODEX_HOME", "GEMINI_CLI_HOME", "XDG_DATA_HOME", "PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR"):
         monkeypatch.setenv(variable, str(tmp_path / variable))
     monkeypatch.delenv("PI_CODING_AGENT_SESSION_DIR", raising=False)
+    return tmp_path / "CLAUDE_CONFIG_DIR"
+
+
+def test_without_a_path_the_clients_folder_is_read_and_short_sessions_are_said_to_be_unaffected(cli, own_folder):
     assert "No client keeps sessions" in cli("advise").err
-    write_sessions(tmp_path / "CLAUDE_CONFIG_DIR/projects/a", 12, 4)
+    write_sessions(own_folder / "projects/a", 2, 4)
     before = sorted(Path().rglob("*"))
     done = cli("advise", "--jobs", 1)
     assert "Claude Code: keep" in done.out
-    assert f"Read {tmp_path / 'CLAUDE_CONFIG_DIR/projects'}." in done.out
+    assert "None of your sessions would be affected" in done.out
+    assert str(own_folder / "projects") in done.out
     assert ("list prices" in done.out, WINDOW in done.out, sorted(Path().rglob("*"))) == (True, False, before)
+
+
+def test_the_edit_undoes_what_would_defeat_it_and_is_not_advised_twice(own_folder):
+    write_sessions(own_folder / "projects/a", 12, 25)
+    file = own_folder / "settings.json"
+    file.write_text('{"autoCompactEnabled": false, "env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "50", "KEY": "hush"}}')
+    found = advise(None)
+    (one,) = found.advice
+    edit = json.loads(one.files[str(file)])
+    assert edit == {
+        "autoCompactEnabled": True,
+        "env": {WINDOW: one.settings[WINDOW], "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "100"},
+    }
+    assert "hush" not in repr([found, one])
+
+    file.write_text(json.dumps(edit))
+    (again,) = (found := advise(None)).advice
+    assert (again.verdict, again.settings, again.current.threshold_tokens) == (
+        "keep",
+        {},
+        one.best.setting.threshold_tokens,
+    )
+    assert "but no session shows that yet" in " ".join(found.text.split())
+
+
+@pytest.mark.slow
+def test_only_what_the_present_setting_does_not_save_counts_for_a_change(own_folder, cli):
+    write_sessions(folder := own_folder / "projects/a", 12, 40)
+    (own_folder / "settings.json").write_text('{"autoCompactWindow": 283000}')
+    (one,) = advise(None).advice
+    present_usd = cost_usd(cli, folder, "--strategy", "client", "--set", "setting.threshold=250k")
+    assert (one.verdict, one.already_saved_usd) == ("change", pytest.approx(one.simulated_usd - present_usd))
+
+
+@pytest.mark.slow
+def test_each_member_of_a_team_is_simulated_under_their_own_setting(tmp_path):
+    write_sessions(tmp_path / "ann/-app", 12, 40)
+    bill_usd = write_sessions(tmp_path / "bob/-app", 2, 40, threshold=100_000, first_day=12)
+    (one,) = advise(tmp_path).advice
+    ann, bob = one.people
+    assert (one.verdict, ann.name, ann.sessions, ann.current.threshold_tokens) == ("change", "ann", 12, None)
+    assert (bob.name, bob.current.threshold_tokens) == ("bob", pytest.approx(100_000, abs=GROWTH_TOKENS))
+    assert bob.bill_usd == pytest.approx(bill_usd, rel=0.25)  # The bill also holds the summary calls.
+    assert ann.saving_usd + bob.saving_usd == pytest.approx(one.saving_usd)
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [(["--model", "gpt-5"], "takes no --model"), (["--changed-on", "soon"], "--changed-on"), (["--by", "day"], "--by")],
+    [(["--model", "gpt-5"], "takes no --model"), (["--changed-on", "soon"], "--changed-on"), (["--by", "me"], "--by")],
 )
 def test_a_wrong_option_is_refused_with_its_cause(cli, long, options, words):
     done = cli("advise", long[0], *options)
     assert (done.status, words in done.err) == (2, True)
 
 
+def test_own_prices_are_named_and_repeated_in_the_options(tmp_path):
+    write_sessions(tmp_path, 1, 3)
+    found = advise(tmp_path, prices={"claude-opus-4-7": "1,2"})
+    assert "your own prices" in found.text
+    assert found.advice[0].reproduce[-2:] == ["--price", "claude-opus-4-7=1,2"]
+
+
 @pytest.mark.slow
 def test_explain_gives_the_same_answer(long):
     folder, _, found = long
     explained = simulator.explain(folder, jobs=1, max_missed=LIMIT)
-    assert (explained.bill_usd, explained.advice) == (found.bill_usd, found.advice)
+    assert (explained.label, explained.bill_usd, explained.advice) == ("recorded", found.bill_usd, found.advice)
     assert [-saving.cost_usd_diff for saving in explained.savings] == pytest.approx([found.advice[0].saving_usd])
 
 
 @pytest.mark.slow
-def test_a_saving_is_not_promised_again_and_the_change_is_measured(long, tmp_path):
-    folder, bill_usd, found = long
-    threshold_tokens = found.advice[0].best.setting.threshold_tokens
-    write_sessions(tmp_path, 12, 40, threshold=threshold_tokens, first_day=20)
-    assert advise(tmp_path).advice[0].verdict == "keep"
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [({}, {"threshold": 120_000}), ({"threshold": 100_000}, {"threshold": 200_000}), ({"pause_s": 900}, {"ttl": "1h"})],
+)
+def test_the_interval_of_a_change_covers_its_known_saving(tmp_path, old, new):
+    """The toy client does the same work under both settings, so the true saving is the difference of two bills."""
 
-    (one,) = advise([folder, tmp_path], changed_on="2026-03-20").advice
-    change = one.change
-    assert (one.verdict, one.saving_usd) == ("keep", 0)
-    assert (change.following_sessions, change.unchanged_sessions, change.before.sessions) == (12, 0, 12)
-    assert change.after.setting.threshold_tokens == pytest.approx(threshold_tokens, abs=GROWTH_TOKENS)
-    assert change.before.cost_per_request_usd == pytest.approx(bill_usd / 480)
-    assert (change.before.compactions_per_100_requests, change.before.lookups_per_100_requests) == (0, 50)
-    assert change.after.compactions_per_100_requests >= 2.5
-    # The same work was recorded under the old setting. These files hold no text for the growth of a round that ends in
-    # a compaction, so the estimate falls short.
-    assert change.cost_since_usd < 0.75 * bill_usd < change.old_setting_estimate_usd <= bill_usd
+    def write(folder, first_day, settings):
+        for day, requests in enumerate((18, 22, 26, 30, 34, 40), first_day):
+            write_sessions(tmp_path / folder, 1, requests, first_day=day, **settings)
+        return simulator.run(tmp_path / folder, "recorded", jobs=1).runs["cost_usd"][0]
+
+    true_usd = write("before", 0, old) - write("since", 19, old | new)
+    change = advise(tmp_path, changed_on="2026-03-20").advice[0].change
+    low_usd, high_usd = change.saving_interval_usd
+    assert low_usd < true_usd < high_usd
+    assert change.saving_usd * true_usd > 0
+    assert high_usd - low_usd < change.cost_since_usd
+    assert (change.before.sessions, change.unchanged_sessions, change.following_sessions >= 5) == (6, 0, True)
+    assert change.before.lookups_per_100_requests == 50
+
+
+@pytest.mark.slow
+def test_a_saving_is_not_promised_again_once_the_newest_sessions_have_it(long, tmp_path):
+    folder, _, found = long
+    write_sessions(tmp_path, 12, 25, threshold=found.advice[0].best.setting.threshold_tokens, first_day=20)
+    (one,) = advise([folder, tmp_path]).advice
+    assert (one.verdict, one.reason, one.saving_usd) == ("keep", "already saved", 0)
 
 
 @pytest.mark.slow
@@ -139,34 +208,45 @@ def test_sessions_that_ignore_a_change_are_said_to(long):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("ttl", "pause_s", "advised"), [("5m", 900, "1h"), ("1h", 0, "5m"), ("1h", 900, None)])
-def test_the_lifetime_follows_the_pauses(tmp_path, monkeypatch, ttl, pause_s, advised):
-    monkeypatch.setattr("simulator.advising.search._THRESHOLDS_TOKENS", ())
-    bill_usd = write_sessions(tmp_path / "a", 12, 25, ttl=ttl, pause_s=pause_s)
-    found = advise(tmp_path / "a")
-    (one,) = found.advice
+def test_the_lifetime_follows_the_pauses(tmp_path, ttl, pause_s, advised):
+    toy = {"requests": 25, "growth_tokens": 2000, "pause_s": pause_s}  # They stay below every threshold.
+    bill_usd = write_sessions(tmp_path / "a", 12, ttl=ttl, **toy)
+    (one,) = advise(tmp_path / "a", max_missed=0).advice
     assert (one.verdict, one.best and one.best.setting.ttl) == ("change" if advised else "keep", advised)
-    other_usd = write_sessions(tmp_path / "b", 12, 25, ttl=advised or ttl, pause_s=pause_s)
-    assert one.saving_usd == pytest.approx(bill_usd - other_usd, abs=0.01)
-    unbroken_usd = write_sessions(tmp_path / "c", 12, 25, ttl=ttl)
-    pauses_usd = sum(habit.saving_usd for habit in found.habits if habit.name == "pauses")
-    assert pauses_usd == pytest.approx(bill_usd - unbroken_usd, abs=0.01)
+    assert one.saving_usd == pytest.approx(
+        bill_usd - write_sessions(tmp_path / "b", 12, ttl=advised or ttl, **toy), abs=0.01
+    )
+    assert one.least_version == (advised and "2.1.242")
 
 
 @pytest.mark.slow
-def test_on_real_sessions_every_view_agrees_and_each_breakdown_adds_up(cli, real_transcripts):
+def test_on_real_sessions_every_saving_is_reproduced_and_each_breakdown_adds_up(cli, real_transcripts):
     folder = real_transcripts / "claude-code"
-    found = simulator.advise(folder, jobs=1, out="results")
+    found = simulator.advise(folder, jobs=1, out="results", max_missed="10%")
     (one,) = found.advice
-    results = simulator.Results.read("results")
-    requests = results.requests.filter(run_id=results.runs["run_id"][0])
-    recorded = requests.drop_nulls("recorded_cost_usd")
-    assert recorded["cost_usd"].sum() == pytest.approx(recorded["recorded_cost_usd"].sum(), rel=0.005)
-    assert found.bill_usd == pytest.approx(requests["cost_usd"].sum())
-    for by in ("project", "week", "model", "agent", "client"):
-        groups = simulator.analysis.breakdown.breakdown(results, results.runs["run_id"][0], by)
+    assert (one.verdict, one.simulated_usd) == ("change", cost_usd(cli, folder, "--strategy", "client"))
+    for part in (one, one.together, *found.habits):
+        assert one.simulated_usd - cost_usd(cli, folder, *part.reproduce) == pytest.approx(part.saving_usd, abs=0.005)
+    for groups in found.spending.values():
         assert sum(group.cost_usd or 0 for group in groups) == pytest.approx(found.bill_usd)
-    (advised,) = json.loads(cli(folder, *one.reproduce, "--json", "--jobs", 1, "--out", "again").out)
-    assert one.simulated_usd - advised["priced_cost_usd"] == pytest.approx(one.saving_usd, abs=0.005)
-    assert simulator.report("results") == str(found).splitlines()[0]
-    explained = simulator.explain(folder, "recorded", jobs=1)
-    assert (explained.priced_cost_usd, explained.advice) == (found.bill_usd, found.advice)
+        assert min(group.cost_usd or 0 for group in groups) >= 0
+    assert len(found.spending["project"]) <= 12
+
+
+@pytest.mark.slow
+def test_advice_from_20_real_sessions_seldom_fails_on_the_rest(real_transcripts):
+    vary = {"setting.threshold": "600k,500k,400k,300k,200k,150k,120k,100k,80k"}
+    swept = simulator.sweep(real_transcripts / "claude-code", vary, strategy="client", baseline="client", jobs=1)
+    matrix = SessionMatrix(swept)
+    everything, chance, draws = matrix.values, random.Random(0), 400
+    changes = failures = 0
+    for _ in range(draws):
+        order = chance.sample(range(len(everything)), len(everything))
+        matrix.values = everything[order[:20]]
+        if (choice := choose(matrix)).verdict == "recommended":
+            matrix.values = everything[order[20:]]
+            (scored,) = (trial for trial in choose(matrix, checks=()).trials if trial.run_id == choice.best.run_id)
+            changes += 1
+            failures += scored.saving_usd < 0 or scored.missed_rate > choice.max_missed
+    print(f"Of {draws} draws, {changes} advised a change, and {failures} of those failed on the other sessions.")
+    assert failures < 0.05 * draws

@@ -148,15 +148,12 @@ def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
     done = cli("sweep", "busy.toml", "--vary", "ttl=5m,1h", "--vary", f"{THRESHOLD}=144k", "--jobs", 1)
     assert done.status == 0
     assert f"Use default ttl=5m {THRESHOLD}=144000: it costs" in " ".join(done.out.split())
-    assert "It affects 12 of 12 sessions." in " ".join(done.out.split())
+    assert "It loses nothing." in " ".join(done.out.split())
     assert "CLAUDE_CODE_AUTO_COMPACT_WINDOW=177000 CLAUDE_CODE_PROMPT_CACHE_TTL=5m" in done.out
     assert max(map(len, done.out.splitlines()[:8])) <= 80
-    assert "other windows" not in done.out
-
-    (tmp_path / "wide.toml").write_text(f'scenario = 1\nwindow = "1M"\n{steps}')
-    assert "other windows" in cli("sweep", "busy.toml", "wide.toml", "--vary", "ttl=5m,1h", "--jobs", 1).out
+    assert done.out.startswith("12 invented sessions")
     assert cli("report", "results", "--out", "page.html").status == 0
-    assert "other windows" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "CLAUDE_CODE_PROMPT_CACHE_TTL=5m" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_no_client_setting_is_given_for_a_choice_that_the_client_cannot_make(few):

@@ -1,11 +1,16 @@
 import json
+from functools import partial
 
 import pytest
 from support import MODEL, Script, call
 
 import simulator
 from simulator import Role
+from simulator.advising.replays import Candidate, Replays
+from simulator.advising.search import Search
 from simulator.exporting import write_export
+from simulator.running.configuration import configure
+from simulator.running.runner import execute
 
 QUOTE = "total = sum(line.amount for line in lines)"
 CLEAR = """
@@ -88,16 +93,17 @@ def test_a_pause_is_blamed_and_the_longer_lifetime_is_suggested(explain):
     assert not explain(script(), "--json")["savings"]
 
 
-def test_a_remedy_that_overflows_is_not_suggested_however_cheap(tmp_path, monkeypatch):
+def test_a_remedy_that_overflows_is_not_suggested_however_cheap(tmp_path):
     made = Script(window=100_000).user()
     for _ in range(6):
         made.tools(call(QUOTE, 20_000, role=Role.READ), call(role=Role.EDIT, quote=QUOTE))
     write_export([made.session()], tmp_path / "session.xz")
     options = {"prices": {MODEL: "3,500"}, "jobs": 1}  # Costly summaries.
-    monkeypatch.setattr("simulator.advising.remedies._OTHER_STRATEGIES", ("none",))
     default, none = simulator.run(tmp_path, ["default", "none"], **options).runs.to_dicts()
     assert (none["cost_usd"] < 0.99 * default["cost_usd"], none["overflows"], default["overflows"]) == (True, 1, 0)
-    assert "--strategy none" not in [saving.change for saving in simulator.explain(tmp_path, **options).savings]
+    replays = Replays(partial(execute, simulator.load(tmp_path)), configure("default", None, options)[0])
+    (trial,) = Search(replays, 1.0).best_of([[Candidate("none", strategy="none")]]).choice.trials
+    assert trial.verdict == "flagged"
 
 
 def test_an_edit_is_blamed_on_its_stage_and_block_and_a_missed_need_on_what_removed_it(explain):
@@ -150,6 +156,6 @@ def test_an_unpriced_session_is_still_told(explain):
 @pytest.mark.parametrize("options", [["--set", "auto_compact.threshold=90k"], ["--strategy", "recorded"]])
 @pytest.mark.slow
 def test_real_causes_add_up_to_the_total(cli, real_transcripts, monkeypatch, options):
-    monkeypatch.setattr("simulator.explaining.explanation.best_savings", lambda *_, **__: [])
+    monkeypatch.setattr("simulator.explaining.explanation.remedies", lambda *_, **__: [])
     found = json.loads(cli("explain", real_transcripts, "--sample", 25, "--jobs", 1, "--json", *options).out)
     assert sum(cause["cost_usd"] for cause in found["causes"]) == pytest.approx(found["priced_cost_usd"], abs=1e-4)

@@ -73,7 +73,7 @@ def test_a_single_run_leads_with_its_cost_and_largest_cause(cli, corpus, undrawn
     cli(corpus, "--jobs", 1)
     done, found = cli("report"), sections()
     run = pl.read_parquet("results/runs.parquet").row(0, named=True)
-    assert found["h1"].startswith(f"Under default, 2 sessions would cost ${run['cost_usd']:.2f}, with ")
+    assert found["h1"].startswith(f"Under default, 2 invented sessions would cost ${run['cost_usd']:.2f}, with ")
     assert found["h1"] in done.out
     assert f"{run['cache_hit_rate']:.1%} cache hits" in found["header"]
     assert "first request nothing was cached yet 2" in found["misses"]
@@ -137,7 +137,7 @@ def test_a_path_without_results_is_refused(cli, tmp_path, folder):
         (12, {"cost": 8, "missed_needs": 2}, "Use b: it costs 20.0% less than default."),
         (12, {"cost": 1, "missed_needs": 50}, "Keep default: no setting proved cheaper while losing at most 5%"),
         (12, {"cost": 1, "overflows": 1}, "Keep default"),
-        (12, {"cost": [1, 1] + [10] * 10}, "Keep default: the gain of b is within noise."),
+        (12, {"cost": [1, 1] + [10] * 10}, "Keep default for now: b costs 15.0% less than default, but"),
         (5, {"cost": 8}, "Too few sessions to recommend a setting (5; it takes 12); here b costs 20.0% less"),
         (5, {"cost": 11}, "Too few sessions to recommend a setting (5; it takes 12); here none is cheaper"),
     ],
@@ -147,11 +147,11 @@ def test_the_headline_claims_no_more_than_the_recommendation(monkeypatch, sessio
     assert headline(ReportData(handmade({"default": {"cost": [10] * sessions}, "b": other}))).startswith(expected)
 
 
-def test_the_headline_is_about_the_window_that_saves_most(monkeypatch):
+def test_the_headline_is_about_the_sessions_of_every_window(monkeypatch):
     monkeypatch.setattr("simulator.reporting.data.spending", lambda *_: [])
     runs = {"default": {"cost": [10] * 12 + [100] * 12 + [999]}, "b": {"cost": [5] * 12 + [90] * 12 + [1]}}
     data = ReportData(handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12 + [400_000]))
-    assert headline(data).startswith("1M window: Use b: it costs 10.0% less")
+    assert headline(data) == f"Use b: it costs {1 - 1141 / 2319:.1%} less than default."
 
 
 @pytest.mark.parametrize("options", [{}, {"cache": "none"}, {"model": "claude-sonnet-4-5", "window": "1M"}])
@@ -160,7 +160,7 @@ def test_spending_agrees_with_the_bill_that_sees_the_blocks(tmp_path, options):
     prefix_tokens = 190_000 if "model" in options else 4000
     corpus = simulator.load(write_scenario(tmp_path, requests=60, prefix_tokens=prefix_tokens))
     params = {THRESHOLD: prefix_tokens + 20_000}
-    results = execute(corpus, configure("default", params, options), jobs=1, probes=[Bill])
+    results = execute(corpus, configure("default", params, options | {"jobs": 1}), probes=[Bill])
     without_blocks = simulator.Results({name: results.scan(name) for name in ("runs", "requests")})
     ours, theirs = (
         {part.cause: part.cost_usd for part in spending(one, results.runs["run_id"][0])}
@@ -189,7 +189,7 @@ def test_mixed_formats_under_every_strategy(cli, real_transcripts):
 def test_the_page_does_not_grow_with_the_corpus(tmp_path):
     results = simulator.run(write_scenario(tmp_path / "corpus", sessions=10_000, requests=2), jobs=1)
     simulator.report(results, out=tmp_path / "page.html")
-    assert "10,000 sessions" in sections(tmp_path / "page.html")["h1"]
+    assert "10,000 invented sessions" in sections(tmp_path / "page.html")["h1"]
     assert (tmp_path / "page.html").stat().st_size < 300_000
 
 
