@@ -28,6 +28,7 @@ _NOT_FOR_SUMMARIES = (
     *("messages", "input", "stream", "stream_options", "response_format", "text", "stop", "stop_sequences"),
     *("previous_response_id", "conversation", "thread"),
 )
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _FINISHED = (None, "end_turn", "stop", "completed")
 _CALLED_TOOL = ("tool_use", "tool_calls")
 
@@ -50,8 +51,9 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
         prompt = _PROMPT.format(words=round(tokens * _WORDS_PER_TOKEN)) + (instructions and _FOCUS + instructions)
         fields = {"model": model} | {key: value for key, value in request.items() if key not in _NOT_FOR_SUMMARIES}
         if api == "anthropic":
-            messages = _without_last_system(messages)
-            fields["max_tokens"] = max(fields.get("max_tokens", 0), min(limit or 2 * tokens, _MOST_OUTPUT_TOKENS))
+            messages, fields = _without_last_system(messages), {"max_tokens": 0} | fields
+        for key in fields.keys() & _LIMITS:  # The agent's own limit may be too low for a summary.
+            fields[key] = max(fields[key] or 0, min(limit or 2 * tokens, _MOST_OUTPUT_TOKENS))
         asking = [*system, *messages, {"role": "user", "content": prompt}]
         return fields | {"input" if api == "responses" else "messages": asking}
 

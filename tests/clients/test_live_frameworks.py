@@ -12,6 +12,7 @@ from support.format_writers import only_session
 from support.live_support import lines, user
 
 from simulator import Compactor, SummaryReply
+from simulator.live.sdk_summariser import summarise_with
 from simulator.messages import copied
 
 pytestmark = pytest.mark.slow
@@ -40,9 +41,7 @@ def with_the_anthropic_sdk(provider):
         system = [{"type": "text", "text": SYSTEM, "cache_control": compactor.cache_control}]
         return client.messages.create(model=CLAUDE, max_tokens=2000, system=system, tools=tools, messages=messages)
 
-    def summarise(messages, instructions):
-        return send([*messages, user(SUMMARY_PROMPT + instructions)]).content[0].text
-
+    summarise = summarise_with(client.messages.create, system=SYSTEM, tools=tools)
     compactor, history = adaptive(CLAUDE, summarise, mark_cache=True), []
     for prompt in PROMPTS:
         content = prompt
@@ -113,9 +112,9 @@ def with_openai_agents(provider):
 
     client = openai.AsyncOpenAI(base_url=f"{provider.url}/v1", api_key="dummy")
 
-    async def summarise(items, instructions):
-        asking, tools = [*items, user(SUMMARY_PROMPT + instructions)], copied(provider.last_body["tools"])
-        return (await client.responses.create(model=GPT, instructions=SYSTEM, tools=tools, input=asking)).output_text
+    async def summarise(items, instructions, *, model, max_tokens):
+        ready = summarise_with(client.responses.create, instructions=SYSTEM, tools=copied(provider.last_body["tools"]))
+        return await ready(items, instructions, model=model, max_tokens=max_tokens, system_messages=[])
 
     compactor, model = adaptive(GPT, summarise), agents.OpenAIResponsesModel(GPT, client)
     agent = agents.Agent("agent", instructions=SYSTEM, tools=[agents.function_tool(bash)], model=model)

@@ -8,6 +8,7 @@ from support.live_support import check_anthropic, check_responses, lines
 
 from harness.dialects import Anthropic, OpenAI
 from harness.ledger import Ledger, tokens_in
+from simulator.messages import broken_rules
 
 SUMMARY_PROMPT = f"Write a summary. {lines('rule', 3600)}"
 SUMMARY = lines("Every part so far was printed, and in order", 2500)
@@ -31,8 +32,12 @@ class LiveProvider(ThreadingHTTPServer):
         is_anthropic = "messages" in body
         key, dialect = ("messages", Anthropic()) if is_anthropic else ("input", OpenAI())
         (check_anthropic if is_anthropic else check_responses)(body[key])
+        assert not (broken := broken_rules(body[key], body["model"])), broken
         request = dialect.read(path, body)
-        is_summary, number = SUMMARY_PROMPT in request.pieces[-1], len(self.ledger.of("turn"))
+        is_summary, number = (
+            any(text in request.pieces[-1] for text in (SUMMARY_PROMPT, "Write only the notes")),
+            len(self.ledger.of("turn")),
+        )
         entry = self.ledger.serve("summary" if is_summary else "turn", request.model, request.pieces, request.marks)
         assert entry.prompt <= self.window_tokens and len(request.marks or ()) <= 4
         text = f"{number:03} {SUMMARY}" if is_summary else lines(f"Thought {number}", 500)
