@@ -60,8 +60,8 @@ class Exchange:
     """The request's own, which marks its last block."""
     thinking: str = ""
     """A setting that has a cache of its own."""
-    summary_call: "Exchange | None" = field(default=None, repr=False)
-    """The call that wrote a summary which this request is the first to send."""
+    summary_calls: "list[Exchange]" = field(default_factory=list, repr=False)
+    """The calls that wrote a summary which this request is the first to send, the latest first."""
     system_pieces: int = 0
     """How many pieces at the end of `prefix` were system messages."""
     only_warms: bool = False

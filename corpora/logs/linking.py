@@ -14,7 +14,6 @@ _UNIQUE_ID_CHARS = 16
 _UNIQUE_TEXT_CHARS = 40
 """Shorter ids and texts, such as `call_1` and `Done`, recur in unrelated conversations."""
 _SUMMARY_CHARS = 20
-_OPENING_ENTRIES = 3
 
 
 @dataclass(eq=False)
@@ -134,22 +133,23 @@ class _Linking:
 
     def _summarised(self, exchange: Exchange, prompt: list[LoggedMessage], thread: Thread | None) -> Thread | None:
         """The conversation whose history made way for an earlier reply. That call becomes its summary call."""
-        replied_at = next((at for at, entry in enumerate(prompt) if entry.role == "assistant"), len(prompt))
-        opening = [
-            part.text for part in _parts(prompt[: max(replied_at, _OPENING_ENTRIES)]) if part.role != "assistant"
-        ]
+        said = [part.text for part in _parts(prompt) if part.role != "assistant" and part.kind == "text"]
+        owner = None
         for text, call, caller in reversed(self._replies):
-            if not caller.exchanges or caller.last is not call or not any(text in one for one in opening):
+            if not caller.exchanges or caller.last is not call or not any(text in one for one in said):
+                continue
+            if owner is not None:  # One summary can be put together from several calls.
+                if len(caller.exchanges) == 1 and caller is not owner:
+                    exchange.summary_calls.append(caller.exchanges.pop())
                 continue
             if len(caller.exchanges) > 1:  # It asked at the end of the conversation itself.
-                owner = caller if thread is caller or (not thread and _has_same_setup(call, exchange)) else None
+                found = caller if thread is caller or (not thread and _has_same_setup(call, exchange)) else None
             else:
-                owner = thread or self._quoted(call, exchange)
-            if owner is None or owner.exchanges == [call] or not _drops_replies(owner.last, prompt):
-                continue
-            exchange.summary_call = caller.exchanges.pop()
-            return owner
-        return None
+                found = thread or self._quoted(call, exchange)
+            if found is not None and found.exchanges != [call] and _drops_replies(found.last, prompt):
+                exchange.summary_calls.append(caller.exchanges.pop())
+                owner = found
+        return owner
 
     def _quoted(self, call: Exchange, exchange: Exchange) -> Thread | None:
         """The conversation that a call with a prompt of its own was asked about."""

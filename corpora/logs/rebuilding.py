@@ -53,14 +53,15 @@ class RebuiltConversation:
         chat.note_lifetimes([piece.cache_ttl_s for piece in exchange.prefix])
         chat.note_lifetimes([exchange.cache_control.ttl_s] if exchange.cache_control else [])
         # A summary call may leave out the newest round, which the agent has not thereby taken back.
-        if (call := exchange.summary_call) and self._is_extended_by(call) and self._is_carried_on_by(call):
+        call = next(iter(exchange.summary_calls), None)
+        if call and self._is_extended_by(call) and self._is_carried_on_by(call):
             self.advance(call.prompt[:-1], call.start_s)
         if not (self._history or is_saved or has_calls(prompt)):
             self._open_with(prompt, exchange.start_s)
         known = len(builder.requests) + (self._unanswered is not None)
         # The time of a whole saved conversation is not that of its messages.
         is_whole = is_saved and not self._history and any(entry.role == "assistant" for entry in prompt)
-        self.advance(prompt, None if is_whole else exchange.start_s, call)
+        self.advance(prompt, None if is_whole else exchange.start_s, exchange.summary_calls)
         for request in () if is_saved else builder.requests[known:]:
             request.step.inherited = request.step.usage is None
         self.set_prefix(exchange.prefix)
@@ -80,7 +81,7 @@ class RebuiltConversation:
                 builder.add_event(RecordedKeepWarm(billed), repeat.start_s)
 
     def advance(
-        self, entries: Sequence[LoggedMessage], time_s: float | None, summary_call: Exchange | None = None
+        self, entries: Sequence[LoggedMessage], time_s: float | None, summary_calls: Sequence[Exchange] = ()
     ) -> None:
         """The history is now this. Each reply that is new in it is a request."""
         pairs = zip(self._history, entries, strict=False)
@@ -88,6 +89,7 @@ class RebuiltConversation:
         same = next((at for at, ((old, _), new) in enumerate(pairs) if old.digest != new.digest), same)
         old, fresh = [part for _, parts in self._history[same:] for part in parts], _held(entries[same:])
         new = [part for _, parts in fresh for part in parts]
+        summary_call = next(iter(summary_calls), None)
         summary_text = summary_call.reply_text if summary_call else ""
         found = changes(old, new, awaits_reply=self._unanswered is not None, summary_text=summary_text)
         edited = set(new[: found.arrived])
@@ -98,7 +100,7 @@ class RebuiltConversation:
         for part, source in zip(new, found.sources, strict=False):
             part.blocks = source.blocks if source else ()
         if found.summary is not None:
-            self._compact(found, new, same, time_s, summary_call)
+            self._compact(found, new, same, time_s, summary_calls)
         self._edit(found, new, old, same)
         for entry, parts in arrived:
             self.chat.add(entry.message, time_s=summary_call.start_s if summary_call else time_s, parts=parts)
@@ -170,15 +172,16 @@ class RebuiltConversation:
             return None
         return tuple([Breakpoint(block_id, ttl_s) for block_id, ttl_s in marks.items()])
 
-    def _compact(self, found: Changes, new: list[Part], same: int, time_s: float | None, call: Exchange | None) -> None:
+    def _compact(
+        self, found: Changes, new: list[Part], same: int, time_s: float | None, calls: Sequence[Exchange]
+    ) -> None:
         kept = [*chain(*[parts for _, parts in self._history[:same]]), *new]
         head = takewhile(lambda part: part is not found.summary, kept)
         event = RecordedCompaction(kept_ids=_ids(kept), head_ids=_ids(head))
         event.blocks = self._write([found.summary] if found.summary else [], Kind.SUMMARY)
-        if call and (billed := self._billed(call)):
-            event.calls = (billed,)
-        if call and call.start_s is not None and time_s is not None:
-            event.duration_s = max((call.end_s or time_s) - call.start_s, 0.0)
+        event.calls = tuple(filter(None, map(self._billed, reversed(calls))))
+        if calls and (start_s := calls[-1].start_s) is not None and time_s is not None:
+            event.duration_s = max((calls[0].end_s or time_s) - start_s, 0.0)
         self._builder.add_event(event, time_s if event.duration_s else None)
 
     def _edit(self, found: Changes, new: list[Part], old: list[Part], same: int) -> None:

@@ -13,7 +13,7 @@ class Log:
         self.path, self.prompt_tokens = folder / "calls.jsonl", []
 
     def add(self, body, reply, url="/messages", usage=None):
-        number, tokens = len(self.prompt_tokens), len(json.dumps(body)) // 3
+        number, tokens = len(self.prompt_tokens), len(json.dumps(body.get("messages") or body["input"])) // 3
         usage = usage or {"input_tokens": tokens, "output_tokens": 30}
         self.prompt_tokens.append(sum(count for name, count in usage.items() if name.endswith("input_tokens")))
         request = {"timestamp": 1.79e9 + 10 * number, "url": url, "body": {"model": MODEL} | body}
@@ -41,16 +41,18 @@ def test_a_compactors_log_is_one_session_with_its_summaries(tmp_path, strategy, 
         return summaries[-1]
 
     compactor = simulator.Compactor(strategy, model=MODEL, summarise=summarise, window_tokens=50_000)
-    history = [user("Fix the build.")]
+    history, compactions = [user("Fix the build.")], 0
     for number in range(40):
+        earlier = len(summaries)
         reply, answer = tool_round(number, lines(f"out{number}", 2000))
         reply["content"][:0] = said(lines(f"say{number}", 5000))["content"]
         if not uses_tools:
             reply, answer = said(lines(f"say{number}", 5000)), user(lines(f"ask{number}", 2000))
         compactor.observe(log.add({"system": "You fix builds.", "messages": compactor.compact(history)}, reply))
         history += [reply, answer]
+        compactions += len(summaries) > earlier
     assert summaries
-    log.check(len(summaries))
+    log.check(compactions)
 
 
 def test_keep_warm_requests_belong_to_their_conversation(tmp_path):

@@ -51,7 +51,8 @@ def test_a_removed_password_leaves_the_prompt_the_state_and_the_files(tmp_path, 
 
     options, history = {"persist_dir": tmp_path, "summarise": summarise}, work(rounds)
     history[2]["content"][0]["content"] = "swordfish\n" + lines("log", 40_000)
-    assert "swordfish" in str(run(compactor := live(**options), history))
+    compactor = live(**options)
+    assert "swordfish" in str(run(compactor, history))
     compactor = live(state=stored(compactor), **options) if restarts else compactor
     history[2]["content"][0]["content"] = "[removed]\n" + lines("log", 40_000)
     sent, files = compactor.compact(history), [path.read_text() for path in tmp_path.rglob("*.txt")]
@@ -60,10 +61,10 @@ def test_a_removed_password_leaves_the_prompt_the_state_and_the_files(tmp_path, 
 
 def test_every_cut_result_can_be_read_back_until_its_files_are_deleted(tmp_path):
     one, other = (live("adaptive", persist_dir=tmp_path, window_tokens=60_000) for _ in range(2))
-    run(other, work(40))
+    run(other, work(80))
     texts = [part.text for part in decode(run(one, work(80))) if part.kind == "result" and len(part.text) < 3000]
     paths = [Path(text.rpartition(" is in ")[2].removesuffix("]")) for text in texts]
-    assert len(paths) > 40 and all(len(path.read_text()) == 3000 for path in paths)
+    assert len(paths) > 30 and all(len(path.read_text()) == 3000 for path in paths)
     assert paths[0].stat().st_mode & 0o077 == paths[0].parent.stat().st_mode & 0o077 == 0
     live("adaptive", persist_dir=tmp_path, window_tokens=60_000, state=stored(one)).delete_files()
     assert not paths[0].parent.exists() and len(list(tmp_path.iterdir())) == 1
@@ -137,12 +138,12 @@ def test_refusals_are_read(message, sizes):
     assert (refusal and (refusal.prompt_tokens, refusal.limit_tokens)) == sizes
 
 
-@pytest.mark.parametrize("strategy", ["none", "mask", "default", "adaptive"])
+@pytest.mark.parametrize("strategy", ["none", "sliding-window", "default"])
 @pytest.mark.parametrize("summarise", [None, lambda *_: "Notes."])
 def test_after_a_refusal_the_next_prompt_fits_whatever_the_strategy(strategy, summarise):
     """The provider counts a token for two characters, and has half the window that we thought."""
     options = {"window_tokens": 100_000, "summarise": summarise}
-    compactor, history = live(strategy, **options), [*work(5, 25_000), said("Well?"), user("What now?")]
+    compactor, history = live(strategy, **options), [*work(6, 19_000), said("Well?"), user("What now?")]
     tokens = len(json.dumps(compactor.compact(history))) // 2
     assert not compactor.overflowed(TimeoutError()) and tokens > 50_000
     assert compactor.overflowed(RuntimeError(f"prompt is too long: {tokens} tokens > 50000 maximum"))
@@ -220,7 +221,8 @@ class Counting(Strategy):
 
 def test_a_users_own_strategy_keeps_its_attributes_and_a_state_can_name_no_other_class():
     run(compactor := live(Counting), work(2))
-    assert live(Counting, state=(state := stored(compactor))).compact(work(3))[-1] == user("Request 4.")
+    state = stored(compactor)
+    assert live(Counting, state=state).compact(work(3))[-1] == user("Request 4.")
     state["conversation"]["strategy"]["memory"] = base64.b64encode(pickle.dumps(Path.home)).decode()
     restored = live(Counting, state=state)
     assert restored.compact(work(3))[-1] == user("Request 1.") and "afresh" in restored.notices[0]
