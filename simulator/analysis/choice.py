@@ -19,6 +19,8 @@ from simulator.analysis.standing import MAX_MISSED, STATUS_QUO, Standing, failur
 MIN_SESSIONS = 12
 MIN_CHANGED_SESSIONS = 6
 """Six sessions are the fewest that all come out well by chance less than 2.5% of the time."""
+MIN_SESSIONS_FOR_LOSS = 40
+"""A few long sessions hold most of the loss, and a smaller set often has none of them."""
 MIN_SAVING = 0.01
 MIN_HABIT_SAVING, MIN_HABIT_SAVING_USD = 0.001, 0.01
 _CHANCE_PERCENT = 2.5
@@ -40,6 +42,7 @@ class Verdict(StrEnum):
     TOO_LOSSY_TOGETHER = "too lossy with the rest"
     ALREADY_SAVED = "already saved"
     TOO_FEW_SESSIONS = "too few sessions"
+    MAY_LOSE_MORE = "may lose more"
     WITHIN_NOISE = "within noise"
     GAP = "gap"
     HIGH_RECOVERY = "high recovery"
@@ -48,8 +51,15 @@ class Verdict(StrEnum):
     NONE_WITHIN_LIMIT = "none within limit"
 
 
-UNSURE = (Verdict.TOO_FEW_SESSIONS, Verdict.WITHIN_NOISE, Verdict.GAP, Verdict.HIGH_RECOVERY, Verdict.BLIND)
-"""The verdicts on a run that is cheaper and within the limit on loss, but whose saving is not proved."""
+UNSURE = (
+    Verdict.TOO_FEW_SESSIONS,
+    Verdict.MAY_LOSE_MORE,
+    Verdict.WITHIN_NOISE,
+    Verdict.GAP,
+    Verdict.HIGH_RECOVERY,
+    Verdict.BLIND,
+)
+"""The verdicts on a run that is cheaper and within the limit on loss, but not proved to be."""
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -210,6 +220,14 @@ def too_few_sessions(contest: Contest, position: int) -> Verdict | None:
     return Verdict.TOO_FEW_SESSIONS if is_few else None
 
 
+def may_lose_more(contest: Contest, position: int) -> Verdict | None:
+    """With few sessions, the loss must stay within the limit in 95% of their resamples too."""
+    if len(contest.matrix.values) >= MIN_SESSIONS_FOR_LOSS:
+        return None
+    rates = np.nan_to_num(loss.resampled_rates(contest.matrix, position)[1:])
+    return Verdict.MAY_LOSE_MORE if np.percentile(rates, 95) > contest.max_missed else None
+
+
 def within_noise(contest: Contest, position: int) -> Verdict | None:
     """The best of many runs looks better than it is, so the contenders share the chance of a lucky pass."""
     lowest_usd = np.percentile(contest.savings_usd(position)[1:], _CHANCE_PERCENT / max(contest.contenders, 1))
@@ -246,7 +264,16 @@ def may_cost_more(contest: Contest, position: int) -> Verdict | None:
 
 
 _PLAIN_CHECKS: tuple[Check, ...] = (unusable, no_effect, not_cheaper, no_needs, too_lossy)
-CHECKS: tuple[Check, ...] = (*_PLAIN_CHECKS, already_saved, too_few_sessions, within_noise, gap, high_recovery, blind)
+CHECKS: tuple[Check, ...] = (
+    *_PLAIN_CHECKS,
+    already_saved,
+    too_few_sessions,
+    may_lose_more,
+    within_noise,
+    gap,
+    high_recovery,
+    blind,
+)
 """In order. A run's verdict is that of the first check that it fails."""
 HABIT_CHECKS: tuple[Check, ...] = (unusable, no_effect, trifling, no_needs, too_lossy, may_cost_more)
 """A habit is offered with any number of sessions, and for a smaller saving than a setting is."""
@@ -312,8 +339,7 @@ def _trial(contest: Contest, position: int, verdict: Verdict) -> Trial:
     matrix, changed = contest.matrix, loss.changed_sessions(contest.matrix, position)
     saving_usd, low_usd, high_usd = (round(one or 0.0, 9) for one in estimate(contest.savings_usd(position)))
     ratio, ratio_low, ratio_high = estimate(divide(contest.samples[:, position], contest.samples[:, matrix.baseline]))
-    needs = np.stack([column(matrix.values[:, position], name) * changed for name in ("missed_needs", "rated_needs")])
-    _, missed_low, missed_high = estimate(divide(*resampled_sums(needs.T, matrix.seed).T))
+    _, missed_low, missed_high = estimate(loss.resampled_rates(matrix, position))
     return Trial(
         run_id=matrix.runs[position]["run_id"],
         label=matrix.runs[position]["label"],

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.analysis.bootstrap import Matrix
+from simulator.analysis.bootstrap import Matrix, divide, resampled_sums
 from simulator.analysis.matrix import SessionMatrix, column, metric
 
 _SIGNS_OF_CHANGE = ("history_tokens", "compactions", "missed_needs")
@@ -26,3 +26,10 @@ def where_changed(matrix: SessionMatrix, position: int) -> Matrix:
 def missed_rate(matrix: SessionMatrix, position: int) -> float:
     """The run's loss; 0 if it changes no history."""
     return float(np.nan_to_num(metric(where_changed(matrix, position).sum(axis=0), "missed_rate")))
+
+
+def resampled_rates(matrix: SessionMatrix, position: int) -> Matrix:
+    """The run's loss in row 0, and in each later row that in a resample of the sessions; NaN where none is changed."""
+    changed = changed_sessions(matrix, position)
+    needs = np.stack([column(matrix.values[:, position], name) * changed for name in ("missed_needs", "rated_needs")])
+    return divide(*resampled_sums(needs.T, matrix.seed).T)

@@ -34,6 +34,26 @@ _CONTAINERS = frozenset(
     ]
 )
 """Folders that hold many unrelated repositories."""
+_COMMON_NAMES = frozenset(
+    [
+        "api",
+        "app",
+        "backend",
+        "client",
+        "core",
+        "demo",
+        "docs",
+        "frontend",
+        "infra",
+        "main",
+        "project",
+        "server",
+        "site",
+        "test",
+        "ui",
+        "web",
+    ]
+)
 _WORKTREE_STORE = re.compile(r"/(conductor/workspaces|\.codex|\.cursor/worktrees|\.claude-worktrees)/[^/]+$")
 _SHARED_FILES = 3
 """Two folders are one repository if their sessions touched so many of the same files; one less under the same name."""
@@ -131,7 +151,10 @@ def _pairs_of_one_repository(files: Mapping[str, set[int]]) -> Iterable[tuple[st
 
 
 def _clones(namesakes: list[str]) -> Iterable[tuple[str, str]]:
-    """Among folders of one name, those that are copies of each other. One user's own folders stay apart."""
+    """Among folders of one name, those that are copies of each other.
+
+    One user's own folders stay apart, unless they have a name of their own and lie directly in folders such as `src`.
+    """
     stores = [root for root in namesakes if _WORKTREE_STORE.search(root)]
     by_qualifier: defaultdict[str, list[str]] = defaultdict(list)
     for root in namesakes:
@@ -139,16 +162,17 @@ def _clones(namesakes: list[str]) -> Iterable[tuple[str, str]]:
             parent = str(PurePosixPath(root).parent)
             by_qualifier["" if _is_container(parent) else _name(parent)].append(root)
     copies = []
-    for roots in by_qualifier.values():
+    is_telling = _name(namesakes[0]) not in _COMMON_NAMES
+    for qualifier, roots in by_qualifier.items():
         users = Counter(split_home(root)[0] for root in roots)
-        copies.append([root for root in roots if users[split_home(root)[0]] == 1])
+        copies.append([root for root in roots if users[split_home(root)[0]] == 1 or (is_telling and not qualifier)])
     # A tool's store of worktrees is named after the repository, which it identifies if no other has that name.
     copies = [[*copies[0], *stores]] if len(copies) == 1 else [*copies, stores]
     return [(roots[0], root) for roots in copies for root in roots[1:]]
 
 
 def _name(folder: str) -> str:
-    return folder.rpartition("/")[2].lower()
+    return re.sub("[-_]", "", folder.rpartition("/")[2].lower())
 
 
 def _is_container(folder: str) -> bool:

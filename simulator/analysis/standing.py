@@ -1,7 +1,9 @@
 """The one rule of which runs may be chosen. Cost alone would put a strategy that deletes everything first."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -40,7 +42,7 @@ def standings(matrix: SessionMatrix, values: Matrix, max_missed: float = 1.0) ->
     """Each run's standing on some sessions."""
     is_change = np.array([run["label"] != "default" for run in matrix.runs])
     faults = {
-        Standing.REFERENCE: [_is_reference(matrix, position) for position in range(len(matrix.runs))],
+        Standing.REFERENCE: list(map(is_reference, matrix.runs)),
         Standing.FLAGGED: flagged(matrix, values),
         Standing.UNPRICED: underpriced(values),
         Standing.LOSSY: (metric(values.sum(axis=0), "missed_rate") > max_missed) & is_change,
@@ -51,8 +53,8 @@ def standings(matrix: SessionMatrix, values: Matrix, max_missed: float = 1.0) ->
     ]
 
 
-def _is_reference(matrix: SessionMatrix, position: int) -> bool:
-    run = matrix.runs[position]
+def is_reference(run: Mapping[str, Any]) -> bool:
+    """Whether a run needs the recording, so that nobody can choose it."""
     # The user can have `client` with any setting changed, and `recorded` with another cache lifetime.
     is_within_reach = run["label"].startswith("client ") or run["label"] in ("recorded ttl=5m", "recorded ttl=1h")
     return bool(run["sees_future"]) and not is_within_reach

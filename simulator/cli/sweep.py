@@ -114,7 +114,9 @@ def _first_column(runs: list[dict[str, Any]]) -> tuple[str, dict[str, str]]:
 
 
 def _mark(row: dict[str, Any]) -> str:
-    return "*" if row["pareto"] else "^" if row["sees_future"] else "!" if row["flagged"] else ""
+    from simulator.analysis.standing import is_reference
+
+    return "*" if row["pareto"] else "^" if is_reference(row) else "!" if row["flagged"] else ""
 
 
 def _print_comparison(

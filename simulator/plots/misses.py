@@ -13,6 +13,7 @@ from simulator.plots import style
 from simulator.plots.selection import find_runs, labels_of
 from simulator.tables.results import Results
 from simulator.wording import units
+from simulator.wording.caveats import sessions_text
 from simulator.wording.labels import CAUSE_NAMES
 
 _COLOURS = (
@@ -67,5 +68,5 @@ def miss_causes(
     axes.grid(False, axis="y")
     axes.grid(True, axis="x")
     style.format_axis(axes.xaxis, "tokens", int(width * 0.8))
-    sessions = units.counted(results.sessions["session_id"].n_unique(), "session")
+    sessions = sessions_text(results)
     return canvas.finish("Why the cache missed", f"Summed over {sessions}, subagents included", legend)

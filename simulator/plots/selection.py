@@ -13,6 +13,7 @@ from simulator.parameters import Positive, convert
 from simulator.plots.style import shown
 from simulator.tables.results import Results
 from simulator.wording import units
+from simulator.wording.caveats import sessions_text
 from simulator.wording.labels import short_labels, value_text
 
 _LISTED_SESSIONS = 10
@@ -77,7 +78,8 @@ class Replayed:
 
     @property
     def caption(self) -> str:
-        return f"Session {shown(self.session_id)} under {shown(self.label)}"
+        noun = "Invented session" if self.totals["format"] == "scenario" else "Session"
+        return f"{noun} {shown(self.session_id)} under {shown(self.label)}"
 
 
 def _find_session(sessions: pl.DataFrame, name: str) -> dict[str, Any]:
@@ -118,4 +120,4 @@ def compared(results: Results, window: int | str | None) -> tuple[list[dict[str,
         rows = table.filter(window_tokens=window_tokens) if len(known) > 1 else rows
         scope = f" on a {units.tokens(window_tokens)} window"
     named = [row | {"name": labels[row["run_id"]]} for row in rows.to_dicts()]
-    return named, units.counted(rows["sessions"][0], "session") + scope
+    return named, sessions_text(results, rows["sessions"][0]) + scope

@@ -7,7 +7,7 @@ import polars as pl
 
 from simulator.analysis.calibration import calibration_table
 from simulator.analysis.spending import lost_needs
-from simulator.analysis.standing import standard_label
+from simulator.analysis.standing import is_reference, standard_label
 from simulator.plots.misses import missed_by_cause
 from simulator.reporting.data import ReportData, Row, by_cost
 from simulator.wording import units
@@ -101,8 +101,8 @@ def breakdown(data: ReportData) -> Table:
 
 
 def _tags(row: Row) -> list[str]:
-    if row["sees_future"]:
-        return ["as recorded" if row["strategy"] == "recorded" else "sees the future"]
+    if is_reference(row):
+        return [{"recorded": "as recorded", "client": "your settings"}.get(row["strategy"]) or "sees the future"]
     return ["front"] if row["pareto"] else ["flagged"] if row["flagged"] else []
 
 

@@ -15,6 +15,7 @@ _SHOWN_NAMES = 5
 _MAX_BRIEF_EDIT_CHARS = 190
 _LIFETIMES = {"5m": "5 minutes", "1h": "1 hour"}
 _WHAT_WOULD_SETTLE = {
+    Verdict.MAY_LOSE_MORE: "More sessions would settle it.",
     Verdict.WITHIN_NOISE: "More long sessions would settle it.",
     Verdict.HIGH_RECOVERY: "`simulate calibrate --recovery` measures what it costs you.",
     Verdict.BLIND: "A week with it, and then --changed-on, would settle it.",
@@ -83,7 +84,7 @@ def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Sectio
     if one.verdict == "change" and one.best:
         saving = f"{dollars(one.saving_usd)} ({one.saving_usd / one.simulated_usd:.0%})"
         title = f"{one.title}: {setting_text(one.best.setting)}, which would have saved {saving}"
-        lines = list(_change(one, one.best, depth))
+        lines = list(_change(one, one.best, max_missed, depth))
     else:
         title = f"{one.title}: {'keep your settings' if one.verdict == 'keep' else 'unsure, so change nothing yet'}"
         lines = [_no_change(one, max_missed, depth)]
@@ -125,7 +126,7 @@ def _edits(files: Mapping[str, str], least_version: str | None, ending: str = ""
         ending = ""
 
 
-def _change(one: ClientAdvice, best: Tried, depth: Depth) -> Iterator[str]:
+def _change(one: ClientAdvice, best: Tried, max_missed: float, depth: Depth) -> Iterator[str]:
     if depth is Depth.BARE:
         loss = f"It loses {percent(best.missed_rate)} of needs where it acts. " if best.changed_sessions else ""
         yield from _edits(one.files, one.least_version, loss)
@@ -134,6 +135,8 @@ def _change(one: ClientAdvice, best: Tried, depth: Depth) -> Iterator[str]:
     if one.remarks:
         yield " ".join(one.remarks)
     price = f"It {loss_text(best)}{_side_effects(best)}."
+    if (best.missed_rate_high or 0) > max_missed:
+        price += f" On other sessions the loss could be up to {percent(best.missed_rate_high)}."
     if one.already_saved_usd >= 0.005:
         price += f" Your present settings already make {dollars(one.already_saved_usd)} of the saving."
     yield price
@@ -173,7 +176,9 @@ def _no_change(one: ClientAdvice, max_missed: float, depth: Depth) -> str:
         return "No other setting proved cheaper than the present one."
     if one.reason is Verdict.NONE_WITHIN_LIMIT:
         return f"Your setting loses over {limit(max_missed)} of needs, and no cheaper one stays within that limit."
-    if not is_reached and not one.obstacles:
+    if one.obstacles:
+        return "Of the settings that would take effect, none proved cheaper."
+    if not is_reached:
         peak = f"the largest prompt is {tokens(one.peak_tokens)} tokens"
         return f"None of your sessions would be affected by compacting earlier: {peak}."
     few = f"On {counted(one.sessions, 'session')}, no" if one.sessions < MIN_SESSIONS else "No"

@@ -43,10 +43,10 @@ def invented_sessions(results: Results) -> int:
     return results.sessions.filter(format="scenario")["session_id"].n_unique()
 
 
-def sessions_text(results: Results) -> str:
-    """Such as "74 sessions", or "3 invented sessions"."""
-    sessions = results.sessions["session_id"].n_unique()
-    return counted(sessions, "invented session" if invented_sessions(results) == sessions else "session")
+def sessions_text(results: Results, count: int | None = None) -> str:
+    """Such as "74 sessions", or "3 invented sessions". `count` is for some of them."""
+    everyone = results.sessions["session_id"].n_unique()
+    return counted(count or everyone, "invented session" if invented_sessions(results) == everyone else "session")
 
 
 def invented_notes(results: Results) -> list[str]:

@@ -17,6 +17,7 @@ REASONS = {
     Verdict.TOO_LOSSY: "it loses more than the limit",
     Verdict.TOO_LOSSY_TOGETHER: "along with the other changes, it loses more than the limit",
     Verdict.ALREADY_SAVED: "the present settings save as much",
+    Verdict.MAY_LOSE_MORE: "its loss differs so much between sessions that it could be over the limit",
     Verdict.WITHIN_NOISE: "the saving differs so much between sessions that it could be chance",
     Verdict.GAP: "the simulation of the present settings is further from the bill than that",
     Verdict.HIGH_RECOVERY: "the saving is in doubt if fetching lost content costs 30% more than assumed",

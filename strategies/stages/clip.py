@@ -26,7 +26,7 @@ class Clip(Stage):
 
     def on_results(self, context: Context, results: Sequence[Block]) -> None:
         for result in results:
-            if result.role is Role.SHELL or not self.shell_only:
+            if not self.shell_only or ran_in_shell(result):
                 self.apply(context, result)
 
     def apply(self, context: Context, result: Block) -> None:

@@ -36,7 +36,7 @@ def handmade(runs, *, windows=None):
         columns = {"rated_needs": columns["needs"], "history_tokens": len(run_rows)} | columns
         columns["priced_cost_usd"], ttl = columns.pop("cost"), columns.pop("ttl", None)
         rows = [
-            {"run_id": label, "session_id": f"s{n:03}", "digest": ""}
+            {"run_id": label, "session_id": f"s{n:03}", "digest": "", "format": "made"}
             | {name: value[n] if isinstance(value, list) else value for name, value in columns.items()}
             for n in range(count)
         ]

@@ -61,6 +61,8 @@ class Switch(NamedTuple):
     harmless_value: Any
     effect: str
     """What it does, as a phrase that follows "which"."""
+    holds_from_shell: bool = False
+    """If the shell sets it, no file can undo it."""
 
 
 class OutputLimit(NamedTuple):
@@ -183,6 +185,9 @@ class ClientSettings(ABC):
                     if present.scope == "managed":
                         obstacle = f"Your organisation sets {held}. Only its administrator can change that."
                 by_file.setdefault(self._file_for(key, present), {})[key] = value
+        for switch in switches if own else ():
+            if switch.holds_from_shell and switch.defeats(os.environ.get(name_of(switch.key))):
+                obstacle = f"Your shell sets {name_of(switch.key)}, which {switch.effect}. Unset it, and ask again."
         written = {key: value for own_values in by_file.values() for key, value in own_values.items()}
         tested = client_facts(self.client).tested_version or "0"
         versions = [self.least_versions.get(name_of(key)) or self.least_versions.get(key[0], tested) for key in written]

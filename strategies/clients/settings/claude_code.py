@@ -49,7 +49,7 @@ class ClaudeSettings(ClientSettings):
     threshold_switches = (
         compaction_switch("autoCompactEnabled"),
         compaction_switch("env", "DISABLE_AUTO_COMPACT"),
-        compaction_switch("env", "DISABLE_COMPACT"),
+        compaction_switch("env", "DISABLE_COMPACT")._replace(holds_from_shell=True),
         Switch(_PERCENTAGE, lambda value: (number(value) or 100) < 100, "100", "would make it compact sooner"),
     )
     threshold_resets: ClassVar[Mapping[Key, Any]] = {_PERCENTAGE: "100"}

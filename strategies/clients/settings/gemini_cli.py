@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from simulator import OwnSettings, Role
+from simulator import OwnSettings
 from strategies.clients.settings.base import ClientSettings, Model, OutputLimit, number, value_of
 from strategies.clients.settings.files import Values, user_file
+from strategies.stages.clip import ran_in_shell
 
 _THRESHOLD = ("model", "compressionThreshold")
 _WINDOW_TOKENS = 1_048_576
@@ -27,7 +28,7 @@ class GeminiSettings(ClientSettings):
             ("tools", "truncateToolOutputThreshold"),
             _SHELL_CHARS,
             {"setting.shell_chars": _SHELL_CHARS},
-            lambda result: result.role is Role.SHELL and len(result.text) > _SHELL_CHARS,
+            lambda result: ran_in_shell(result) and len(result.text) > _SHELL_CHARS,
         ),
     )
     preset_parameters: ClassVar[Mapping[str, str]] = {"shell_chars": "clip.limit"}

@@ -89,6 +89,12 @@ def test_a_loss_that_was_measured_in_five_sessions_is_not_trusted():
     assert [chosen({"default": DOZEN, "b": run(n)}).verdict for n in (5, 6)] == ["too few sessions", "recommended"]
 
 
+@pytest.mark.parametrize(("sessions", "verdict"), [(20, "may lose more"), (40, "recommended")])
+def test_with_few_sessions_a_loss_that_is_only_just_within_the_limit_is_not_trusted(sessions, verdict):
+    runs = {"default": {"cost": [10] * sessions}, "b": {"cost": 5, "missed_needs": [16, 0, 0, 0] * (sessions // 4)}}
+    assert chosen(runs).verdict == verdict
+
+
 def test_pure_noise_is_seldom_recommended():
     chance = random.Random(2)
     noise = ({f"run{n}": {"cost": [chance.gauss(10, 1) for _ in range(30)]} for n in range(8)} for _ in range(30))
