@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from corpora.builder import ConversationBuilder, Request
 from corpora.chat import Message, Response
 from corpora.values import parse_time_s
-from simulator import InputError, Kind, RecordedCompaction, SideCall, Tool
+from simulator import InputError, Kind, RecordedCompaction, SideCall, Tool, model_facts
 from simulator.messages import (
     REPLY_ITEMS,
     ApiUsage,
@@ -89,7 +89,7 @@ class ChatConversation:
             if label != "compaction":
                 self.builder.add_event(SideCall(call, label), None)
         if usage and usage.cache_write_1h_tokens:
-            self._ttl_s = 3600.0
+            self._ttl_s = model_facts(self.model).long_ttl_s
         # An id without usage may be the application's own, such as a row number.
         request_id = response.id if usage else None
         return self.builder.add_request(

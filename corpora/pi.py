@@ -1,6 +1,7 @@
 """pi's sessions: a log of entries, linear in version 1 and a tree since, or the events of `pi --mode json`."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -12,6 +13,7 @@ from corpora.builder import ConversationBuilder
 from corpora.drift import Drift
 from corpora.groups import split_sessions
 from corpora.subagents import join_session
+from corpora.summary_calls import cold_summary_call
 from corpora.values import SignedTokens, Time, Usd, exclusive_usage, parse_time_s
 from simulator import (
     Block,
@@ -28,11 +30,12 @@ from simulator import (
     SourceFile,
     Usage,
     client_facts,
-    model_facts,
 )
 from simulator.messages import Tokens, describe_tool, image_tokens
 
 _CLIENT = "pi"
+_HEADER = re.compile(rb'"type"\s*:\s*"session"')
+_OWN_WORDS = re.compile(rb'"(?:cacheRead|stopReason|toolCallId)"\s*:')
 _USED_TYPES = ("session", "message", "compaction", "branch_summary", "custom_message", "context_edit", "usage")
 _STREAMED_COMPACTIONS = ("compaction_end", "auto_compaction_end")
 _STREAMED_TYPES = ("message_end", *_STREAMED_COMPACTIONS)
@@ -43,7 +46,6 @@ _OTHER_TYPES = """
     compaction_start auto_compaction_start auto_retry_start auto_retry_end
 """
 _FAMILIAR_TYPES = frozenset((*_USED_TYPES, *_STREAMED_TYPES, *_OTHER_TYPES.split()))
-_SUMMARISED_RESULT_CHARS, _SUMMARY_PROMPT_TOKENS = 2000, 400
 _OMITS_FAILED_REPLIES_FROM = 3
 
 
@@ -99,7 +101,7 @@ class _Result(Struct, gc=False):
     usage: _Usage | None = None
 
 
-class _Entry(Struct, rename="camel", gc=False):
+class Entry(Struct, rename="camel", gc=False):
     type: str
     id: str | None = None
     parent_id: str | None = None
@@ -128,47 +130,67 @@ class PiReader(Reader):
     """One session for each header. A branch's copied requests are billed to its parent, if that is in the corpus."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        is_header = file.has_keys("type", "id", "cwd") and (b'"session"' in head or file.has_keys("version"))
-        return (is_header and not file.has_keys("sessionId")) or file.has_keys("type", "parentId", "message.role")
+        return is_pi_log(file)
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         (file,) = files
-        drift = Drift()
-        records = drift.records(
-            file,
-            _Entry,
-            type_of=lambda e: e.type,
-            familiar=_FAMILIAR_TYPES,
-            keys=("type", "timestamp"),
-            known=_is_used,
-            lacks_usage=_lacks_usage,
-        )
-        for entries in list(split_sessions((entry for _, entry in records), _begins_another)):
-            log = _Log(entries)
-            yield join_session(
-                log.header.id or file.stem,
-                [log.builder],
-                client=_CLIENT,
-                folder=log.header.cwd,
-                logged_cost_usd=log.cost_usd,
-                drift=drift,
-            )
+        return file_sessions(file, _CLIENT)
 
 
-def _lacks_usage(entry: _Entry) -> bool:
+def is_pi_log(file: SourceFile) -> bool:
+    """By its header, or if that is damaged, by the words that pi's messages have and similar logs lack."""
+    if file.has_keys("sessionId"):
+        return False
+    if file.has_keys("type", "id", "cwd") and _HEADER.search(file.head()):
+        return True
+    if file.has_keys("type", "id", "cwd", "version", "timestamp") and not file.has_keys("title"):  # Droid's has one.
+        return True
+    return file.has_keys("type", "parentId", "message.role") and bool(_OWN_WORDS.search(file.head()))
+
+
+def file_sessions(file: SourceFile, client: str) -> Iterator[Session]:
+    """One session for each header in a file of entries."""
+    drift = Drift()
+    records = drift.records(
+        file,
+        Entry,
+        type_of=lambda entry: entry.type,
+        familiar=_FAMILIAR_TYPES,
+        keys=("type", "timestamp"),
+        known=_is_used,
+        lacks_usage=_lacks_usage,
+    )
+    for entries in list(split_sessions((entry for _, entry in records), _begins_another)):
+        yield session_of(entries, client, file.stem, drift)
+
+
+def session_of(entries: list[Entry], client: str, fallback_id: str, drift: Drift | None = None) -> Session:
+    """The session that these entries log. OpenClaw is built on pi, so it is another `client` of the same format."""
+    log = _Log(entries)
+    return join_session(
+        log.header.id or fallback_id,
+        [log.builder],
+        client=client,
+        folder=log.header.cwd,
+        logged_cost_usd=log.cost_usd,
+        drift=drift,
+    )
+
+
+def _lacks_usage(entry: Entry) -> bool:
     is_reply = entry.type in ("message", "message_end") and entry.message and entry.message.role == "assistant"
     return bool(is_reply and entry.message and _usage(entry.message.usage) is None)
 
 
-def _begins_another(entries: list[_Entry], entry: _Entry) -> bool:
+def _begins_another(entries: list[Entry], entry: Entry) -> bool:
     """Each resumed run of a stream repeats the header."""
     return entry.type == "session" and (entries[0].type != "session" or entry.id != entries[0].id)
 
 
 class _Log:
-    def __init__(self, entries: list[_Entry]) -> None:
+    def __init__(self, entries: list[Entry]) -> None:
         self.builder = ConversationBuilder(count())
-        self.header = entries[0] if entries[0].type == "session" else _Entry("")
+        self.header = entries[0] if entries[0].type == "session" else Entry("")
         self.cost_usd = 0.0
         """What pi itself made of the session's own calls."""
         self._is_stream = any(entry.type == "message_end" for entry in entries)
@@ -186,7 +208,7 @@ class _Log:
         for number, entry in enumerate(entries):
             self._add(_as_entry(entry) if self._is_stream else entry, entry.id or f"#{number}")
 
-    def _add(self, entry: _Entry, entry_id: str) -> None:
+    def _add(self, entry: Entry, entry_id: str) -> None:
         self._thinking_level = entry.thinking_level or self._thinking_level
         if entry.type == "session" or entry_id in self._branches:
             return
@@ -278,7 +300,7 @@ class _Log:
     def _assistant(self, message: _Message, end_s: float | None) -> None:
         builder, failed = self.builder, message.stop_reason in ("aborted", "error")
         usage, start_s = _usage(message.usage, is_final=not failed), parse_time_s(message.timestamp)
-        if usage is None and failed:
+        if usage is None and (failed or message.provider == "openclaw"):  # OpenClaw logs its own notices as replies.
             return
         if usage and usage.cache_write_tokens:
             self._ttl_s = 3600.0 if usage.cache_write_1h_tokens else None
@@ -304,7 +326,7 @@ class _Log:
         if is_omitted:
             builder.add_event(Rewind(frozenset(block.id for block in request.reply)), None)
 
-    def _compaction(self, entry: _Entry, time_s: float | None) -> None:
+    def _compaction(self, entry: Entry, time_s: float | None) -> None:
         builder = self.builder
         if not builder.requests:
             builder.add_input(Kind.SUMMARY, entry.summary or "", time_s)
@@ -317,16 +339,8 @@ class _Log:
         leaving = [block for block in builder.blocks if block.id in live_ids and block.id not in kept_ids]
         self._summarised_ids.update(block.id for block in leaving)
         summary = builder.block(Kind.SUMMARY, entry.summary or "")
-        calls = self._summary_calls(entry) or (self._estimated_call(leaving, summary.text),)
+        calls = self._summary_calls(entry) or (cold_summary_call(builder.requests[-1].step, leaving, summary.text),)
         builder.add_event(RecordedCompaction(blocks=(summary,), kept_ids=kept_ids, calls=calls), time_s)
-
-    def _estimated_call(self, leaving: list[Block], summary: str) -> RecordedCall:
-        """Earlier versions log no usage for the call. It is cold, and sends what leaves with each result cut short."""
-        last = self.builder.requests[-1].step
-        limits, per_token = {Kind.TOOL_RESULT: _SUMMARISED_RESULT_CHARS}, model_facts(last.model).bytes_per_token
-        chars = sum(len(block.text[: limits.get(block.kind)]) for block in leaving if block.kind is not Kind.THINKING)
-        usage = Usage(round(chars / per_token) + _SUMMARY_PROMPT_TOKENS, output_tokens=round(len(summary) / per_token))
-        return RecordedCall(last.model, usage, summary, cached=False, service=last.service, estimated=True)
 
     def _edit(self, blocks: list[Block], content: _Message | str | list[_Part] | None, time_s: float | None) -> None:
         """An entry's content is replaced, or with None removed."""
@@ -337,7 +351,7 @@ class _Log:
         target = next((block for block in edited if block.kind is not Kind.THINKING), None)
         self.builder.add_edit([(block, text if block is target else "") for block in edited], time_s)
 
-    def _summary_calls(self, entry: _Entry) -> tuple[RecordedCall, ...]:
+    def _summary_calls(self, entry: Entry) -> tuple[RecordedCall, ...]:
         """A summary is written from a rendered copy of the conversation, so it cannot read the cache."""
         usage, requests = _usage(entry.usage), self.builder.requests
         if usage is None or not requests:
@@ -346,19 +360,19 @@ class _Log:
         return (RecordedCall(last.model, usage, entry.summary or "", cached=False, service=last.service),)
 
 
-def _as_entry(event: _Entry) -> _Entry:
+def _as_entry(event: Entry) -> Entry:
     """What the session file would hold for an event of a stream."""
     if event.type == "message_end" and (message := event.message):
         time_s = parse_time_s(message.timestamp)
         if time_s and message.role == "assistant":
             time_s += (message.duration_ms or 0) / 1000
-        return _Entry("message", timestamp=time_s, message=message)
+        return Entry("message", timestamp=time_s, message=message)
     if event.type in _STREAMED_COMPACTIONS and event.result:
-        return _Entry("compaction", summary=event.result.summary, usage=event.result.usage)
+        return Entry("compaction", summary=event.result.summary, usage=event.result.usage)
     return event
 
 
-def _call(paid: _Entry | _Message, *, cached: bool) -> RecordedCall | None:
+def _call(paid: Entry | _Message, *, cached: bool) -> RecordedCall | None:
     """A call beside the conversation. One that names no model has pi's own price."""
     if (usage := _usage(paid.usage)) is None:
         return None

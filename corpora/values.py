@@ -27,6 +27,15 @@ def exclusive_usage(input_tokens: int, read_tokens: int, write_tokens: int, outp
     return usage if usage.prompt_tokens else None
 
 
+def returned_text(value: object) -> str:
+    """The strings in a tool's structured result, each on a line, so that they can be found as the model saw them."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(returned_text, value)))
+    return value if isinstance(value, str) else ""
+
+
 def parse_time_s(value: Time) -> float | None:
     """Seconds since the epoch, from a date (UTC unless it says otherwise) or an epoch count, from s down to ns."""
     if value is None:

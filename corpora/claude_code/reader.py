@@ -11,9 +11,8 @@ from corpora.claude_code.session import SessionReader
 from corpora.drift import Drift
 from simulator import InputError, Reader, Session, Skip, SourceFile
 
-_MARKERS = re.compile(
-    rb'[{,]\s*"(?:parentUuid|isSidechain|leafUuid|isSnapshotUpdate|sessionId|messageId|claude_code_version)"\s*:'
-)
+_BOOKKEEPING = re.compile(rb'"type"\s*:\s*"(?:%s)"' % "|".join(sorted(FAMILIAR_TYPES)).encode())
+_BOOKKEEPING_KEYS = ("sessionId", "messageId", "leafUuid", "isSidechain")
 _CHAIN_MARKER = re.compile(rb'"(?:parentUuid|claude_code_version)"\s*:')
 _BARE_RECORD = re.compile(rb'\{\s*"type"\s*:\s*"(?:user|assistant)"\s*,.{0,500}?"message"\s*:\s*\{')
 _SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]+)"')
@@ -26,11 +25,13 @@ class ClaudeCodeReader(Reader):
     priority = 70
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
-        # Other agents' logs share these words, but are arrays.
-        markers = _CHAIN_MARKER if head.lstrip().startswith(b"[") else _MARKERS
-        return file.has_keys("type") and bool(
-            markers.search(head) or _BARE_RECORD.search(head) or file.has_keys("parentUuid")
-        )
+        if not file.has_keys("type") or file.has_keys("message.parts"):
+            return False
+        if _CHAIN_MARKER.search(head) or _BARE_RECORD.search(head) or file.has_keys("parentUuid"):
+            return True
+        # A file may open with more bookkeeping than the head holds. Other agents' logs share its words, but are arrays.
+        is_array = head.lstrip().startswith(b"[")
+        return not is_array and any(map(file.has_keys, _BOOKKEEPING_KEYS)) and bool(_BOOKKEEPING.search(head))
 
     def group(self, file: SourceFile, head: bytes) -> str:
         path = file.path.resolve()

@@ -26,6 +26,10 @@ class _Call(Struct, gc=False):
 class _InputDetails(Struct, gc=False):
     cache_read: Tokens = None
     cache_creation: Tokens = None
+    priority_cache_read: Tokens = None
+    priority_cache_creation: Tokens = None
+    flex_cache_read: Tokens = None
+    flex_cache_creation: Tokens = None
     ephemeral_5m_input_tokens: Tokens = None
     ephemeral_1h_input_tokens: Tokens = None
 
@@ -39,10 +43,20 @@ class _Usage(Struct, gc=False):
         details = self.input_token_details or _InputDetails()
         # `cache_creation` is 0 where the write is given by lifetime.
         by_lifetime = (details.ephemeral_5m_input_tokens or 0) + (details.ephemeral_1h_input_tokens or 0)
-        write, read = by_lifetime or details.cache_creation or 0, details.cache_read or 0
+        # On OpenAI's other tiers, each count has the tier's name in front.
+        write = (
+            by_lifetime or details.cache_creation or details.priority_cache_creation or details.flex_cache_creation or 0
+        )
+        read = details.cache_read or details.priority_cache_read or details.flex_cache_read or 0
         return api_usage(
             self.input_tokens or 0, read, write, self.output_tokens or 0, details.ephemeral_1h_input_tokens
         )
+
+
+class _Service(Struct, gc=False):
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
 
 
 class _Metadata(Struct, gc=False):
@@ -50,6 +64,8 @@ class _Metadata(Struct, gc=False):
     model_name: str | None = None
     model: str | None = None
     service_tier: str | None = None
+    usage: _Service | None = None
+    """Anthropic's own, which alone says how the request was served."""
 
 
 class LangChainMessage(Struct, gc=False):
@@ -82,12 +98,19 @@ class LangChainMessage(Struct, gc=False):
             items = [item for item in items_of(fields.content or None) if item.type not in _CALL_ITEMS]
             items += [Item("tool_use", id=call.id, name=call.name, input=call.args) for call in calls]
         about = fields.response_metadata or _Metadata()
+        usage, served = fields.usage_metadata.as_api() if fields.usage_metadata else None, about.usage
+        if usage and served:
+            usage.service_tier, usage.speed, usage.inference_geo = (
+                served.service_tier,
+                served.speed,
+                served.inference_geo,
+            )
         return Message(
             _ROLES.get(kind, fields.role),
             content=items,
             id=about.id or (fields.id if isinstance(fields.id, str) else None),
             model=about.model_name or about.model,
-            usage=fields.usage_metadata.as_api() if fields.usage_metadata else None,
+            usage=usage,
             service_tier=about.service_tier,
         )
 

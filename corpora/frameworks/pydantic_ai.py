@@ -17,6 +17,9 @@ from corpora.values import Time, parse_time_s
 from simulator import Reader, Session, SourceFile
 from simulator.messages import Item, Tokens
 
+_FILE_KINDS = ("binary", "image-url", "document-url", "audio-url", "video-url")
+_OPAQUE_SUMMARY = "[an encrypted summary]"
+
 
 class _Part(Struct, gc=False):
     part_kind: str
@@ -36,6 +39,12 @@ class _Usage(Struct, gc=False):
     cache_write_1h_tokens: Tokens = None
 
 
+class _Details(Struct, gc=False):
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+
+
 class _Message(Struct, gc=False):
     kind: str
     parts: list[_Part]
@@ -46,6 +55,7 @@ class _Message(Struct, gc=False):
     usage: _Usage | None = None
     model_name: str | None = None
     provider_response_id: str | None = None
+    provider_details: _Details | None = None
 
 
 class PydanticAiReader(Reader):
@@ -91,6 +101,8 @@ def _reply(message: _Message) -> Message:
         counts.output_tokens or 0,
         counts.cache_write_1h_tokens,
     )
+    if usage and (served := message.provider_details):
+        usage.service_tier, usage.speed, usage.inference_geo = served.service_tier, served.speed, served.inference_geo
     items = [item for part in message.parts for item in _items(part)]
     return Message("assistant", content=items, id=message.provider_response_id, model=message.model_name, usage=usage)
 
@@ -101,7 +113,9 @@ def _items(part: _Part) -> list[Item | str]:
             return [Item("tool_use", id=part.tool_call_id, name=part.tool_name, input=part.args)]
         case "tool-return" | "retry-prompt" if part.tool_name:
             is_error = part.part_kind == "retry-prompt" or part.outcome not in (None, "success")
-            return [result_item(part.tool_call_id, part.content, is_error=is_error)]
+            return [_result(part, is_error=is_error)]
+        case "compaction":
+            return [Item("compaction", content=str(part.content or _OPAQUE_SUMMARY))]
         case "thinking":
             return [Item("thinking", thinking=str(part.content or ""))]
         case "text" | "retry-prompt":
@@ -110,6 +124,21 @@ def _items(part: _Part) -> list[Item | str]:
             content = part.content if isinstance(part.content, list) else [part.content]
             return [item for one in content if (item := _user_item(one))]
     return []
+
+
+def _result(part: _Part, *, is_error: bool) -> Item:
+    """A tool may return files, alone or in a list among other values."""
+    values = part.content if isinstance(part.content, list) else [part.content]
+    if not any(map(_is_file, values)):
+        return result_item(part.tool_call_id, part.content, is_error=is_error)
+    others = [one for one in values if not _is_file(one)]
+    item = result_item(part.tool_call_id, others[0] if len(others) == 1 else others or None, is_error=is_error)
+    item.content = [str(item.content), *(file for one in values if _is_file(one) and (file := _user_item(one)))]
+    return item
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("kind") in _FILE_KINDS
 
 
 def _user_item(content: Any) -> Item | str | None:

@@ -18,7 +18,11 @@ class _Media(Struct, gc=False):
 
 
 class _Response(Struct, gc=False):
+    """A function's call, or its response."""
+
     id: str | None = None
+    name: str | None = None
+    args: Any = None
     response: dict[str, Any] | None = None
 
 

@@ -77,14 +77,12 @@ class SessionConversation:
         if not ok and usage is None:
             return
         tail = builder.blocks[self._first_blocks.get(asked.tail_start_id or "", len(builder.blocks)) :]
+        service = Service(provider=info.provider_id)
         compaction = RecordedCompaction(
             "overflow" if asked.overflow else "manual" if asked.auto is False else "auto",
             blocks=(builder.block(Kind.SUMMARY, text),) if ok else (),
             kept_ids=frozenset(block.id for block in tail if asked.tail_start_id),
-            # The summary is written under another system prompt, so it cannot read the conversation's cache.
-            calls=(RecordedCall(info.model_id, usage, text, cached=False, service=Service(provider=info.provider_id)),)
-            if usage
-            else (),
+            calls=(RecordedCall(info.model_id, usage, text, info.is_warm_summary, service),) if usage else (),
             duration_s=max(0.0, end_s - start_s) if start_s and end_s else 0.0,
             ok=ok,
         )

@@ -14,6 +14,7 @@ from corpora.opencode.conversation import SessionConversation
 from corpora.opencode.records import Export, Header
 from corpora.opencode.store import is_store, read_store
 from corpora.opencode.stream import is_stream, read_stream
+from corpora.opencode.version2 import FlatExport, FlatMessage, add_message
 from corpora.subagents import join_session
 from simulator import InputError, Reader, Session, SourceFile
 
@@ -64,8 +65,8 @@ def _session(file: SourceFile, family: list[Export]) -> Session:
     session = join_session(
         root.info.id or file.stem,
         [conversation.builder for conversation in conversations],
-        client="opencode",
-        folder=root.info.directory,
+        client="kilo" if file.path.name.startswith("kilo") else "opencode",  # A fork, with settings of its own.
+        folder=root.info.location.directory if root.info.location else root.info.directory,
         logged_cost_usd=sum([conversation.cost_usd for conversation in conversations]),
         drift=drift,
         parent_calls={child: call for one in conversations for child, call in one.child_calls.items()},
@@ -79,7 +80,13 @@ def _session(file: SourceFile, family: list[Export]) -> Session:
 
 
 def _is_export(file: SourceFile) -> bool:
-    return bool(_start_byte(file)) or file.has_keys("messages.info", "messages.parts")
+    return bool(_start_byte(file)) or file.has_keys("messages.info", "messages.parts") or _is_flat_export(file)
+
+
+def _is_flat_export(file: SourceFile) -> bool:
+    return file.has_keys("info.id", "info.projectID", "messages.type", "messages.time") and not file.has_keys(
+        "messages.parts"
+    )
 
 
 def _start_byte(file: SourceFile) -> int:
@@ -87,7 +94,17 @@ def _start_byte(file: SourceFile) -> int:
 
 
 def _exports(file: SourceFile) -> list[Export]:
-    return read_stream(file) if is_stream(file) else file.documents(Export, start_byte=_start_byte(file))
+    if is_stream(file):
+        return read_stream(file)
+    if not _is_flat_export(file):
+        return file.documents(Export, start_byte=_start_byte(file))
+    exports = []
+    for saved in file.documents(FlatExport):
+        exports.append(export := Export(saved.info, []))
+        for number, data in enumerate(saved.messages, 1):
+            if flat := file.value(number, bytes(data), FlatMessage):
+                add_message(export, flat)
+    return exports
 
 
 def _link(path: Path) -> tuple[str | None, str | None]:

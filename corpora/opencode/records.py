@@ -29,7 +29,7 @@ class Counts(Struct, gc=False):
     cache: Cache = field(default_factory=Cache)
 
 
-class _Metadata(Struct, gc=False):
+class Metadata(Struct, gc=False):
     session_id: Any = field(default=None, name="sessionId")
     """Of the child session that a tool started."""
     compaction_continue: Any = None
@@ -41,7 +41,7 @@ class State(Struct, gc=False):
     output: str | None = None
     error: str | None = None
     time: Times = field(default_factory=Times)
-    metadata: _Metadata | None = None
+    metadata: Metadata | None = None
     attachments: "list[Part] | None" = None
 
 
@@ -49,7 +49,7 @@ class Part(Struct, gc=False):
     type: str = ""
     message_id: str = field(default="", name="messageID")
     text: str | None = None
-    metadata: _Metadata | None = None
+    metadata: Metadata | None = None
     cost: Usd = None
     usage: Any = None
     """No known part has it."""
@@ -67,7 +67,7 @@ class Part(Struct, gc=False):
     tail_start_id: str | None = None
 
 
-class _Error(Struct, gc=False):
+class Error(Struct, gc=False):
     name: str | None = None
 
 
@@ -81,9 +81,11 @@ class Info(Struct, gc=False):
     time: Times = field(default_factory=Times)
     tokens: Counts | None = None
     cost: Usd = None
-    summary: bool | _Error | None = None
+    summary: bool | Error | None = None
     """True on a summary; elsewhere an object of diffs."""
-    error: _Error | None = None
+    error: Error | None = None
+    is_warm_summary: bool = False
+    """Version 2 asks for the summary at the end of the conversation, and so reads its cache."""
 
 
 class _CacheTotals(Struct, gc=False):
@@ -100,6 +102,10 @@ class Totals(Struct, gc=False):
         return self.input + self.cache.read + self.cache.write
 
 
+class _Location(Struct, gc=False):
+    directory: str | None = None
+
+
 class SessionInfo(Struct, gc=False):
     id: str = ""
     parent_id: str | None = field(default=None, name="parentID")
@@ -107,6 +113,8 @@ class SessionInfo(Struct, gc=False):
     directory: str | None = None
     time: Times = field(default_factory=Times)
     tokens: Totals = field(default_factory=Totals)
+    location: _Location | None = None
+    """Where an export of version 2 has the directory."""
 
 
 class Message(Struct, gc=False):

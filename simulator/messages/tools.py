@@ -16,12 +16,12 @@ _NAMES = {
     Role.READ: "read readfile readfiles readmanyfiles readtextfile notebookread view viewfile viewimage open openfile "
     "goto scrollup scrolldown",
     Role.SEARCH: "grep glob ls list find search grepsearch searchfilecontent listdirectory listdir listfiles findfile "
-    "searchdir searchfile searchfiles filesearch grepfiles codebasesearch",
+    "searchdir searchfile searchfiles filesearch grepfiles codebasesearch searchcodebase rg",
     Role.SHELL: "bash sh shell shellcommand localshell containerexec exec execcommand writestdin runshellcommand "
     "executebash executecommand executeipythoncell runcommand runterminalcmd runinterminal terminal bashcommand "
-    "bashoutput powershell",
+    "bashoutput powershell runcommands",
     Role.EDIT: "edit editfile multiedit notebookedit replace strreplace searchreplace replaceinfile insert applypatch "
-    "patch applydiff",
+    "patch applydiff editor",
     Role.WRITE: "write writefile writetofile create createfile",
     Role.WEB: "webfetch websearch websearchcall googlewebsearch fetch browser browse webread codesearch",
     Role.TODO: "todowrite todoread writetodos updateplan tasktracker taskcreate taskupdate tasklist taskget",
@@ -90,6 +90,8 @@ def _command(arguments: dict[str, Any]) -> str:
     if isinstance(commands := arguments.get("commands"), list):
         return "\n".join(map(str, commands))
     words = arguments.get("command") or arguments.get("cmd")
+    if isinstance(commands := arguments.get("commands"), list):
+        return "\n".join([command for command in commands if isinstance(command, str)])
     if not isinstance(words, list):
         return _text(arguments, _COMMAND_KEYS)
     words = [str(word) for word in words]

@@ -15,6 +15,7 @@ _ANSWERS = ("message", "fallback_message")
 
 class CacheCreation(Struct, gc=False):
     ephemeral_1h_input_tokens: Tokens = None
+    ttl_12h_tokens: Tokens = None
 
 
 class InputDetails(Struct, gc=False):
@@ -23,6 +24,8 @@ class InputDetails(Struct, gc=False):
     cache_creation_tokens: Tokens = None
     cache_creation_token_details: CacheCreation | None = None
     """LiteLLM's."""
+    cache_write_tokens_details: CacheCreation | None = None
+    """OpenAI's."""
 
 
 class ApiUsage(Struct, gc=False):
@@ -88,8 +91,9 @@ class ApiUsage(Struct, gc=False):
         read = details.cached_tokens or self.cache_read_input_tokens or self.prompt_cache_hit_tokens or 0
         write = self.cache_creation_input_tokens or details.cache_write_tokens or details.cache_creation_tokens or 0
         output = self.completion_tokens or self.output_tokens or 0
-        by_lifetime = self.cache_creation or details.cache_creation_token_details or CacheCreation()
-        write_1h = min(by_lifetime.ephemeral_1h_input_tokens or 0, write)
+        by_lifetime = self.cache_creation or details.cache_creation_token_details or details.cache_write_tokens_details
+        long_tokens = (by_lifetime.ephemeral_1h_input_tokens or by_lifetime.ttl_12h_tokens) if by_lifetime else 0
+        write_1h = min(long_tokens or 0, write)
         if self.prompt_tokens is not None or self.input_tokens_details is not None:
             inclusive = inclusive_usage(self.prompt_tokens or self.input_tokens or 0, read, write, output)
             return replace(inclusive, cache_write_1h_tokens=write_1h) if inclusive and write_1h else inclusive

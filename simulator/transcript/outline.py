@@ -2,28 +2,60 @@
 
 import re
 from collections.abc import Iterator
+from typing import TypeVar
 
-from msgspec import Raw
+import msgspec
+from msgspec import Raw, Struct, field
+from msgspec.structs import astuple
 
 from simulator.transcript import lenient
 
 SAMPLED_RECORDS = 5
 _KEY = re.compile(rb'"([\w$]+)"\s*:')
-_Level = dict[str, Raw] | list[Raw] | str | float | bool | None
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"(\s*:)?|[{}]', re.DOTALL)
+_LARGE_BYTES = 4 << 20
+_SAMPLED_BYTES = 64 << 10
+_MAX_KEYS = 200
+
+T = TypeVar("T")
 
 
-def key_paths(data: bytes, levels: int = 2) -> Iterator[str]:
+class _FirstItems(Struct, array_like=True):
+    """Decoding an array as this passes over its other items, without building anything for them."""
+
+    first: Raw = field(default_factory=Raw)
+    second: Raw = field(default_factory=Raw)
+    third: Raw = field(default_factory=Raw)
+    fourth: Raw = field(default_factory=Raw)
+    fifth: Raw = field(default_factory=Raw)
+
+
+def key_paths(data: bytes | Raw, levels: int = 2) -> Iterator[str]:
     """Paths such as `info` and `info.id`; an array stands for its first objects. Nothing deeper is decoded."""
-    value: _Level = lenient.decode(data, _Level)  # type: ignore[arg-type]
-    if isinstance(value, list):
-        for item in value[:SAMPLED_RECORDS]:
-            if memoryview(item)[0] in b"{":
-                yield from key_paths(bytes(item), levels)
-    elif isinstance(value, dict):
-        for key, item in value.items():
+    start = bytes(memoryview(data)[:_SAMPLED_BYTES]).lstrip()
+    if start.startswith(b"["):
+        for item in astuple(_decode(data, _FirstItems)):
+            if bytes(memoryview(item)[:1]) == b"{":
+                yield from key_paths(item, levels)
+    elif start.startswith(b"{") and not (len(data) > _LARGE_BYTES and _is_table(start)):
+        for key, item in _decode(data, dict[str, Raw]).items():
             yield key
             if levels > 1 and memoryview(item)[0] in b"{[":
-                yield from (f"{key}.{path}" for path in key_paths(bytes(item), levels - 1))
+                yield from (f"{key}.{path}" for path in key_paths(item, levels - 1))
+
+
+def _decode(data: bytes | Raw, shape: type[T]) -> T:
+    """Lenient decoding builds the whole value, which is too much for a large one."""
+    return msgspec.json.decode(data, type=shape) if len(data) > _LARGE_BYTES else lenient.decode(bytes(data), shape)
+
+
+def _is_table(start: bytes) -> bool:
+    """Whether an object opens with more keys of its own than any format has, so that they are data."""
+    depth = keys = 0
+    for token in _TOKEN.finditer(start):
+        depth += (token[0] == b"{") - (token[0] == b"}")
+        keys += depth == 1 and token[1] is not None
+    return keys > _MAX_KEYS
 
 
 def loose_keys(head: bytes) -> frozenset[str]:

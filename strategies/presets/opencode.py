@@ -34,6 +34,7 @@ from strategies.stages.summarising import (
 )
 
 _RESERVE_TOKENS = client_facts("opencode").reserve_tokens
+_WARM_PROMPT_TOKENS = 900
 _PROMPT_TOKENS = 700
 _RESULT_CHARS = 2000
 _MIN_TAIL_TOKENS, _MAX_TAIL_TOKENS = 2000, 15_000
@@ -69,6 +70,10 @@ class Prune(Stage):
                 context.replace(result, CLEARED, label=MASKED)
 
 
+def _is_version_2(version: str | None) -> bool:
+    return client_facts("opencode", version=version).version >= (2,)
+
+
 class OpenCodeCompaction(Summarising):
     """Summarises all but a short tail, straight after the step that filled the window."""
 
@@ -81,29 +86,38 @@ class OpenCodeCompaction(Summarising):
     tail_tokens: Count | None = None
     """The tail's budget. By default a quarter of the threshold, within 2,000 to 15,000."""
 
+    version_2: bool | None = None
+    """Version 2 also counts the newest results, and summarises everything in a warm call. By default as recorded."""
+
     _usual_reserve_tokens = _RESERVE_TOKENS
 
     def on_start(self, context: Context) -> None:
         self._usual_reserve_tokens = client_facts("opencode", context.model).reserve_tokens
         super().on_start(context)
         self._has_stopped = False
+        is_recorded = context.session.client == "opencode" and _is_version_2(context.session.client_version)
+        self._is_version_2 = is_recorded if self.version_2 is None else self.version_2
 
     def threshold_tokens(self, window_tokens: int) -> int:
         reserve_tokens = self._usual_reserve_tokens if self.reserve is None else self.reserve
         return min(self.threshold or window_tokens, below_window(window_tokens, reserve_tokens))
 
     def before_request(self, context: Context) -> None:
-        """The check comes after a step."""
+        """Version 1 checks after a step instead."""
+        if self._is_version_2 and context.tokens >= self._threshold_tokens:
+            self.attempt(context)
 
     def on_results(self, context: Context, results: Sequence[Block]) -> None:
         self.on_turn_end(context)
 
     def on_turn_end(self, context: Context) -> None:
-        if reported_tokens(context) >= self._threshold_tokens:
+        if not self._is_version_2 and reported_tokens(context) >= self._threshold_tokens:
             self.attempt(context)
 
     def compact(self, context: Context, instructions: str) -> None:
         if self._has_stopped and context.trigger != "manual":
+            return
+        if self._is_version_2 and self._compact_warm(context, instructions):
             return
         steps = steps_of(context.blocks)
         abandoned: list[Block] = []
@@ -127,6 +141,17 @@ class OpenCodeCompaction(Summarising):
             if context.trigger != "manual" and cut != latest:
                 context.insert(_NUDGE, label=FILLER)
 
+    def _compact_warm(self, context: Context, instructions: str) -> bool:
+        """False if the call does not fit the window. Version 1's shorter call then stands in."""
+        steps = steps_of(context.blocks)
+        head = flatten(steps[:-1] if steps and steps[-1].speaker == "user" else steps)
+        if not has_news(head):
+            return True
+        summary = context.summarise(head, instructions=instructions, prompt_tokens=_WARM_PROMPT_TOKENS)
+        if summary.ok:
+            context.compact(head, summary.text)
+        return summary.failure != "too long"
+
     def _tail_budget_tokens(self, context: Context) -> int:
         if self.tail_tokens is not None:
             return self.tail_tokens
@@ -140,7 +165,10 @@ class OpenCodeControls(Controls):
     lifted: ClassVar = {"compact.reserve": 0}
 
     def checks(self, conversation: Conversation) -> Iterator[Check]:
-        """It judges the last usage alone."""
+        """Version 1 judges the last usage alone."""
+        if _is_version_2(conversation.steps[0].client_version):
+            yield from super().checks(conversation)
+            return
         for index, check in checks_before_requests(conversation):
             tokens = check.sure_tokens + tokens_of(conversation.steps[index - 1].reply)
             yield Check(tokens, tokens, check.compacted)

@@ -200,3 +200,21 @@ def test_a_logged_summary_call_is_not_reported_as_missing_from_the_transcript(cl
     assert session_of(path).logged_cost_usd == pytest.approx(0.3152)
     done = cli(path, "--strategy", "none", "--jobs", 1)
     assert (done.status, "own totals" in done.out) == (0, False)
+
+
+def test_an_extensions_cut_is_a_loss_where_a_later_call_needs_it(tmp_path):
+    log = Log().user("Go").round("bash", {"command": "make"}, "it listens on port_number_8443", 2000)
+    target_id = log.lines[-1]["id"]
+    log.round("bash", {"command": "ls"}, "a.py", 100).add(
+        "context_edit", targetId=target_id, replacement={"content": "[cut]"}
+    )
+    results = recorded(log.round("bash", {"command": "curl port_number_8443"}, "ok", 2100).save(tmp_path))
+    assert results.compactions.filter(summarised=False, index=2).height > 0
+    assert results.needs.filter(met=False).select("index", "removed_by").unique().rows() == [(2, "recorded")]
+
+
+def test_an_unlogged_summary_call_is_estimated_as_a_cold_one(tmp_path):
+    log = Log().user("Go").round("ls", {}, "x" * 9000, 2000).add("compaction", summary="So far")
+    (call,) = recorded(log.reply("Done", 900).save(tmp_path)).requests.filter(kind="summary").to_dicts()
+    assert call["cache_read_tokens"] == 0 and call["estimated_cost_usd"] == call["cost_usd"]
+    assert call["prompt_tokens"] == pytest.approx(400 + 2000 / 3, abs=5)  # The instructions, and the result cut short.

@@ -15,8 +15,6 @@ from harness.provider import serving
 
 KEY = "dummy-key"
 TURN_TIMEOUT_S = 600
-PART_LINES = 350
-"""Of 80 bytes each: every client passes a result of this size on whole."""
 
 
 @dataclass
@@ -30,6 +28,8 @@ class Client:
     """One run, in a home of its own."""
 
     sessions: str
+    part_lines = 350
+    """Of 80 bytes each: the client passes a result of this size on whole."""
 
     def __init__(self, folder, model):
         self.model = model
@@ -43,7 +43,7 @@ class Client:
         script = []
         for rounds in rounds_by_turn:
             script += [self._print_part(len(script) + number) for number in range(rounds)]
-            script.append(Reply("Done."))
+            script.append(self.last_reply())
         with serving(script) as provider:
             self.set_up(provider.url)
             for name, lines in (pasted or {}).items():
@@ -64,6 +64,9 @@ class Client:
         else:
             path.write_text(f"{lines}\n{old}")
 
+    def last_reply(self):
+        return Reply("Done.")
+
     def program(self, pattern):
         return str(min(self.modules.glob(pattern)))
 
@@ -71,7 +74,7 @@ class Client:
         # Claude Code judges words to be fewer tokens than the mock does, and a run of letters to be more.
         lines = (
             f"item {number} {line} holds the value that it was given: ".ljust(79, "abcdefgh"[line % 8])
-            for line in range(PART_LINES)
+            for line in range(self.part_lines)
         )
         (self.project / f"part_{number}.txt").write_text("\n".join(lines) + "\n")
         return self.shell(f"cat part_{number}.txt")
@@ -218,3 +221,78 @@ class Pi(Client):
 
     def shell(self, command):
         return Reply(tool="bash", arguments={"command": command})
+
+
+class OpenCode2(OpenCode):
+    def command(self, text, resumes):
+        options = ["--standalone", "--auto", "--title", "Parts", "--model", f"anthropic/{self.model}"]
+        return [self.program("@opencode/cli-*/bin/opencode"), "run", *options, *["--continue"] * resumes, text]
+
+    def shell(self, command):
+        return Reply(tool="shell", arguments={"command": command})
+
+
+class CopilotCli(Client):
+    sessions = ".copilot"
+    part_lines = 200
+
+    def set_up(self, url):
+        self.home.mkdir()
+        self.variables |= {
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_BASE_URL": url,
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_PROVIDER_MAX_PROMPT_TOKENS": "64000",
+            "COPILOT_MODEL": self.model,
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "SHELL": "/bin/bash",
+        }
+
+    def command(self, text, resumes):
+        return [self.program("@github/copilot-*/copilot"), "-p", text, "--allow-all", *["--continue"] * resumes]
+
+    def shell(self, command):
+        return Reply(tool="bash", arguments={"command": command, "description": "Print a part"})
+
+
+class ClineCli(Client):
+    sessions = ".cline/data/sessions"
+
+    def set_up(self, url):
+        self.home.mkdir()
+        options = ["--provider", "anthropic", "--apikey", KEY, "--modelid", self.model]
+        self._run([self.program("@cline/cli-*/bin/cline"), "auth", *options], url)
+        settings = {"providers": {"anthropic": {"settings": {"baseUrl": f"{url}/v1", "contextWindow": 40_000}}}}
+        self.paste("~/.cline/data/settings/providers.json", json.dumps(settings))
+
+    def command(self, text, resumes):
+        return [self.program("@cline/cli-*/bin/cline"), "--provider", "anthropic", "--model", self.model, text]
+
+    def shell(self, command):
+        return Reply(tool="run_commands", arguments={"commands": [command]})
+
+    def last_reply(self):
+        return Reply(tool="submit_and_exit", arguments={"summary": "All the parts were printed.", "verified": True})
+
+
+class QwenCode(Client):
+    sessions = ".qwen/projects"
+    part_lines = 200
+
+    def set_up(self, url):
+        self.variables |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY, "ANTHROPIC_MODEL": self.model}
+        settings = {
+            "security": {"auth": {"selectedType": "anthropic"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False},
+            "memory": {"enableManagedAutoMemory": False},
+            "model": {"generationConfig": {"contextWindowSize": 110_000}},
+        }
+        self.paste("~/.qwen/settings.json", json.dumps(settings))
+
+    def command(self, text, resumes):
+        return [self.program(".bin/qwen"), "--yolo", *["--continue"] * resumes, text]
+
+    def shell(self, command):
+        return Reply(tool="run_shell_command", arguments={"command": command})

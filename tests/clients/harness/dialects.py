@@ -56,6 +56,8 @@ class Anthropic:
         asks = len(blocks) not in marks and any(
             len(piece) > 3000 and _asks_for_summary(piece) for piece in pieces[max(marks, default=0) :]
         )
+        asks = asks or body.get("tool_choice") == {"type": "none"} or "structured summary" in pieces[-1][:200]
+        asks = asks or ("<state_snapshot>" in pieces[-1] and "were printed" not in pieces[-1])
         return Request(body["model"], pieces, asks or not body.get("tools"), marks)
 
     def events(self, request, reply, entry):

@@ -13,8 +13,8 @@ _ROUTES = {"/v1/messages": Anthropic, "/v1/responses": OpenAI, "GenerateContent"
 
 
 def summary_text(seed):
-    """In the tags that the clients ask for. No two are the same, or the cache would serve one for another."""
-    return f"<state_snapshot><summary>{seed} {_PROSE}</summary></state_snapshot>"
+    """In the tags and under the heading that the clients ask for. Each differs, so none is cached for another."""
+    return f"<state_snapshot><summary>\n## Objective\n{seed} {_PROSE}</summary></state_snapshot>"
 
 
 class Provider(ThreadingHTTPServer):
