@@ -1,4 +1,4 @@
-from simulator import Pipeline
+from simulator import ClientSetting, Pipeline
 from strategies.presets.claude_code import ClaudeCode
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
@@ -24,12 +24,13 @@ class Default(Pipeline):
     reactive: Reactive = Reactive()
     hooks: Hooks = Hooks()
 
-    def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
+    def client_setting(self, window_tokens: int, ttl: str | None = None) -> ClientSetting | None:
         if self.with_parameters({"auto_compact.threshold": None}).parameters() != Default().parameters():
             return None  # The client has no setting for the other parameters.
         threshold_tokens = self.auto_compact.threshold_tokens(window_tokens)
         is_changed = threshold_tokens != AutoCompact().threshold_tokens(window_tokens)
         if is_changed and window_tokens not in _CLIENT_WINDOWS_TOKENS:
             return None
-        setting = ClaudeCode.client_controls.setting(threshold_tokens if is_changed else None, ttl)
-        return " ".join(f"{name}={value}" for name, value in setting.values.items()) or None
+        return ClaudeCode.client_controls.setting_on_any_model(
+            threshold_tokens if is_changed else None, ttl, window_tokens
+        )

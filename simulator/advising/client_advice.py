@@ -11,9 +11,9 @@ from simulator.advising import habits
 from simulator.advising.evidence import ClientSession
 from simulator.advising.present import PresentReplays, PresentSettings, as_candidate, setting_of
 from simulator.advising.replays import NO_CHANGE, Candidate, Replays
-from simulator.advising.search import THRESHOLDS_TOKENS, Ladder, Search
+from simulator.advising.search import STEPS_OVER_LIMIT, THRESHOLDS_TOKENS, Ladder, Search
 from simulator.analysis.advice import ClientAdvice, Habit, Person, Setting, Tried
-from simulator.analysis.choice import UNSURE, Choice, Trial, Verdict
+from simulator.analysis.choice import MIN_CHANGED_SESSIONS, UNSURE, Choice, Trial, Verdict
 from simulator.analysis.matrix import SessionMatrix, metric
 from simulator.core.client_controls import ClientControls, ClientSetting, InForce
 from simulator.wording.advice import capitalised, setting_text
@@ -55,7 +55,8 @@ class Adviser:
         changes = [change for change in changes if not change.setting.obstacle]
         today = PresentReplays(self.present, self.replays, self.replays_of)
         search = Search(self.replays, self.max_missed, self.bill_to_match_usd, today.without_and_with)
-        outcome = search.best_of(ladders, additions=ladders[1], meanwhile=list(map(habits.candidate_of, changes)))
+        meanwhile = [*self._sure_steps(ladders[0]), *map(habits.candidate_of, changes)]
+        outcome = search.best_of(ladders, additions=ladders[1], meanwhile=meanwhile)
         choice, priced = outcome.choice, habits.priced(changes, self.replays, self.max_missed)
 
         tried = {trial.run_id: self._tried(trial, outcome.candidate(trial)) for trial in choice.trials}
@@ -91,6 +92,13 @@ class Adviser:
             for tokens in sorted({*THRESHOLDS_TOKENS, *way_back}, reverse=True)
             if controls.lowest_threshold_tokens <= tokens <= highest_tokens
         ]
+
+    def _sure_steps(self, thresholds: Ladder) -> Ladder:
+        """Those that the search will try whatever they lose, since it does not stop at one that few sessions reach."""
+        peaks_tokens = sorted((one.peak_tokens for one in self._in_force), reverse=True)
+        common_tokens = peaks_tokens[MIN_CHANGED_SESSIONS - 1] if len(peaks_tokens) >= MIN_CHANGED_SESSIONS else 0
+        rare = sum((setting_of(one).threshold_tokens or 0) > common_tokens for one in thresholds)
+        return thresholds[: rare + STEPS_OVER_LIMIT]
 
     def _lifetimes(self) -> Ladder:
         recorded = {one.ttl for one in self._in_force if one.ttl}

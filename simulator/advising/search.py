@@ -9,7 +9,7 @@ from simulator.analysis.choice import MIN_CHANGED_SESSIONS, Choice, Trial, Verdi
 from simulator.analysis.matrix import SessionMatrix
 
 THRESHOLDS_TOKENS = (600_000, 500_000, 400_000, 300_000, 200_000, 150_000, 120_000, 100_000, 80_000)
-_STEPS_OVER_LIMIT = 2
+STEPS_OVER_LIMIT = 2
 """A ladder ends one step past the first that loses too much. Bolder steps lose more still, and are slow to replay."""
 
 Ladder = Sequence[Candidate]
@@ -77,7 +77,7 @@ class Search:
         while steps := [
             (number, candidate)
             for number, ladder in enumerate(waiting)
-            for candidate in ladder[: _STEPS_OVER_LIMIT - steps_over[number]]
+            for candidate in ladder[: STEPS_OVER_LIMIT - steps_over[number]]
         ]:
             candidates = [candidate for _, candidate in steps]
             self.replays.results([NO_CHANGE, *candidates, *meanwhile])

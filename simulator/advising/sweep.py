@@ -11,6 +11,8 @@ from typing import Any, Unpack
 
 from msgspec import structs
 
+from simulator.advising.evidence import controls_of
+from simulator.advising.present import LIFETIME, THRESHOLD
 from simulator.advising.replays import under
 from simulator.analysis.choice import Choice, Verdict, choose
 from simulator.analysis.comparison import compare
@@ -18,6 +20,7 @@ from simulator.analysis.matrix import SessionMatrix
 from simulator.analysis.recommendation import CHOICE_TABLES, choice_tables
 from simulator.analysis.standing import MAX_MISSED, loss_limit
 from simulator.calibrating.calibrate import execute_calibrated
+from simulator.core.client_controls import ClientSetting
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
 from simulator.outputs import user_path
@@ -28,6 +31,7 @@ from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
 from simulator.user_code import plugins
+from simulator.wording.advice import edit_text
 from simulator.wording.choice import describe
 
 MAX_CONFIGURATIONS = 1000
@@ -125,15 +129,25 @@ def _chosen(
     if choice.best is None:
         return choice
     chosen = configurations[run_ids.index(choice.best.run_id)]
-    return structs.replace(choice, client_setting=_client_setting(chosen, int(matrix.windows.max())))
+    clients = results.sessions["client"].drop_nulls().unique().sort()
+    edits = filter(None, _client_settings(chosen, int(matrix.windows.max()), clients))
+    return structs.replace(choice, client_setting="\n".join(map(edit_text, edits)) or None)
 
 
-def _client_setting(chosen: Configuration, window_tokens: int) -> str | None:
+def _client_settings(chosen: Configuration, window_tokens: int, clients: Iterable[str]) -> list[ClientSetting | None]:
     """None where the grid also changed what no client can be told, so that the figures would not hold."""
     beyond_client = [key for key in chosen.changes if key not in ("ttl", "window") and not chosen.parameter_key(key)]
     if beyond_client or chosen.settings.window not in (None, window_tokens):
-        return None
-    return chosen.strategy.client_setting(window_tokens, chosen.settings.ttl)
+        return []
+    if chosen.name != "client":
+        return [chosen.strategy.client_setting(window_tokens, chosen.settings.ttl)]
+    if chosen.settings.ttl or chosen.changes.keys() - {THRESHOLD, LIFETIME}:
+        return []
+    threshold_tokens, ttl = chosen.changes.get(THRESHOLD) or None, chosen.changes.get(LIFETIME)
+    return [
+        controls.setting_on_any_model(threshold_tokens, ttl if ttl in controls.lifetimes else None, window_tokens)
+        for controls in filter(None, map(controls_of, clients))
+    ]
 
 
 def axis_values(key: str, values: Iterable[Any] | str) -> list[Any]:

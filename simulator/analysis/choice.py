@@ -100,7 +100,7 @@ class Choice(Struct, frozen=True, kw_only=True):
     trials: list[Trial] = []
     """Every run that was judged, the cheapest first."""
     client_setting: str | None = None
-    """How to make a real client behave like `best`, where that is known."""
+    """How to make a real client behave like `best`, where that is known. The lines to paste are indented."""
 
 
 Retrial = Callable[[Verdict, int], SessionMatrix | None]
@@ -221,11 +221,15 @@ def too_few_sessions(contest: Contest, position: int) -> Verdict | None:
 
 
 def may_lose_more(contest: Contest, position: int) -> Verdict | None:
-    """With few sessions, the loss must stay within the limit in 95% of their resamples too."""
+    """With few sessions, the loss must stay within the limit by twice the margin of its interval.
+
+    Resampling cannot show a session that loses more than any of those at hand, and other sessions vary as these do.
+    The margin is a factor, since rates of loss are skewed.
+    """
     if len(contest.matrix.values) >= MIN_SESSIONS_FOR_LOSS:
         return None
-    rates = np.nan_to_num(loss.resampled_rates(contest.matrix, position)[1:])
-    return Verdict.MAY_LOSE_MORE if np.percentile(rates, 95) > contest.max_missed else None
+    rate, _, high = estimate(loss.resampled_rates(contest.matrix, position))
+    return Verdict.MAY_LOSE_MORE if rate and high and high * (high / rate) > contest.max_missed else None
 
 
 def within_noise(contest: Contest, position: int) -> Verdict | None:

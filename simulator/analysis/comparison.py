@@ -6,13 +6,14 @@ from typing import Any
 import polars as pl
 
 from simulator.analysis.bootstrap import Matrix, divide, estimate, resampled_sums
+from simulator.analysis.loss import changed_by_run, resampled_rates_in
 from simulator.analysis.matrix import COUNTS, METRICS, SessionMatrix, column, metric
 from simulator.analysis.standing import Standing, flagged, known_costs, standings
 from simulator.tables.results import Results
 
 _FLOATS = [
     name + end
-    for name in (*METRICS, *(f"{name}_diff" for name in METRICS), "cost_ratio", "regret")
+    for name in (*METRICS, *(f"{name}_diff" for name in METRICS), "cost_ratio", "regret", "loss")
     for end in ("", "_low", "_high")
 ]
 
@@ -27,8 +28,8 @@ def is_one_sweep(results: Results) -> bool:
 
 
 def comparison_of(results: Results) -> pl.DataFrame:
-    """A sweep's stored comparison; for other results, a new one."""
-    if is_one_sweep(results):
+    """A sweep's stored comparison; for other results, and for a sweep from before the column `loss`, a new one."""
+    if is_one_sweep(results) and results.table("comparison").get_column("loss", default=None) is not None:
         return results.table("comparison")
     return compare(results, seed=json.loads(results.runs["settings"][0])["seed"])
 
@@ -38,6 +39,7 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
 
     Every metric M has `M_low` and `M_high`, and the paired `M_diff`, `M_diff_low` and `M_diff_high` against the
     baseline: 95% bootstrap intervals over sessions. `regret` is the share by which a run costs more than `hindsight`.
+    `loss` is the share of needs lost in the `changed_sessions`, or in all sessions if a run changes no history.
     Each changed parameter gets a column under its dotted name.
     """
     matrix = SessionMatrix(results, baseline)
@@ -51,6 +53,8 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
             samples[name] = costs if name == "cost_usd" else metric(sums, name)
             samples[f"{name}_diff"] = samples[name] - samples[name][:, [matrix.baseline]]
         samples |= {"cost_ratio": divide(costs, costs[:, [matrix.baseline]]), "regret": matrix.regrets(costs)}
+        changed = changed_by_run(values, values[:, [matrix.baseline]])
+        samples["loss"] = resampled_rates_in(values, changed | ~changed.any(axis=0), seed)
         flags, affected = flagged(matrix, values), matrix.affected(values)
         group = []
         for position, run in enumerate(matrix.runs):
@@ -60,6 +64,7 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
                 "compared_runs": len(matrix.runs),
                 "sessions": len(values),
                 "affected_sessions": affected[position],
+                "changed_sessions": int(changed[:, position].sum()),
                 "baseline": position == matrix.baseline,
                 "flagged": flags[position],
                 "sees_future": run["sees_future"],
@@ -86,9 +91,9 @@ def _interval(name: str, samples: Matrix) -> dict[str, float | None]:
 
 
 def _with_pareto(rows: list[dict[str, Any]], found: list[Standing]) -> list[dict[str, Any]]:
-    """On the front: usable, and no other usable run is as good on cost and lost needs and better on one."""
+    """On the front: usable, and no other usable run is as good on cost and loss and better on one."""
     points = [
-        (row["cost_usd"], row["missed_needs"]) if standing is Standing.RANKED and row["cost_usd"] is not None else None
+        (row["cost_usd"], row["loss"] or 0) if standing is Standing.RANKED and row["cost_usd"] is not None else None
         for row, standing in zip(rows, found, strict=True)
     ]
     for row, point in zip(rows, points, strict=True):

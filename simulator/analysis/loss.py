@@ -9,13 +9,17 @@ from simulator.analysis.matrix import SessionMatrix, column, metric
 _SIGNS_OF_CHANGE = ("history_tokens", "compactions", "missed_needs")
 
 
-def changed_sessions(matrix: SessionMatrix, position: int) -> NDArray[np.bool_]:
-    """For each session, whether this run sent another history than the baseline did.
+def changed_by_run(values: Matrix, baseline: Matrix) -> NDArray[np.bool_]:
+    """For `values[session, ..., sum]`: whether another history was sent than in `baseline`, which has their shape.
 
     A cache lifetime or a smaller prefix changes the bill, but none of these totals.
     """
-    own, baseline = matrix.values[:, position], matrix.values[:, matrix.baseline]
-    return np.asarray(np.any([column(own, name) != column(baseline, name) for name in _SIGNS_OF_CHANGE], axis=0))
+    return np.asarray(np.any([column(values, name) != column(baseline, name) for name in _SIGNS_OF_CHANGE], axis=0))
+
+
+def changed_sessions(matrix: SessionMatrix, position: int) -> NDArray[np.bool_]:
+    """For each session, whether this run sent another history than the baseline did."""
+    return changed_by_run(matrix.values[:, position], matrix.values[:, matrix.baseline])
 
 
 def where_changed(matrix: SessionMatrix, position: int) -> Matrix:
@@ -30,6 +34,10 @@ def missed_rate(matrix: SessionMatrix, position: int) -> float:
 
 def resampled_rates(matrix: SessionMatrix, position: int) -> Matrix:
     """The run's loss in row 0, and in each later row that in a resample of the sessions; NaN where none is changed."""
-    changed = changed_sessions(matrix, position)
-    needs = np.stack([column(matrix.values[:, position], name) * changed for name in ("missed_needs", "rated_needs")])
-    return divide(*resampled_sums(needs.T, matrix.seed).T)
+    return resampled_rates_in(matrix.values[:, position], changed_sessions(matrix, position), matrix.seed)
+
+
+def resampled_rates_in(values: Matrix, counted: NDArray[np.bool_], seed: int) -> Matrix:
+    """The same for `values[session, ..., sum]`, in the sessions that are `counted`."""
+    missed, rated = (resampled_sums(column(values, name) * counted, seed) for name in ("missed_needs", "rated_needs"))
+    return divide(missed, rated)

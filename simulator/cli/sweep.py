@@ -9,16 +9,22 @@ from simulator.cli.options import DEFAULT_OUT, Flag, Repeatable, RunOptions, Str
 from simulator.cli.replay import print_heading, print_marks, print_notes
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.errors import UsageError
-from simulator.wording.labels import NEEDS_NOTE, REGRET_NOTE, comparison_columns, short_keys, short_labels, value_text
+from simulator.wording.labels import (
+    LOSS_NOTE,
+    NEEDS_NOTE,
+    REGRET_NOTE,
+    comparison_columns,
+    short_keys,
+    short_labels,
+    value_text,
+)
 
 if TYPE_CHECKING:
-    from simulator.analysis.choice import Trial
     from simulator.tables.results import Results
 
 _WIDTH = 80
 _COLUMN_GAP = 2
 _MIN_NAME_WIDTH = 12
-_LOSS_NOTE = "A setting's loss is counted in the sessions whose history it changes, and the baseline's in all."
 
 
 def sweep(
@@ -79,7 +85,7 @@ def _print_findings(results: "Results") -> None:
     heading, names = _first_column(runs)
     overall = [row for row in rows if row["window_tokens"] is None]
     choice = choice_of(results)
-    _print_comparison(heading, names, overall, {trial.run_id: trial for trial in choice.trials})
+    _print_comparison(heading, names, overall)
     marks = set(map(_mark, overall))
     notes = {
         "*": "No other setting is both cheaper and loses less (the Pareto front).",
@@ -89,11 +95,11 @@ def _print_findings(results: "Results") -> None:
         print_line(f"{mark} {notes[mark]}", "dim")
     print_marks(results, ["flagged"] * ("!" in marks))
     has_regret = any(row["regret"] is not None for row in overall)
-    print_line(_wrapped(" ".join([NEEDS_NOTE, _LOSS_NOTE, *[REGRET_NOTE] * has_regret])), "dim")
+    print_line(_wrapped(" ".join([NEEDS_NOTE, LOSS_NOTE, *[REGRET_NOTE] * has_regret])), "dim")
     print_line()
     print_line(_wrapped(results.table("recommendations")["advice"][0]))
     if choice.client_setting:
-        print_line(f"{how_to_apply(choice)}:\n  {choice.client_setting}")
+        print_line(f"{how_to_apply(choice)}:\n{textwrap.indent(choice.client_setting, '  ')}")
 
 
 def _wrapped(text: str) -> str:
@@ -119,10 +125,8 @@ def _mark(row: dict[str, Any]) -> str:
     return "*" if row["pareto"] else "^" if is_reference(row) else "!" if row["flagged"] else ""
 
 
-def _print_comparison(
-    heading: str, names: dict[str, str], rows: list[dict[str, Any]], trials: "dict[str, Trial]"
-) -> None:
-    columns = comparison_columns(rows, trials)
+def _print_comparison(heading: str, names: dict[str, str], rows: list[dict[str, Any]]) -> None:
+    columns = comparison_columns(rows)
     for crowded_out in ["user's\nlines kept", "compac-\ntions"][: 1 + ("regret" in columns)]:
         del columns[crowded_out]
     widths = [max(map(len, [*title.split("\n"), *cells])) for title, cells in columns.items()]

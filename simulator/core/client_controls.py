@@ -132,6 +132,14 @@ class ClientControls(ABC):
         `seen` gives the models in use. `own` gives the present settings in each working folder, where they are known.
         """
 
+    def setting_on_any_model(
+        self, threshold_tokens: int | None, ttl: str | None, window_tokens: int
+    ) -> ClientSetting | None:
+        """The same where the models are not known, with a blank for the model's name. None if nothing is to be set."""
+        seen = InForce("unseen", None, None, 0, None, {}, ((None, "MODEL", window_tokens),))
+        setting = self.setting(threshold_tokens, ttl, [seen])
+        return setting if setting.values else None
+
     @abstractmethod
     def habit_signs(self, session: Session) -> HabitSigns:
         """What `habit_changes` needs to know of a sized session."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from simulator.core.client_controls import ClientControls
+from simulator.core.client_controls import ClientControls, ClientSetting
 from simulator.core.context import CompactionPlan, Context, Handler
 from simulator.core.summaries import Summary
 from simulator.parameters import Configurable
@@ -66,7 +66,7 @@ class Strategy(Configurable):
         """
         return session
 
-    def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
+    def client_setting(self, window_tokens: int, ttl: str | None = None) -> ClientSetting | None:
         """How to make the real client behave like this, where it can be told to. Sweeps print it."""
         return None
 

@@ -41,8 +41,7 @@ class Table:
 def comparison(data: ReportData, window_tokens: int | None = None) -> Table:
     """The baseline first, then from the cheapest."""
     rows = sorted(data.foremost(_MAX_RUNS, window_tokens), key=lambda row: (not row["baseline"], by_cost(row)))
-    trials = {trial.run_id: trial for trial in data.choice.trials} if data.choice and window_tokens is None else {}
-    columns = comparison_columns(rows, trials)
+    columns = comparison_columns(rows)
     notes = [REGRET_NOTE] if "regret" in columns else []
     if any("flagged" in _tags(row) for row in rows):
         notes.append("Flagged: " + STANDING_NOTES["flagged"][1].format(standard=standard_label(data.results)))

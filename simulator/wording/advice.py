@@ -1,16 +1,19 @@
 """The sentences of `advise`, for the terminal, the report and notebooks."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Period, Setting, Tried
 from simulator.analysis.choice import MIN_SESSIONS, Verdict
+from simulator.core.client_controls import ClientSetting
 from simulator.wording.choice import loss_text, reason
 from simulator.wording.units import counted, dollars, duration, limit, percent, tokens
 
 NEED = "A need is earlier content that the agent uses again. Savings allow for fetching lost needs again."
+OWN_PRICES = "Dollars are at your own prices. Any model that you gave none for has its provider's."
 _SHOWN_NAMES = 5
 _MAX_BRIEF_EDIT_CHARS = 190
 _LIFETIMES = {"5m": "5 minutes", "1h": "1 hour"}
@@ -59,8 +62,9 @@ def headline(advice: Advice) -> str:
 
 def opening(advice: Advice) -> list[str]:
     lines = [f"Read {_some(advice.read)}, and the clients' settings. Nothing was changed."] if advice.read else []
-    prices = "at your own prices, and else at API list prices" if advice.has_own_prices else "API list prices"
-    return [*lines, f"Dollars are {prices}. On a subscription they show use: try --by block or --by week."]
+    if advice.has_own_prices:
+        return [*lines, OWN_PRICES]
+    return [*lines, "Dollars are API list prices. On a subscription they show use: try --by block or --by week."]
 
 
 def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits: int | None = None) -> list[Section]:
@@ -124,6 +128,12 @@ def _edits(files: Mapping[str, str], least_version: str | None, ending: str = ""
         yield f"{ending}Add to {file} (for version {least_version} or later):"
         yield Code(lines)
         ending = ""
+
+
+def edit_text(setting: ClientSetting) -> str:
+    """The files and their lines, which are indented, and then the remarks."""
+    lines = (*_edits(setting.files, setting.least_version), *setting.remarks)
+    return "\n".join(textwrap.indent(line, "  ") if isinstance(line, Code) else line for line in lines)
 
 
 def _change(one: ClientAdvice, best: Tried, max_missed: float, depth: Depth) -> Iterator[str]:

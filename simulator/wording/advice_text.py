@@ -13,7 +13,8 @@ from simulator.wording.units import counted
 
 SCREEN_COLUMNS, SCREEN_LINES = 100, 24
 _LEADING_AMOUNT = re.compile(r" *\$\S+  ")
-_URGENT_NOTES = ("Invented", "Unpriced", "Skipped", "Repaired")
+_URGENT_NOTES = ("^Invented", "cannot be read", "^Unpriced", "^Skipped", "^Repaired")
+"""Where only one note fits, it is the first of these."""
 
 
 class Line(NamedTuple):
@@ -65,12 +66,12 @@ def _laid_out(advice: Advice, layout: _Layout) -> Iterator[Line]:
         yield Line(_wrapped(NEED), "aside")
     for one in advice.advice if layout is _FULL else ():
         yield from (Line(""), Line(_table(*tried_table(one))), Line("")) if one.tried else ()
-    urgent = [note for note in advice.notes if note.startswith(_URGENT_NOTES)]
+    urgent = [note for sign in _URGENT_NOTES for note in advice.notes if re.search(sign, note)]
     notes = advice.notes if layout.has_all_notes else urgent[:1]
     yield from (Line(_wrapped(note), "note") for note in notes)
     if layout is not _FULL and (advice.advice or len(notes) < len(advice.notes)):
         left = f", and {counted(len(advice.notes) - len(notes), 'more note')}" if len(notes) < len(advice.notes) else ""
-        yield Line(f"--detail shows all that was tried, the options that replay each saving{left}.", "aside")
+        yield Line(f"--detail shows all that was tried, with the options that replay each saving{left}.", "aside")
 
 
 def section_lines(section: Section) -> Iterator[Line]:

@@ -3,12 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simulator.wording import units
-
-if TYPE_CHECKING:
-    from simulator.analysis.choice import Trial
 
 _TELLING_SETTINGS = ("window", "ttl", "cache", "model", "refetch", "tokenizer", "price_date", "seed")
 
@@ -31,6 +28,7 @@ MISS_CAUSES = {
 """Each `miss_cause` with its name and its meaning."""
 CAUSE_NAMES = {cause: name for cause, (name, _) in MISS_CAUSES.items()}
 NEEDS_NOTE = "A need is earlier content that a later step relies on. It is lost if it has left the context by then."
+LOSS_NOTE = "Loss is counted in the sessions whose history a setting changes, or in all if it changes none."
 REGRET_NOTE = "Regret: how much more a run costs than hindsight, which sees the future, under the same settings."
 STANDING_NOTES = {
     "lossy": ("~", "Loses more than {limit} of needs: the harm of that is not in its cost."),
@@ -93,29 +91,19 @@ def _labels(runs: Sequence[Mapping[str, Any]], *, with_strategy: bool) -> dict[s
     }
 
 
-def comparison_columns(rows: Sequence[Mapping[str, Any]], trials: "Mapping[str, Trial]") -> dict[str, list[str]]:
-    """Rows of the comparison as text, under headings that may break at their newlines.
-
-    A run that has a trial shows the loss that it was judged by: that in the sessions whose history it changes.
-    """
-    judged = [trials.get(row["run_id"]) for row in rows]
+def comparison_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """Rows of the comparison as text, under headings that may break at their newlines."""
     columns = {
         "cost": [units.dollars(row["cost_usd"]) for row in rows],
         "change\n(95% interval)": [_cost_change(row) for row in rows],
         "regret": [units.change(row["regret"]) for row in rows],
-        "needs\nlost": [
-            units.percent(one.missed_rate if one else row["missed_rate"]) for one, row in zip(judged, rows, strict=True)
-        ],
+        "needs\nlost": [units.percent(row["loss"]) for row in rows],
         "user's\nlines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
         "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
         "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
-        "sessions\nchanged": [f"{one.changed_sessions:,}" if one else units.MISSING for one in judged],
+        "sessions\nchanged": [units.MISSING if row["baseline"] else f"{row['changed_sessions']:,}" for row in rows],
     }
-    return {
-        name: cells
-        for name, cells in columns.items()
-        if name not in ("regret", "sessions\nchanged") or set(cells) != {units.MISSING}
-    }
+    return {name: cells for name, cells in columns.items() if name != "regret" or set(cells) != {units.MISSING}}
 
 
 def _cost_change(row: Mapping[str, Any]) -> str:

@@ -163,15 +163,13 @@ class ClientPreset(Pipeline):
 
     after_break: AfterBreak = AfterBreak()
 
-    def client_setting(self, window_tokens: int, ttl: str | None = None) -> str | None:
+    def client_setting(self, window_tokens: int, ttl: str | None = None) -> ClientSetting | None:
         controls, own = self.client_controls, self.parameters()
         changed = {key for key, value in type(self)().parameters().items() if own[key] != value}
         ttl = own.get("cache.ttl") or ttl
         if changed - {controls.threshold_parameter, "cache.ttl"} or ttl not in (None, *controls.lifetimes):
             return None
-        any_model = InForce("unseen", None, None, 0, None, {}, ((None, "MODEL", window_tokens),))
-        setting = controls.setting(own[controls.threshold_parameter], ttl, [any_model])
-        return " ".join(f"{name}={value}" for name, value in setting.values.items()) or None
+        return controls.setting_on_any_model(own[controls.threshold_parameter], ttl, window_tokens)
 
 
 def _provider(step: Step) -> str | None:

@@ -22,6 +22,7 @@ pytestmark = [
 
 CLAUDE = "~/.claude/settings.json"
 OPUS = "claude-opus-4-8"
+TOOLS = ("Workflow", "ScheduleWakeup", "ReportFindings", "ListAgents")
 LINES = [
     f"item {number} holds the value that it was given: ".ljust(79, "abcdefgh"[number % 8]) for number in range(700)
 ]
@@ -150,3 +151,28 @@ def test_an_edit_undoes_every_switch_that_would_defeat_it(tmp_path, preset, clie
     assert max(turn.prompt for turn in ledger.of("turn")) == pytest.approx(70_000, abs=11_000)  # One round.
     assert ledger.compacted_before
     assert any(turn.write_1h for turn in ledger.of("turn"))
+
+
+@pytest.mark.parametrize("part", ["skill:brew", "server:stock", "tool:mcp__stock", *(f"tool:{name}" for name in TOOLS)])
+def test_each_kind_of_unused_part_leaves_the_prompt(tmp_path, whole_prompt_tokens, part):
+    with patch.dict(os.environ, clear=True):
+        (change,) = controls("claude-code").habit_changes([HabitSigns(sent=(part,))])
+    ledger = run(clients.ClaudeCode(tmp_path, OPUS), shell, change.setting.files)
+    assert ledger.of("turn")[-1].prompt < whole_prompt_tokens - 20
+
+
+@pytest.fixture(scope="module")
+def whole_prompt_tokens(tmp_path_factory):
+    """Its folder's name is shorter than that of any test, and the prompt holds that name."""
+    return run(clients.ClaudeCode(tmp_path_factory.mktemp("whole"), OPUS), shell).of("turn")[-1].prompt
+
+
+@pytest.mark.parametrize(("preset", "client"), [("opencode", clients.OpenCode), ("pi", clients.Pi)])
+def test_the_short_lifetime_replaces_the_long_one(tmp_path, preset, client):
+    seen = [simulator.InForce("unseen", None, None, 0, None, {}, (("anthropic", "claude-haiku-4-5", 200_000),))]
+    with patch.dict(os.environ, clear=True):
+        edit = controls(preset).setting(None, "5m", seen)
+    told = client(tmp_path, "claude-haiku-4-5")
+    told.variables["PI_CACHE_RETENTION"] = "long"
+    turns = run(told, shell, edit.files).of("turn")
+    assert (any(turn.write for turn in turns), any(turn.write_1h for turn in turns)) == (True, False)

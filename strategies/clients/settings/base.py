@@ -146,7 +146,11 @@ class ClientSettings(ABC):
         problems = []
         for scope, file in self._files(folder):
             try:
-                entries += [SettingEntry(key, value, scope, file) for key, value in read_values(file).items()]
+                entries += [
+                    SettingEntry(key, value, scope, file)
+                    for key, value in read_values(file).items()
+                    if self.files_hold_variables or not is_variable(key)
+                ]
             except (OSError, ValueError, RecursionError) as error:
                 reason = error.strerror if isinstance(error, OSError) else error
                 problems.append(f"{file} cannot be read ({reason}), so the advice does not allow for what it sets.")

@@ -2,6 +2,8 @@ import html
 import json
 import random
 import re
+from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -53,6 +55,11 @@ def test_the_printed_options_give_the_saving_and_a_sweep_of_them_agrees(cli, lon
     assert before_usd - after_usd == pytest.approx(one.saving_usd)
     recommended = swept.table("recommendations").select("verdict", "missed_rate", "changed_sessions")
     assert recommended.rows() == [("recommended", one.missed_rate, one.changed_sessions)]
+    ((file, lines),) = one.files.items()
+    assert (
+        f"Add to {file} (for version 2.1.75 or later):\n  {lines}"
+        in swept.table("recommendations")["client_setting"][0]
+    )
 
 
 def test_the_report_opens_with_the_same_answer_and_has_every_breakdown(long, tmp_path, monkeypatch):
@@ -157,6 +164,7 @@ def test_own_prices_are_named_and_repeated_in_the_options(tmp_path):
     write_sessions(tmp_path, 1, 3)
     found = advise(tmp_path, prices={"claude-opus-4-7": "1,2"})
     assert "your own prices" in found.text
+    assert "list prices" not in found.text
     assert found.advice[0].reproduce[-2:] == ["--price", "claude-opus-4-7=1,2"]
 
 
@@ -238,15 +246,17 @@ def test_advice_from_20_real_sessions_seldom_fails_on_the_rest(real_transcripts)
     vary = {"setting.threshold": "600k,500k,400k,300k,200k,150k,120k,100k,80k"}
     swept = simulator.sweep(real_transcripts / "claude-code", vary, strategy="client", baseline="client", jobs=1)
     matrix = SessionMatrix(swept)
-    everything, chance, draws = matrix.values, random.Random(0), 400
-    changes = failures = 0
-    for _ in range(draws):
+    everything, chance = matrix.values, random.Random(0)
+    changes, failures = Counter(), Counter()
+    # At 5%, no threshold passes on all these sessions, so only the other limits give many changes to score.
+    for limit, _ in product((0.05, 0.08, 0.1, 0.15), range(200)):
         order = chance.sample(range(len(everything)), len(everything))
         matrix.values = everything[order[:20]]
-        if (choice := choose(matrix)).verdict == "recommended":
+        if (choice := choose(matrix, limit)).verdict == "recommended":
             matrix.values = everything[order[20:]]
             (scored,) = (trial for trial in choose(matrix, checks=()).trials if trial.run_id == choice.best.run_id)
-            changes += 1
-            failures += scored.saving_usd < 0 or scored.missed_rate > choice.max_missed
-    print(f"Of {draws} draws, {changes} advised a change, and {failures} of those failed on the other sessions.")
-    assert failures < 0.05 * draws
+            changes[limit] += 1
+            failures[limit] += scored.saving_usd < 0 or scored.missed_rate > limit
+    print(f"By limit, of 200 draws: changes {dict(changes)}, of which failed on the other sessions {dict(failures)}.")
+    assert changes.total() > 50
+    assert failures.total() < 0.05 * changes.total()

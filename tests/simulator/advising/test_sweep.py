@@ -1,3 +1,4 @@
+import html
 import json
 
 import polars as pl
@@ -138,7 +139,8 @@ def test_a_wrong_grid_is_refused_with_its_cause(cli, few, arguments, words):
     ],
 )
 def test_the_client_setting(params, window_tokens, ttl, expected):
-    assert Default().with_parameters(params).client_setting(window_tokens, ttl) == expected
+    setting = Default().with_parameters(params).client_setting(window_tokens, ttl)
+    assert (setting and " ".join(map("=".join, setting.values.items()))) == expected
 
 
 def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
@@ -149,11 +151,12 @@ def test_the_terminal_recommends_and_says_how_to_apply_it(cli, tmp_path):
     assert done.status == 0
     assert f"Use default ttl=5m {THRESHOLD}=144000: it costs" in " ".join(done.out.split())
     assert "It loses nothing." in " ".join(done.out.split())
-    assert "CLAUDE_CODE_AUTO_COMPACT_WINDOW=177000 CLAUDE_CODE_PROMPT_CACHE_TTL=5m" in done.out
+    lines = '{"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "177000", "CLAUDE_CODE_PROMPT_CACHE_TTL": "5m"}}'
+    assert f"Add to ~/.claude/settings.json (for version 2.1.242 or later):\n    {lines}\n" in done.out
     assert max(map(len, done.out.splitlines()[:8])) <= 80
     assert done.out.startswith("12 invented sessions")
     assert cli("report", "results", "--out", "page.html").status == 0
-    assert "CLAUDE_CODE_PROMPT_CACHE_TTL=5m" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert lines in html.unescape((tmp_path / "page.html").read_text(encoding="utf-8"))
 
 
 def test_no_client_setting_is_given_for_a_choice_that_the_client_cannot_make(few):

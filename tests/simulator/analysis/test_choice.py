@@ -95,6 +95,13 @@ def test_with_few_sessions_a_loss_that_is_only_just_within_the_limit_is_not_trus
     assert chosen(runs).verdict == verdict
 
 
+@pytest.mark.parametrize(("limit", "verdict"), [(0.07, "may lose more"), (0.1, "recommended")])
+def test_the_margin_of_a_few_sessions_loss_counts_twice(limit, verdict):
+    """The loss is 4%. Of 20 draws, 14 or 15 lossy ones end its interval: 5.6% to 6%, and so 7.8% to 9% taken twice."""
+    runs = {"default": {"cost": [10] * 20}, "b": {"cost": 5, "missed_needs": [8, 0] * 10}}
+    assert choose(SessionMatrix(handmade(runs)), limit).verdict == verdict
+
+
 def test_pure_noise_is_seldom_recommended():
     chance = random.Random(2)
     noise = ({f"run{n}": {"cost": [chance.gauss(10, 1) for _ in range(30)]} for n in range(8)} for _ in range(30))

@@ -127,3 +127,14 @@ def test_resampled_sums_do_not_depend_on_the_order_of_adding():
     among_many = resampled_sums(np.tile(costs, 40), 0)
     assert (among_many == alone[:, None]).all()
     assert alone[0] == pytest.approx(math.fsum(costs[:, 0]), rel=1e-12)
+
+
+def test_loss_and_the_front_leave_out_the_sessions_that_a_run_does_not_change():
+    runs = {
+        "default": {"cost": [10] * 4, "missed_needs": 1},
+        "rare": {"cost": [9, 10, 10, 10], "missed_needs": [9, 1, 1, 1], "history_tokens": [1, 0, 0, 0]},
+        "often": {"cost": 8, "missed_needs": 4},
+        "lifetime": {"cost": 9.9, "missed_needs": 1, "history_tokens": 0},
+    }
+    rows = compare(handmade(runs)).select("changed_sessions", "loss", "pareto").rows()
+    assert rows == [(0, 0.01, False), (1, 0.09, False), (4, 0.04, True), (0, 0.01, True)]

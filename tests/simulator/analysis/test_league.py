@@ -59,7 +59,7 @@ def test_the_limit_is_not_eased_by_a_lossy_default_and_where_all_exceed_it_the_l
 def test_the_table_of_all_strategies_fits_a_terminal(cli):
     done = cli("--strategy", "all", ROOT / "corpus", "--jobs", 1)
     assert done.status == 0
-    rows = [line for line in done.out.splitlines() if "$" in line]
+    rows = [line for line in done.out.splitlines() if " $" in line]
     assert sorted(row.split()[0] for row in rows) == sorted(plugins.registered("strategy"))
     assert max(map(len, rows)) <= 100
     marks = "".join(row.split()[1] if row.split()[1] in "~!" else "." for row in rows)

@@ -267,4 +267,5 @@ def test_a_lifetime_that_a_client_cannot_ask_for_is_refused():
     ],
 )
 def test_a_sweep_is_told_the_setting(preset, params, expected):
-    assert preset().with_parameters(params).client_setting(200_000) == expected
+    setting = preset().with_parameters(params).client_setting(200_000)
+    assert (setting and " ".join(map("=".join, setting.values.items()))) == expected
