@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from simulator import InputError, Scratch, SourceFile
+from simulator import InputError, Scratch, SourceFile, depends_on
 
 _MAGIC = b"SQLite format 3\0"
 _LOG = "-wal"
@@ -54,6 +54,7 @@ def open_database(database: Path) -> Iterator[sqlite3.Connection]:
 def _address(database: Path) -> Iterator[str]:
     """Even a read-only connection creates a missing log and its index, and writes to the index, unless told not to."""
     log, (place, mark) = _beside(database, _LOG), _USES_LOG
+    depends_on(log)  # Behind a link, the log is beside the real file, and is none of the source's own files.
     if SourceFile(database, database.name).head()[place] != mark or (
         log.exists() and _beside(database, _LOG_INDEX).exists()
     ):

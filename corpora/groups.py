@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from simulator import InputError, Skip, SourceFile
+from simulator import InputError, Skip, SourceFile, depends_on
 
 T = TypeVar("T")
 Link = Callable[[Path], tuple[str | None, str | None]]
@@ -47,6 +47,7 @@ def root_of(session_id: str, parents: Mapping[str, str | None]) -> str:
 
 def root_in_folder(session_id: str, folder: Path, pattern: str, link: Link) -> str:
     """The root of a session's ancestors, by the files of one folder. A subagent's file names only its own parent."""
+    depends_on(folder)
     return root_of(session_id, _parents(folder, folder.stat().st_mtime_ns, pattern, link))
 
 

@@ -40,6 +40,7 @@ class Client(Strategy):
     """For each session, its own client's preset with the settings that it shows; `recorded` where there is none."""
 
     sees_future: ClassVar[bool] = True
+    threshold_parameter: ClassVar[str] = "setting.threshold"
 
     cache: Lifetime = Lifetime()
     setting: Setting = Setting()

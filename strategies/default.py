@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from simulator import ClientSetting, Pipeline
 from strategies.presets.claude_code import ClaudeCode
 from strategies.stages.auto_compact import AutoCompact
@@ -14,6 +16,8 @@ _CLIENT_WINDOWS_TOKENS = range(100_000, 1_000_001)
 
 class Default(Pipeline):
     """Claude Code as published: persist large results, clear old ones after an idle hour, summarise near the window."""
+
+    threshold_parameter: ClassVar[str] = "auto_compact.threshold"
 
     budget: Budget = Budget()
     microcompact: Microcompact = Microcompact()

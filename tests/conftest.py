@@ -38,7 +38,7 @@ def scratch_home(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def own_cache(request, monkeypatch):
-    """Each run tidies all prepared sessions, so only the tests of real ones share theirs."""
+    """No test finds another's kept results, except those on real sessions, which are slow to replay."""
     if "real_transcripts" not in request.fixturenames:
         monkeypatch.setenv("XDG_CACHE_HOME", str(Path.home() / "caches" / uuid.uuid4().hex))
 

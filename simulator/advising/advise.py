@@ -29,6 +29,7 @@ from simulator.parameters import convert
 from simulator.providers.prices import has_ended
 from simulator.running.configuration import Configuration, Options, configure
 from simulator.running.runner import execute
+from simulator.running.visit import on_one_state
 from simulator.sessions.corpus import Corpus, Paths, load
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
@@ -123,6 +124,7 @@ def is_local(corpus: Corpus) -> bool:
     return all(path in roots or path.startswith(folders) for source in corpus.sources for path, _ in source.files[:1])
 
 
+@on_one_state
 def advise_with_results(corpus: Corpus, options: Options, question: Question) -> tuple[Advice, Results]:
     """The advice, and the runs of `recorded` and `client` that hold it for a report."""
     check_key(question.by)
@@ -238,4 +240,4 @@ def _for_report(results: Results, calibration: pl.DataFrame, advice: Advice) -> 
     probed = {Evidence.table, *(probe.table for probe in content_probes(KEYS))}
     tables = {name: results.scan(name) for name in results.table_names if name not in probed}
     stored = pl.DataFrame({"json": [msgspec.json.encode(advice).decode()]})
-    return Results(tables, keep_alive=results).with_tables(calibration=calibration, **{ADVICE_TABLE: stored})
+    return Results(tables).with_tables(calibration=calibration, **{ADVICE_TABLE: stored})

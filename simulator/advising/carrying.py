@@ -66,6 +66,7 @@ class _ContentCosts(Probe):
     """The start of a prompt is charged at the rate of a cache read, as far as that reached, and the rest in full."""
 
     row_type: ClassVar[type] = ContentCostRow
+    is_kept = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -27,6 +27,7 @@ from simulator.outputs import user_path
 from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
 from simulator.running.runner import execute
+from simulator.running.visit import on_one_state
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
@@ -39,6 +40,7 @@ _MAX_EXPONENT = 18
 _RANGE = re.compile(r"\s*[-+.]?\d[\w.+-]*\s*:|[^:\s]*:[^:\s]*:[^:\s]*$")
 
 
+@on_one_state
 def sweep(
     corpus: Corpus | Paths | None = None,
     vary: Mapping[str, Iterable[Any] | str] | None = None,

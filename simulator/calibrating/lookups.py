@@ -53,6 +53,7 @@ class LookupRow(Struct, gc=False):
 class Lookups(Probe):
     table = "lookups"
     row_type = LookupRow
+    is_kept = True
 
     def on_session(self, session: Session) -> None:
         steps = session.conversations[0].steps

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from cyclopts import App, CycloptsError
 
-from simulator.cli import advise, calibrate, explain, export, gate, listing, replay, report, sweep, view
+import simulator
+from simulator.cli import advise, calibrate, clean, explain, export, gate, listing, replay, report, sweep, view
 from simulator.cli.project import project_options
 from simulator.cli.terminal import output_failure_told, print_error
 from simulator.errors import SimulatorError, UsageError, as_simulator_error, unknown_name
+from simulator.keeping.lifetime import one_run_only
 from simulator.outputs import user_path
 
 EXIT_UNUSABLE = 2
@@ -27,7 +28,7 @@ def build_app(*, isolated: bool = False, config: Path | None = None) -> App:
     app = App(
         name="simulate",
         help="Replay coding-agent sessions against compaction strategies: tokens, cache hits, cost and loss.",
-        version=lambda: version("compaction-workbench"),
+        version=simulator.__version__,
         help_epilogue=(
             f"Options also come from the nearest pyproject.toml. {_ISOLATED} ignores it, and {_CONFIG} FILE "
             "applies that file in full, also where it names code."
@@ -48,6 +49,7 @@ def build_app(*, isolated: bool = False, config: Path | None = None) -> App:
         export.export,
         calibrate.calibrate,
         listing.strategies,
+        clean.clean,
     ):
         app.command(command)
     return app
@@ -91,7 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         app, rest = _app_for(sys.argv[1:] if arguments is None else arguments)
         _refuse_mistyped_command(app, rest)
-        status = app(rest, exit_on_error=False, print_error=False)
+        with one_run_only():
+            status = app(rest, exit_on_error=False, print_error=False)
         with output_failure_told():
             sys.stdout.flush()
     except KeyboardInterrupt:

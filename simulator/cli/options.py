@@ -92,7 +92,7 @@ class RunOptions:
     seed: int = 0
     """Seeds samples, simulated failures and bootstrap intervals."""
     prepared: str | None = None
-    """A folder to keep parsed sessions in between runs, or `off`. Without it, your cache folder."""
+    """A folder in which to keep the sessions, with their text, beside the usual results. `off` keeps nothing."""
     jobs: int | None = None
     """Worker processes. Without it, one for each core."""
     scheduler: str | None = None

@@ -12,7 +12,8 @@ from simulator.replay.rows import RequestRow
 from simulator.running.configuration import Configuration
 from simulator.running.worker import replay_one
 from simulator.scratch import Scratch
-from simulator.sessions.corpus import Source, read_source
+from simulator.sessions.corpus import Source
+from simulator.sessions.reading import read_source
 from simulator.transcript.model import Session
 
 FILE_NAME = "failure.toml"
@@ -40,7 +41,7 @@ def read_case(case: Case, configuration: Configuration) -> Session:
 
 def play(session: Session, configuration: Configuration) -> Outcome:
     try:
-        rows = replay_one(session, configuration, configuration.price_book())
+        rows = replay_one(session, configuration)
     except StrategyError as error:
         return Outcome([], [], error)
     return Outcome(rows.requests, [*rows.compactions, *rows.needs])

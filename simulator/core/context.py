@@ -312,9 +312,24 @@ class Context(View):
         """Hold the conversation until a background summary is ready."""
         self._summaries.wait(summary)
 
-    def mark_threshold(self, tokens: int) -> None:
-        """State the size at which the strategy acts, for the `trigger_tokens` column and the plots."""
+    def mark_threshold(self, tokens: int | None, *, highest_tokens: int | None = None) -> None:
+        """State the size at which the strategy acts, for the `trigger_tokens` column and the plots.
+
+        A built-in gives `highest_tokens` to vouch that its `threshold_parameter`, capped at that size, has no effect
+        but through `reaches`. One replay then serves all the values that would have given the same answers.
+        """
         self._state.trigger_tokens = tokens
+        self._state.threshold_use.marks.add((tokens, highest_tokens))
+
+    def reaches(self, tokens: int, threshold_tokens: int) -> bool:
+        """Whether a size has reached the marked threshold."""
+        use = self._state.threshold_use
+        if tokens >= threshold_tokens:
+            use.reached_tokens = min(use.reached_tokens, tokens)
+            return True
+        if tokens > use.below_tokens:
+            use.below_tokens = tokens
+        return False
 
     def find_stage(self, stage_type: type[S]) -> S | None:
         """The first stage of this type in the running strategy."""

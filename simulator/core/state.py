@@ -1,5 +1,6 @@
 """A conversation's content and counters."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -23,6 +24,15 @@ class Observer:
         """A summary call read these blocks, and returned this text."""
 
 
+class ThresholdUse:
+    """The thresholds that a strategy marked, and the sizes nearest to them among those that it compared."""
+
+    def __init__(self) -> None:
+        self.marks: set[tuple[int | None, int | None]] = set()
+        """The arguments of each call of `mark_threshold`."""
+        self.below_tokens, self.reached_tokens = -math.inf, math.inf
+
+
 class State:
     """Only the core changes it. Drivers and probes read it."""
 
@@ -34,7 +44,7 @@ class State:
         self.set_prefix(tuple(prefix))
         self.pending_instructions: Block | None = None
         self.protected_ids: set[int] = set()
-        self.new_ids = iter(range(-1, -1 << 62, -1))  # Unlike `count`, it can be copied.
+        self.new_ids = iter(range(-1, -1 << 62, -1))
         self.index = 0
         self.user_turns = 0
         self.round = -1
@@ -44,6 +54,7 @@ class State:
         self.stage = ""
         """The stage whose hook is running."""
         self.trigger_tokens: int | None = None
+        self.threshold_use = ThresholdUse()
         self.compacted = False
         """A summary entered the context since the last request."""
         self.edit_stage: str | None = None

@@ -19,6 +19,8 @@ class Strategy(Configurable):
     """Edits made by the provider do not invalidate later thinking blocks."""
     cache_edit_switch: ClassVar[str | None] = None
     """The parameter that turns its cache edits on. A live agent sets it to false."""
+    threshold_parameter: ClassVar[str | None] = None
+    """For a built-in: the parameter that `context.mark_threshold` can vouch for."""
     client_controls: ClassVar[ClientControls | None] = None
     """For a preset: what its real client's settings can express."""
 

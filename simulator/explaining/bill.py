@@ -42,6 +42,7 @@ class BillRow(Struct, gc=False):
 class Bill(Probe):
     table = "bill"
     row_type = BillRow
+    is_kept = True
 
     def __init__(self) -> None:
         super().__init__()

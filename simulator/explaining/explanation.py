@@ -26,6 +26,7 @@ from simulator.explaining.differences import Difference, Differences, difference
 from simulator.explaining.request_log import LoggedRequest, RequestLog, request_log
 from simulator.running.configuration import Options, StrategyLike, configure
 from simulator.running.runner import execute
+from simulator.running.visit import on_one_state
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.wording.caveats import caveats, invented_sessions
@@ -86,6 +87,7 @@ class Explanation(Struct, omit_defaults=True):
     differences: list[Difference] = []
 
 
+@on_one_state
 def explain(
     corpus: Corpus | Paths | None = None,
     strategy: StrategyLike | list[StrategyLike] | None = None,
@@ -104,7 +106,7 @@ def explain(
     """
     limit = loss_limit(max_missed)
     check_key(by)
-    corpus = as_corpus(corpus)
+    corpus = replace(as_corpus(corpus), session=session)
     configuration, *others = configure(strategy or usual_strategy(corpus, params, options), params, options)
     if others:
         raise UsageError("explain takes one strategy; `simulate --strategy A --strategy B` compares several.")

@@ -9,7 +9,8 @@ from simulator.errors import UsageError
 from simulator.exporting.archive import EXPORT, write_export
 from simulator.outputs import PathLike, check_replaceable, user_path
 from simulator.running.worker import refuse_damage
-from simulator.sessions.corpus import Corpus, Paths, load, read_source
+from simulator.sessions.corpus import Corpus, Paths, load
+from simulator.sessions.reading import read_source
 from simulator.transcript.model import Session
 from simulator.transcript.tokens import DEFAULT_TOKENIZER, estimator
 

@@ -4,12 +4,12 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
 import polars as pl
 from msgspec.structs import replace
 
+import simulator
 from simulator.errors import InputError, UsageError
 from simulator.gating import migrations
 from simulator.gating.baseline import BASELINE, DamagedBaselineError, read_baseline, write_baseline
@@ -23,6 +23,7 @@ from simulator.gating.wording import changed, listed, printable
 from simulator.outputs import PathLike, check_replaceable, user_path
 from simulator.replay.settings import Settings
 from simulator.running.configuration import Options, StrategyLike, make_settings
+from simulator.running.visit import on_one_state
 from simulator.sessions.corpus import Corpus
 from simulator.tables.results import Results
 
@@ -73,6 +74,7 @@ class Gate:
         bounds = {name: dataclasses.replace(limit, amount=None) for name, limit in self.limits.items()}
         return judge(replace(after, sessions={}), after, bounds, "bounds"), results
 
+    @on_one_state
     def _compare(self, against: StrategyLike) -> tuple[GateVerdict, Results]:
         # Parameters go to the candidate alone, but both sides share the simulator's settings.
         reference = Side(self.corpus, against, _settings_among(self.params), self.options, self.ignores_text)
@@ -80,8 +82,6 @@ class Gate:
         before, after = map(measure, sides)
         if other := differences(before.settings, after.settings):
             raise UsageError(f"The two sides must share their settings ({'; '.join(changed(other))}).")
-        if any(session_changes(before, after)):
-            raise InputError("The sessions changed while the two sides were replayed; run the gate on a copy.")
         results = Results.together(sides).with_tables(skips=sides[0].table("skips"))
         verdict = judge(before, after, self.limits, "against")
         verdict.divergence = first_divergence(results)
@@ -154,7 +154,7 @@ def _mismatch(before: MeasuredSide, after: MeasuredSide) -> str:
 
 
 def _not_comparable(before: MeasuredSide, problem: str) -> InputError:
-    running = version("compaction-workbench")
+    running = simulator.__version__
     if before.tool_version != running:
         problem += f" The baseline was made with version {printable(before.tool_version)}; this is {running}."
     return InputError(f"{problem} If that is intended, accept it with --update.")

@@ -1,7 +1,7 @@
 """Replaying one side of a comparison in a new process, where its code can touch neither the other nor the verdict."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -9,9 +9,11 @@ from typing import Any
 
 from simulator.core.built_in import is_built_in
 from simulator.errors import StrategyError, UsageError
+from simulator.keeping.lifetime import one_run_only
 from simulator.providers.prices import Rates
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.runner import execute
+from simulator.running.visit import SourceChangedError, Visit, current_visit
 from simulator.sessions.corpus import Corpus
 from simulator.tables.results import Results
 from simulator.user_code import plugins
@@ -54,7 +56,22 @@ def replay_here(side: Side) -> Results:
 
 
 def replay_apart(side: Side) -> Results:
-    return call_in_fresh_process(partial(replay_here, side), str(side.strategy))
+    """The new process continues this one's visit, so that both sides of a comparison see one state of the files."""
+    outcome = call_in_fresh_process(partial(_replay_in_visit, side, current_visit.get()), str(side.strategy))
+    if isinstance(outcome, SourceChangedError):
+        raise outcome
+    results, visit = outcome
+    current_visit.set(visit)
+    return results
+
+
+def _replay_in_visit(side: Side, visit: Visit | None) -> tuple[Results, Visit | None] | SourceChangedError:
+    current_visit.set(visit and replace(visit, holds_all=False))
+    try:
+        with one_run_only():
+            return replay_here(side), current_visit.get()
+    except SourceChangedError as error:
+        return error
 
 
 def _refuse_on_filler(configuration: Configuration, corpus: Corpus) -> None:

@@ -58,6 +58,8 @@ class Billing:
         lasting = usage and unexplained.lasting_usage(step, usage)
         if self._finds and lasting is not None:
             step.unexplained_read = unexplained.find(step, lasting, expected, self._sizes(self._prompt, shared))
+        if self._repeats_recording or step.unexplained_read or predicted is not expected:
+            self._environment.blind_matters = True
         outcome = self._as_it_happened(expected, self._prompt, shared, lasting) if self._carries else predicted
         row = self._row(kind, step.model, self._prompt, outcome, output_tokens, duration_s)
         row.set_parts(history.tokens_by_kind.values())

@@ -66,7 +66,7 @@ def find_unexplained_reads(session: Session, tokenizer: str) -> None:
     if any(map(ever_caches, session.conversations)):
         settings = Settings(tokenizer=tokenizer, blind=True)
         environment = Environment(session, settings, PriceBook(settings.price_date, {}))
-        environment.finds_unexplained_reads = True
+        environment.finds_unexplained_reads, environment.scores_needs = True, False
         replay(environment, recorded_type()(), "recorded")
 
 
@@ -93,6 +93,7 @@ class ConversationReplay:
         self.children = children
         self.position = position = ReplayPosition(environment, conversation)
         self.state = state = State(conversation.prefix)
+        environment.threshold_uses.append(state.threshold_use)
         self._repeats = repeats = type(prototype) is recorded_type()
         self._billing = Billing(position, state, repeats_recording=repeats)
         self._scoring = Scoring(
@@ -125,11 +126,7 @@ class ConversationReplay:
             position.now_s = due_s
             yield due_s, REQUEST_STARTS
             agent.prepare()
-            if (
-                step.needs
-                and not position.environment.finds_unexplained_reads
-                and (missing := self._scoring.score(step.needs))
-            ):
+            if step.needs and self.environment.scores_needs and (missing := self._scoring.score(step.needs)):
                 self._refetch(missing)
             if position.now_s > due_s:
                 yield position.now_s, REQUEST_STARTS

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from simulator.core.host import Action
+from simulator.core.state import ThresholdUse
 from simulator.providers.cache import Cache
 from simulator.providers.checked import CheckedCache
 from simulator.providers.lookup import cache_class, default_cache_name, is_bundled
@@ -27,7 +28,13 @@ class Environment:
         self.ttl_s = TTLS_S[settings.ttl] if settings.ttl else None
         self.window_tokens = settings.window or session_window_tokens(session, settings.model)
         self.finds_unexplained_reads = False
-        """Set for the one blind replay of `recorded` that notes them in the session."""
+        """Set for the one replay of `recorded` that notes them in the session."""
+        self.scores_needs = True
+        """False for a replay whose rows nobody reads."""
+        self.blind_matters = False
+        """Some request would have been billed differently under the other value of `blind`."""
+        self.threshold_uses: list[ThresholdUse] = []
+        """One for each conversation."""
         self.caches: dict[str, Cache] = {}
         self.requests: list[RequestRow] = []
         self.compactions: list[Action] = []

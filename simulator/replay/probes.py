@@ -25,6 +25,8 @@ class Probe:
     table: ClassVar[str]
     row_type: ClassVar[type]
     """A msgspec struct that starts with `agent_id` and `index`."""
+    is_kept: ClassVar[bool] = False
+    """True says that the rows hold no transcript text, and follow from the replay alone. Later runs then reuse them."""
 
     def __init__(self) -> None:
         self.rows: list[Any] = []

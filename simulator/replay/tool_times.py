@@ -23,6 +23,7 @@ class ToolTimes(Probe):
 
     table = "tools"
     row_type = ToolRow
+    is_kept = True
 
     def on_tool(self, observed: ObservedConversation, result: Block, start_s: float, end_s: float) -> None:
         if tool := result.tool:

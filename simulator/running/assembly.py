@@ -1,81 +1,139 @@
-"""From the tasks' parts to the final tables."""
+"""From the sources' descriptions and replays to the final tables."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from importlib.metadata import version
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
+from msgspec.structs import astuple
 
-from simulator.errors import InputError
-from simulator.running.configuration import Configuration, to_json
-from simulator.running.ownership import STEP_KEY, name_sessions, unbilled_steps
+import simulator
+from simulator.errors import InputError, unknown_name
+from simulator.keeping.keys import key_of
+from simulator.keeping.spool import Spooled
+from simulator.running.configuration import to_json
+from simulator.running.descriptions import ClaimRow, SessionDescription
+from simulator.running.jobs import Job
+from simulator.running.ownership import name_sessions, unbilled_steps
+from simulator.running.parts import CORE_ROW_TYPES, unpack_columns
+from simulator.running.planning import Plan, Replay
+from simulator.running.scanning import PackedRows, StepKey, scan_rows
 from simulator.running.totals import add_up, session_totals
-from simulator.running.worker import Report
+from simulator.tables.columns import SessionRow, schema_of
 from simulator.tables.migrations import NEEDS_VERSION
 from simulator.tables.table_files import FORMAT_VERSION
 from simulator.transcript.files import Skip
 
-_INTERNAL_TABLES = ("sessions", "claims", "replays")
 _SKIPS_SCHEMA = {"source": pl.String, "line": pl.Int64, "reason": pl.String, "damage": pl.Boolean}
 
 
-def assemble(
-    configurations: Sequence[Configuration], reports: Sequence[Report], skips: Sequence[Skip]
-) -> dict[str, pl.LazyFrame]:
-    """Only tables with a row for each session or run are held in memory; the others scan the parts."""
-    parts: dict[str, list[Path]] = {}
-    for report in reports:
-        for table, paths in report.parts.items():
-            parts.setdefault(table, []).extend(paths)
-    if not parts:
-        raise _no_session(skips)
-    scans = {table: pl.scan_ipc(paths, glob=False) for table, paths in parts.items()}
-    found = scans["sessions"].drop("run").collect()
-    unbilled = unbilled_steps(scans["claims"], found)
-    rows = {table: scan for table, scan in scans.items() if table not in _INTERNAL_TABLES}
-    if unbilled.height:
-        rows = {
-            table: scan.join(unbilled.lazy(), on=STEP_KEY, how="anti", nulls_equal=True, maintain_order="left")
-            for table, scan in rows.items()
-        }
+class _Cell(NamedTuple):
+    """One session in one run."""
 
-    totals = session_totals(rows["requests"], rows["compactions"], rows["needs"], ["run", "session"])
-    if totals.is_empty():
+    run: int
+    session: int
+    replay: Replay
+    unbilled: frozenset[StepKey]
+
+    def rows(self, table: str, job: Job) -> PackedRows:
+        data, head = self.replay.data, self.replay.head
+        start, end = head.spans[table]
+        tokens = head.validity.trigger_tokens(job.runs[self.run].variant) if table == "requests" else None
+        retrigger = (head.validity.thresholds.used_tokens, tokens) if head.validity.thresholds and tokens else None
+        return PackedRows(Spooled(data.spool, data.start + start, end - start), self.unbilled, retrigger)
+
+
+def assemble(job: Job, plan: Plan, skips: Sequence[Skip]) -> dict[str, pl.LazyFrame]:
+    """Only tables with a row for each session or run are held in memory. The others are unpacked when they are read."""
+    described = [(one, one.description) for one in plan.sources if one.description is not None]
+    skips = [*skips, *(skip for _, description in described for skip in description.skips)]
+    selected = [
+        (session, [progress.replays.get((nth, run)) for run in range(len(job.runs))])
+        for progress, description in described
+        for nth, session in enumerate(description.sessions)
+        if job.selection.keeps(session.row)
+    ]
+    if not selected:
+        raise InputError(f"No session {job.selection}.") if str(job.selection) else _no_session(skips)
+    found = pl.DataFrame([astuple(one.row) for one, _ in selected], schema_of(SessionRow), orient="row")
+    found = found.with_columns(session=pl.int_range(pl.len(), dtype=pl.Int64))
+    unbilled = _unbilled([one for one, _ in selected], found)
+    is_billed = pl.Series([_has_billed_step(one, unbilled.get(n, frozenset())) for n, (one, _) in enumerate(selected)])
+    skips += [
+        Skip(one, None, "only repeats other sessions' requests", False) for one in found.filter(~is_billed)["source"]
+    ]
+    named = name_sessions(found.filter(is_billed))
+    if named.is_empty():
         raise _no_session(skips)
-    repeats = found.join(totals, on="session", how="anti").sort("session")["source"]
-    skips = [*skips, *(Skip(source, None, "only repeats other sessions' requests", False) for source in repeats)]
-    named = name_sessions(found.join(totals, on="session", how="semi"))
-    run_ids = _unique_run_ids(configurations)
+    cells = [
+        _Cell(run, session, replay, unbilled.get(session, frozenset()))
+        for session in sorted(named["session"])
+        for run, replay in enumerate(selected[session][1])
+        if replay is not None
+    ]
+    if not cells:
+        raise unknown_name("session", job.session_prefix, named["session_id"][:20])
+
+    run_ids = _unique_run_ids(job)
+    keys = pl.DataFrame({"run": [one.run for one in cells], "session": [one.session for one in cells]}).with_columns(
+        run_id=pl.lit(pl.Series(run_ids)).gather(pl.col("run")),
+        session_id=pl.col("session").replace_strict(named["session"], named["session_id"]),
+    )
+    windows = pl.Series("window_tokens", [one.replay.head.window_tokens for one in cells], pl.Int64)
     sessions = (
-        named.drop("steps")
-        .join(scans["replays"].collect(), on="session")
-        .join(totals, on=["run", "session"])
+        keys.drop("session_id")
+        .join(named.drop("steps"), on="session", maintain_order="left")
+        .hstack([windows, *_totals(job, plan, cells).get_columns()])
         .sort("run", "session_id")
-        .select(_run_id(run_ids), pl.exclude("run", "session"))
+        .drop("run", "session")
     )
-    runs = _describe_runs(configurations, run_ids, reports, named, skips).join(
-        add_up(sessions, ["run_id"]), on="run_id", maintain_order="left"
-    )
-    return {
-        "runs": runs.lazy(),
-        "sessions": sessions.lazy(),
-        **{table: _with_ids(scan, run_ids, named) for table, scan in rows.items()},
-        "skips": pl.LazyFrame(sorted(skips, key=str), schema=_SKIPS_SCHEMA, orient="row"),
+    runs = _describe_runs(job, run_ids, cells, named, skips)
+    tables = {"runs": runs.join(add_up(sessions, ["run_id"]), on="run_id", maintain_order="left"), "sessions": sessions}
+    scans = {name: table.lazy() for name, table in tables.items()}
+    for table, row_type in {table: kind for run in job.runs for table, kind in run.row_types.items()}.items():
+        places = [place for place, one in enumerate(cells) if table in job.runs[one.run].row_types]
+        own_keys = keys.select("run_id", "session_id")[places]
+        scans[table] = scan_rows(row_type, own_keys, [cells[place].rows(table, job) for place in places])
+    return scans | {"skips": pl.LazyFrame(sorted(skips, key=str), schema=_SKIPS_SCHEMA, orient="row")}
+
+
+def _unbilled(sessions: Sequence[SessionDescription], found: pl.DataFrame) -> dict[int, frozenset[StepKey]]:
+    """By session: the steps that another session is billed for."""
+    schema = schema_of(ClaimRow)
+    columns: list[list[Any]] = [[] for _ in schema]
+    for session in sessions:
+        for column, values in zip(columns, unpack_columns(session.claims, range(len(schema))), strict=True):
+            column += values
+    owners = found.select(pl.col("session").repeat_by("steps").explode())
+    steps = unbilled_steps(owners.hstack(pl.DataFrame(columns, schema, orient="col")).lazy(), found)
+    by_session = steps.group_by("session").agg("agent_id", "index")
+    return {session: frozenset(zip(*keys, strict=True)) for session, *keys in by_session.iter_rows()}
+
+
+def _has_billed_step(session: SessionDescription, unbilled: frozenset[StepKey]) -> bool:
+    return not unbilled or not unbilled.issuperset(zip(*unpack_columns(session.claims, (0, 1)), strict=True))
+
+
+def _totals(job: Job, plan: Plan, cells: Sequence[_Cell]) -> pl.DataFrame:
+    """A row for each cell. A replay's totals are kept with it, and hold as long as the same steps are left out."""
+    marks = {steps: key_of(sorted(steps, key=repr)) for steps in {one.unbilled for one in cells}}
+    lacking = {
+        id(one.replay): one
+        for one in cells
+        if one.replay.head.totals is None or one.replay.head.totals_without != marks[one.unbilled]
     }
-
-
-def _run_id(run_ids: Sequence[str]) -> pl.Expr:
-    return pl.col("run").replace_strict(dict(enumerate(run_ids)), return_dtype=pl.String).alias("run_id")
-
-
-def _with_ids(rows: pl.LazyFrame, run_ids: Sequence[str], sessions: pl.DataFrame) -> pl.LazyFrame:
-    return rows.select(
-        _run_id(run_ids),
-        pl.col("session").replace_strict(sessions["session"], sessions["session_id"]).alias("session_id"),
-        pl.exclude("run", "session"),
-    )
+    keys = pl.DataFrame({"place": range(len(lacking))}, {"place": pl.Int64})
+    scans = [
+        scan_rows(row_type, keys, [one.rows(table, job) for one in lacking.values()])
+        for table, row_type in CORE_ROW_TYPES.items()
+    ]
+    added = session_totals(scans[0], scans[1], scans[2], ["place"]).sort("place").drop("place")
+    for one, totals in zip(lacking.values(), added.iter_rows(), strict=True):
+        one.replay.head.totals, one.replay.head.totals_without = list(totals), marks[one.unbilled]
+    plan.keep_totals([one.replay for one in lacking.values()])
+    columns = list(zip(*(one.replay.head.totals or () for one in cells), strict=True))
+    return pl.DataFrame(columns, added.schema, orient="col")
 
 
 def _no_session(skips: Sequence[Skip]) -> InputError:
@@ -83,43 +141,42 @@ def _no_session(skips: Sequence[Skip]) -> InputError:
     return InputError("No session to replay." + "".join(f"\n  {skip}" for skip in worst_first[:5]))
 
 
-def _unique_run_ids(configurations: Sequence[Configuration]) -> list[str]:
+def _unique_run_ids(job: Job) -> list[str]:
     """Two strategies may share a name and parameters, and differ only in code."""
     counts: dict[str, int] = {}
     ids = []
-    for run_id in (configuration.run_id for configuration in configurations):
+    for run_id in (run.configuration.run_id for run in job.runs):
         counts[run_id] = counts.get(run_id, 0) + 1
         ids.append(run_id if counts[run_id] == 1 else f"{run_id}~{counts[run_id]}")
     return ids
 
 
 def _describe_runs(
-    configurations: Sequence[Configuration],
-    run_ids: Sequence[str],
-    reports: Sequence[Report],
-    sessions: pl.DataFrame,
-    skips: Sequence[Skip],
+    job: Job, run_ids: Sequence[str], cells: Sequence[_Cell], sessions: pl.DataFrame, skips: Sequence[Skip]
 ) -> pl.DataFrame:
     contents = sessions.select(pl.concat_str("session_id", "digest", separator=":")).to_series().sort()
     shared = {
         "corpus_digest": hashlib.sha256("\n".join(contents).encode()).hexdigest()[:16],
         "format_version": FORMAT_VERSION,
         "needs_version": NEEDS_VERSION,
-        "tool_version": version("compaction-workbench"),
+        "tool_version": simulator.__version__,
         "skipped_files": sum(skip.line is None for skip in skips),
         "skipped_lines": sum(skip.line is not None for skip in skips),
     }
+    providers: list[dict[str, dict[str, Any]]] = [{"caches": {}, "rates": {}} for _ in job.runs]
+    for number, used in sorted({(one.run, one.replay.head.providers) for one in cells}):
+        for kind, values in json.loads(used).items():
+            providers[number][kind] |= values
     rows = []
-    for run, configuration in enumerate(configurations):
-        rates = {model: rate for report in reports for model, rate in report.rates.get(run, {}).items()}
-        caches = {name: values for report in reports for name, values in report.caches.get(run, {}).items()}
+    for run_id, run, used_providers in zip(run_ids, job.runs, providers, strict=True):
+        configuration = run.configuration
         rows.append(
             {
-                "run_id": run_ids[run],
+                "run_id": run_id,
                 "strategy": configuration.name,
                 "label": configuration.label,
                 "params": configuration.params_json,
-                "settings": to_json(json.loads(configuration.settings_json) | {"caches": caches, "rates": rates}),
+                "settings": to_json(json.loads(configuration.settings_json) | used_providers),
                 "changes": to_json(configuration.changes),
                 "sees_future": configuration.strategy.sees_future,
                 **shared,

@@ -5,18 +5,18 @@ import pickle
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from importlib.metadata import version
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import simulator
 from simulator.errors import InputError, SimulatorError, UsageError
-from simulator.running.shipping import Batch, no_room, pack, run_batch, unpacked
-from simulator.running.worker import Job, Report
-from simulator.scratch import Scratch
+from simulator.running.jobs import Answer, Finished, Job, OrdersOf
+from simulator.running.shipping import pack, unpacked
+from simulator.running.worker import run_task
 
 CONNECT_TIMEOUT_S = 10.0
 NO_WORKER_TIMEOUT_S = 120.0
@@ -29,20 +29,17 @@ _ONE_TASK = threading.Lock()
 
 
 @dataclass
-class _Answer:
-    """Either a report with the bytes of its parts, or the files that the worker could not open."""
+class _Reply:
+    """Either the task's answers, or the files that the worker could not open."""
 
     worker: str
     unseen: list[str] = field(default_factory=list)
-    report: Report = field(default_factory=Report)
-    parts: dict[str, bytes] = field(default_factory=dict)
+    answers: list[Answer] = field(default_factory=list)
 
 
-def on_cluster(
-    job: Job, batches: Sequence[Batch], waiting: deque[int], scheduler: Any
-) -> Generator[tuple[int, Report], None, None]:
-    """Each task's number and report as it finishes, with its parts in the job's folder."""
-    packed, release = pack(job), version(_DISTRIBUTION)
+def on_cluster(job: Job, orders_of: OrdersOf, waiting: deque[int], scheduler: Any) -> Finished:
+    """Each task's number and answers, as it finishes."""
+    packed, release = pack(job), simulator.__version__
     vanished: dict[int, list[str]] = {}
     running: dict[Any, int] = {}
     finished: SimpleQueue[Any] = SimpleQueue()
@@ -59,7 +56,7 @@ def on_cluster(
                 while waiting and len(running) < TASKS_PER_THREAD * max(threads, 1):
                     number = waiting.popleft()
                     # As bytes, or Dask would search every source for futures.
-                    task = pickle.dumps((number, batches[number], vanished.get(number, [])))
+                    task = pickle.dumps((orders_of(number), vanished.get(number, [])))
                     future = client.submit(replay_batch, release, packed, task, pure=False)
                     future.add_done_callback(finished.put)
                     running[future] = number
@@ -72,26 +69,25 @@ def on_cluster(
                         vanished.setdefault(number, []).extend(answer.unseen)
                         waiting.appendleft(number)
                     else:
-                        yield number, _store(answer, job)
+                        yield number, answer.answers
         finally:
             for future in running:
                 future.release()  # The scheduler drops a task that nobody wants.
 
 
-def replay_batch(release: str, packed: bytes, task: bytes) -> _Answer:
+def replay_batch(release: str, packed: bytes, task: bytes) -> _Reply:
     """What a worker runs. Its name is the one that Dask's dashboard shows."""
     from distributed import get_worker
 
     worker = get_worker()
-    if (own := version(_DISTRIBUTION)) != release:
+    if (own := simulator.__version__) != release:
         raise UsageError(f"The Dask worker {worker.address} has {_DISTRIBUTION} {own}; it needs {release}.")
-    number, batch, vanished = pickle.loads(task)
-    paths = [path for source in batch for path, _ in source.files]
+    orders, vanished = pickle.loads(task)
+    paths = [path for order in orders for path, _ in order.source.files]
     if unseen := [path for path in paths if path not in vanished and not os.access(path, os.R_OK)]:
-        return _Answer(worker.address, unseen)
-    with _ONE_TASK, Scratch(worker.local_directory) as folder, unpacked(packed) as job:
-        report = run_batch(replace(job, parts_dir=folder), number, batch)
-        return _Answer(worker.address, [], report, {path.name: path.read_bytes() for path in folder.iterdir()})
+        return _Reply(worker.address, unseen)
+    with _ONE_TASK, unpacked(packed) as job:
+        return _Reply(worker.address, [], run_task(job, orders))
 
 
 @contextmanager
@@ -153,20 +149,10 @@ def _some_finished(finished: SimpleQueue[Any]) -> list[Any]:
         return []
 
 
-def _refuse_unshared(answer: _Answer) -> None:
+def _refuse_unshared(answer: _Reply) -> None:
     """A file that is gone here too has vanished, which is a counted skip. Any other would silently change the rows."""
     for path in answer.unseen:
         if os.access(path, os.R_OK):
             raise InputError(
                 f"The Dask worker {answer.worker} cannot read {path}; every worker needs the corpus at that same path."
             )
-
-
-def _store(answer: _Answer, job: Job) -> Report:
-    try:
-        for name, data in answer.parts.items():
-            (job.parts_dir / name).write_bytes(data)
-    except OSError as error:
-        raise no_room(job, error) from error
-    parts = {table: [job.parts_dir / path.name for path in paths] for table, paths in answer.report.parts.items()}
-    return replace(answer.report, parts=parts)

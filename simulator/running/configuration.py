@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypedDict
@@ -15,14 +15,13 @@ from simulator.core.making import StrategyLike as StrategyLike
 from simulator.core.making import make_strategy, parameter_key
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
+from simulator.keeping.places import OFF
 from simulator.outputs import user_path
 from simulator.parameters import Configurable, Positive, convert
 from simulator.providers.lookup import cache_class
 from simulator.providers.prices import PriceBook, Rates, parse_rates
 from simulator.replay.settings import EXECUTION_SETTINGS, RECOVERY_SCALES, TTLS_S, Settings
 from simulator.running.own_summariser import OwnSummariser, SummariserLike, as_summariser
-from simulator.sessions.prepared import OFF
-from simulator.transcript.model import Session
 from simulator.transcript.tokens import estimator
 from simulator.user_code import plugins
 
@@ -59,8 +58,6 @@ class Configuration:
     """What to show beside the name."""
     is_probed: bool = True
     """False for a run whose extra tables nobody will read."""
-    what_if: Callable[[Session], Session] | None = None
-    """Makes the session to replay from the recorded one, which it must leave as it is."""
 
     @property
     def label(self) -> str:
@@ -72,11 +69,16 @@ class Configuration:
 
     @property
     def settings_json(self) -> str:
+        return to_json(self.recorded_settings)
+
+    @property
+    def recorded_settings(self) -> dict[str, Any]:
+        """The settings that can change a row."""
         values = {name: value for name, value in vars(self.settings).items() if name not in EXECUTION_SETTINGS}
         summariser = self.settings.summariser
         parameters = summariser.parameters() if isinstance(summariser, Configurable) else {}
         name = summariser.name if isinstance(summariser, OwnSummariser) else type(summariser).__name__
-        return to_json(values | {"summariser": {"name": name, **parameters}})
+        return values | {"summariser": {"name": name, **parameters}}
 
     @property
     def run_id(self) -> str:

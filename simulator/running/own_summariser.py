@@ -1,13 +1,12 @@
 """A user's function as the summariser: each answer is kept on disk, and a run first says how many it may ask for."""
 
-import asyncio
 import copy
 import hashlib
 import inspect
-import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,38 +15,37 @@ import msgspec
 
 from simulator.core.summariser import Summariser, SummaryReply, SummaryRequest
 from simulator.errors import SimulatorError, UsageError
-from simulator.messages import Part, encode
-from simulator.outputs import write_file
+from simulator.keeping.answers import KeptAnswer
+from simulator.keeping.places import summaries_folder
 from simulator.replay.fake_summariser import FakeSummariser
 from simulator.scratch import Scratch
 from simulator.transcript.model import Block, Kind
 from simulator.user_code import plugins
+from simulator.user_code.fingerprint import code_digest
 
-FORMAT_VERSION = 1
 _SPARE_CALLS = 5
 """Real summaries differ from the rehearsal's, and so move later calls. The limit is twice its count, and these."""
 
 SummariserLike = Summariser | Callable[..., Any] | str
+_transcript: ContextVar[str] = ContextVar("transcript", default="")
 
 
 class OwnSummariser:
     """Calls `function(messages, instructions)`, which returns text or a coroutine of it."""
 
     def __init__(self, given: Callable[..., Any] | str) -> None:
-        from platformdirs import user_cache_path
-
         function = plugins.load_object(given) if isinstance(given, str) else given
         self.name = getattr(function, "__name__", type(function).__name__)
         try:
             inspect.signature(function).bind([], "")
         except TypeError:
             raise UsageError(f"The summariser '{self.name}' must be a function of (messages, instructions).") from None
-        self.digest = _code_digest(function)
+        self.digest = code_digest(function)
         # A worker loads the file itself, since the API client beside such a function can seldom be pickled.
         if isinstance(given, str) and plugins.names_file(given):
             given = str(Path(given).expanduser().absolute())
         self._given = given
-        self.folder = user_cache_path("compaction-workbench") / "summaries" / f"v{FORMAT_VERSION}"
+        self.folder = summaries_folder()
         self.tally: Path | None = None
         """A folder that gets a file for each new call, in whichever process."""
         self.most_calls: int | None = None
@@ -58,21 +56,16 @@ class OwnSummariser:
 
         messages = _messages(request.blocks)
         key = hashlib.sha256(msgspec.json.encode([self.digest, ascii(messages), ascii(request.instructions)]))
-        path = self.folder / f"{key.hexdigest()}.json"
-        if (text := _stored(path)) is None:
-            if self.tally is not None and self.most_calls is None:
-                (self.tally / path.name).touch()
-                return FakeSummariser().summarise(request)
-            try:
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            except OSError as error:
-                raise UsageError(f"Cannot keep summaries in {self.folder}: {error.strerror}.") from None
-            with FileLock(path.with_suffix(".lock"), mode=0o600):  # Another worker may be asking the same.
-                if (text := _stored(path)) is None:
-                    self._count(path.name)
-                    text = self._ask(messages, request.instructions)
-                    path.touch(mode=0o600)
-                    write_file(path, msgspec.json.encode(text).decode(), None)
+        answer = KeptAnswer(self.folder, name := key.hexdigest())
+        if (text := answer.read()) is None and self.tally is not None and self.most_calls is None:
+            (self.tally / name).touch()
+            return FakeSummariser().summarise(request)
+        answer.note_asker(_transcript.get())
+        if text is None:
+            with FileLock(answer.lock_path, mode=0o600):  # Another worker may be asking the same.
+                if (text := answer.read()) is None:
+                    self._count(name)
+                    answer.write(text := self._ask(messages, request.instructions))
         text = text[: request.max_chars]
         # The wait follows the length, as the fake's does, so that rows owe nothing to the day's network.
         return SummaryReply(text, latency_s=FakeSummariser.latency_s * len(text) / FakeSummariser.size_chars)
@@ -91,7 +84,7 @@ class OwnSummariser:
         function = plugins.load_object(self._given) if isinstance(self._given, str) else self._given
         answer = function(messages, instructions)
         if inspect.isawaitable(answer):
-            answer = asyncio.run_coroutine_threadsafe(_awaited(answer), _loop()).result()
+            answer = _awaited_here(answer)
         if not isinstance(answer, str):
             raise SimulatorError(f"the summariser '{self.name}' must return text, not {type(answer).__name__}")
         return answer.encode(errors="replace").decode()
@@ -109,11 +102,23 @@ def as_summariser(given: SummariserLike | None) -> Summariser:
 
 
 @contextmanager
+def asking_for(transcript: str) -> Iterator[None]:
+    """The answers given in this block are kept as long as this file exists."""
+    token = _transcript.set(transcript)
+    try:
+        yield
+    finally:
+        _transcript.reset(token)
+
+
+@contextmanager
 def calls_announced(own: Summariser, rehearse: Callable[[Summariser], object]) -> Iterator[Summariser]:
     """Count the new calls by a free rehearsal, say how many there may be, and give a summariser held to that."""
     if not isinstance(own, OwnSummariser):
         yield own
         return
+    import logging
+
     with Scratch() as folder:
         stand_in, limited = copy.copy(own), copy.copy(own)
         stand_in.tally, limited.tally = Path(folder, "rehearsed"), Path(folder, "made")
@@ -133,6 +138,8 @@ def calls_announced(own: Summariser, rehearse: Callable[[Summariser], object]) -
 
 def _messages(blocks: Sequence[Block]) -> list[Any]:
     """In Anthropic's form, less what a provider would refuse since only its size was recorded."""
+    from simulator.messages import Part, encode
+
     parts = []
     for block in blocks:
         if block.kind is not Kind.THINKING and (block.text or block.tool):
@@ -142,36 +149,20 @@ def _messages(blocks: Sequence[Block]) -> list[Any]:
     return encode(parts, "anthropic")
 
 
-def _stored(path: Path) -> str | None:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=str)
-    except (OSError, ValueError):
-        return None
+def _awaited_here(answer: Awaitable[Any]) -> Any:
+    import asyncio
 
+    async def awaited() -> Any:
+        return await answer
 
-def _code_digest(function: Any) -> str:
-    """Changes with the function's file, and with whatever a closure, a partial or an object holds."""
-    import cloudpickle
-
-    try:
-        if inspect.isfunction(function) and not inspect.unwrap(function).__closure__:
-            plain = inspect.unwrap(function)
-            lines, _ = inspect.findsource(plain)
-            code = "".join([plain.__qualname__, inspect.getsource(plain), *lines]).encode(errors="replace")
-        else:
-            code = cloudpickle.dumps(function)
-    except Exception:  # With nothing to know it by, its answers serve this process alone.
-        code = f"{function!r} {threading.get_native_id()}".encode(errors="replace")
-    return hashlib.sha256(code).hexdigest()[:16]
-
-
-async def _awaited(answer: Awaitable[Any]) -> Any:
-    return await answer
+    return asyncio.run_coroutine_threadsafe(awaited(), _loop()).result()
 
 
 @cache
-def _loop() -> asyncio.AbstractEventLoop:
+def _loop() -> Any:
     """One for all calls, since an async client belongs to its first; in a thread, since the caller may be in one."""
+    import asyncio
+
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop

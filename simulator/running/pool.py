@@ -1,45 +1,33 @@
 """Running tasks here, in a local process pool, or on a Dask cluster."""
 
-import multiprocessing.resource_tracker
 import os
 import signal
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from simulator.errors import SimulatorError
-from simulator.running.cluster import on_cluster
-from simulator.running.shipping import Batch as Batch
-from simulator.running.shipping import pack, run_batch, unpacked
-from simulator.running.worker import Job, Report
+from simulator.running.jobs import Answer, Finished, Job, Order, OrdersOf
+from simulator.running.worker import run_task
 from simulator.user_code.fresh_process import SAFE_PATH, SET_BY_US, follow_parent
 
 _ATTEMPTS = 3
 _POLL_S = 0.5
 
-Finished = Generator[tuple[int, Report], None, None]
-
 
 def run_tasks(
-    job: Job, batches: Sequence[Batch], *, jobs: int | None, scheduler: Any, on_done: Callable[[Batch], None]
-) -> list[Report]:
-    """The tasks' reports, in the order of their batches."""
-    largest_first = deque(sorted(range(len(batches)), key=lambda n: -sum(source.size_bytes for source in batches[n])))
+    job: Job, orders_of: OrdersOf, sizes_bytes: Sequence[int], jobs: int | None, scheduler: Any
+) -> "closing[Finished]":
+    """Each task's number and answers, as it finishes. Leaving the block stops the workers."""
+    largest_first = deque(sorted(range(len(sizes_bytes)), key=lambda number: -sizes_bytes[number]))
     if scheduler is not None:
-        finished = on_cluster(job, batches, largest_first, scheduler)
-    elif (workers := min(jobs or _cpu_count(), len(batches))) > 1:
-        finished = _in_pool(job, batches, largest_first, workers)
-    else:
-        finished = ((number, run_batch(job, number, batch)) for number, batch in enumerate(batches))
-    reports = {}
-    # Closing stops the workers, before the caller removes the folder that they write to.
-    with closing(finished):
-        for number, report in finished:
-            reports[number] = report
-            on_done(batches[number])
-    return [reports[number] for number in range(len(batches))]
+        from simulator.running.cluster import on_cluster
+
+        return closing(on_cluster(job, orders_of, largest_first, scheduler))
+    if len(sizes_bytes) > 1 and (workers := min(jobs or _cpu_count(), len(sizes_bytes))) > 1:
+        return closing(_in_pool(job, orders_of, largest_first, workers))
+    return closing((number, run_task(job, orders_of(number))) for number in range(len(sizes_bytes)))
 
 
 def _cpu_count() -> int:
@@ -48,32 +36,36 @@ def _cpu_count() -> int:
     return int(cpu_count())
 
 
-def _in_pool(job: Job, batches: Sequence[Batch], waiting: deque[int], workers: int) -> Finished:
+def _in_pool(job: Job, orders_of: OrdersOf, waiting: deque[int], workers: int) -> Finished:
     """A dead worker takes the whole pool with it, so a new pool starts again on what was running."""
     # loky starts fresh interpreters, which is safe beside polars' threads and needs no `__main__` guard.
+    from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+
     from loky import ProcessPoolExecutor
 
+    from simulator.running.shipping import pack
+
     packed = pack(job)
-    losses = [0] * len(batches)
+    losses = [0] * len(waiting)
     while waiting:
         with _starting_processes():
             executor = ProcessPoolExecutor(
                 workers,
                 initializer=follow_parent,
-                initargs=(os.getpid(), job.parts_dir),
+                initargs=(os.getpid(),),
                 env={"POLARS_MAX_THREADS": os.environ.get("POLARS_MAX_THREADS", "1")},
             )
-        running: dict[Future[Report], int] = {}
+        running: dict[Future[list[Answer]], int] = {}
         try:
             while waiting or running:
                 while waiting and len(running) < 2 * workers:
                     with _starting_processes():
-                        future = executor.submit(_run_packed, packed, waiting[0], batches[waiting[0]])
+                        future = executor.submit(_run_packed, packed, orders_of(waiting[0]))
                     running[future] = waiting.popleft()
                 # Importing polars makes Ctrl-C restart an untimed wait, instead of ending it.
                 for future in wait(running, _POLL_S, return_when=FIRST_COMPLETED).done:
-                    report = future.result()
-                    yield running.pop(future), report
+                    answers = future.result()
+                    yield running.pop(future), answers
         except BrokenExecutor as error:
             for number in running.values() or [waiting[0]]:
                 losses[number] += 1
@@ -87,9 +79,11 @@ def _in_pool(job: Job, batches: Sequence[Batch], waiting: deque[int], workers: i
                 executor.shutdown(wait=True, kill_workers=True)
 
 
-def _run_packed(packed: bytes, number: int, batch: Batch) -> Report:
+def _run_packed(packed: bytes, orders: Sequence[Order]) -> list[Answer]:
+    from simulator.running.shipping import unpacked
+
     with unpacked(packed) as job:
-        return run_batch(job, number, batch)
+        return run_task(job, orders)
 
 
 @contextmanager
@@ -111,7 +105,9 @@ def _interrupts_held() -> Iterator[None]:
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    multiprocessing.resource_tracker.ensure_running()  # Started later, it would lift the mask.
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Started later, it would lift the mask.
     previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

@@ -9,26 +9,28 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from simulator.core.summariser import Summariser
-from simulator.errors import InputError
-from simulator.replay.probes import Probe
+from simulator.keeping.cleaning import tidy_texts
+from simulator.keeping.database import Database
+from simulator.keeping.places import OFF
 from simulator.replay.tool_times import ToolTimes
 from simulator.running.assembly import assemble
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
-from simulator.running.own_summariser import calls_announced
-from simulator.running.pool import Batch, run_tasks
-from simulator.running.worker import Job, refuse_damage
-from simulator.scratch import Scratch
-from simulator.sessions.corpus import Corpus, Paths, as_corpus, batches
-from simulator.sessions.prepared import prepared_folder, tidy
+from simulator.running.jobs import Job, Order, ProbeMaker, make_runs
+from simulator.running.own_summariser import OwnSummariser, calls_announced
+from simulator.running.planning import Plan, Progress
+from simulator.running.pool import run_tasks
+from simulator.running.visit import on_one_state, visit_of_one_round
+from simulator.running.worker import collector_paused, refuse_damage
+from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
 from simulator.tables.store import check_writable
 
-# A task should outweigh its overhead, yet leave enough tasks to share out.
+# A task should outweigh its overhead, yet leave enough tasks to share out. Work is a file's bytes times its replays.
 _WANTED_TASKS = 16
-_MIN_REPLAYED_BYTES, _MAX_REPLAYED_BYTES = 16 << 20, 64 << 20
-"""A task's bytes times its configurations."""
-_MIN_TASK_BYTES = 2 << 20
+_MIN_TASK_WORK_BYTES, _MAX_TASK_WORK_BYTES = 16 << 20, 64 << 20
 _MAX_TASK_SOURCES = 500
+
+_Task = list[tuple[Progress, Order]]
 
 
 def run(
@@ -63,9 +65,9 @@ def execute(
     corpus: Corpus,
     configurations: Sequence[Configuration],
     *,
-    probes: Sequence[Callable[[], Probe]] = (),
+    probes: Sequence[ProbeMaker] = (),
 ) -> Results:
-    """Parse each session once and replay it under every configuration.
+    """Replay each session under every configuration, unless an earlier run has kept that replay.
 
     They must share a tokenizer and a model. The first one's settings say how the run is carried out.
     """
@@ -82,45 +84,78 @@ def execute(
 
         return _execute(corpus, list(map(for_workers, configurations)), scheduler, probes)
 
-    with calls_announced(first.summariser, replay_with) as summariser:
-        return replay_with(summariser, first.scheduler)
+    def announced_and_replayed() -> Results:
+        with calls_announced(first.summariser, replay_with) as summariser:
+            return replay_with(summariser, first.scheduler)
+
+    is_rehearsed = isinstance(first.summariser, OwnSummariser)
+    return on_one_state(announced_and_replayed)() if is_rehearsed else announced_and_replayed()
 
 
 def _execute(
-    corpus: Corpus, configurations: Sequence[Configuration], scheduler: Any, probes: Sequence[Callable[[], Probe]]
+    corpus: Corpus, configurations: Sequence[Configuration], scheduler: Any, probes: Sequence[ProbeMaker]
 ) -> Results:
-    jobs, strict = configurations[0].settings.jobs, configurations[0].settings.strict
-    parts = Scratch()
-    # Transcript text is never left on a cluster's disks, where nothing would tidy it.
-    prepared = prepared_folder(configurations[0].settings.prepared) if scheduler is None else None
-    try:
-        job = Job(configurations, parts.path, corpus.selection, strict, probes, prepared)
-        total_bytes = sum(source.size_bytes for source in corpus.sources)
-        replayed_bytes = min(max(total_bytes // _WANTED_TASKS, _MIN_REPLAYED_BYTES), _MAX_REPLAYED_BYTES)
-        task_bytes = max(replayed_bytes // len(configurations), _MIN_TASK_BYTES)
-        tasks = batches(corpus.sources, max_bytes=task_bytes, max_sources=_MAX_TASK_SOURCES)
-        with _progress(total_bytes) as on_done:
-            reports = run_tasks(job, tasks, jobs=jobs, scheduler=scheduler, on_done=on_done)
-        skips = [*corpus.skips, *(skip for report in reports for skip in report.skips)]
-        if str(corpus.selection) and not any(report.parts for report in reports):
-            raise InputError(f"No session {corpus.selection}.")
-        return Results(assemble(configurations, reports, skips), keep_alive=parts)
-    except BaseException:
-        parts.remove()
-        raise
-    finally:
-        if prepared is not None:
-            tidy(prepared)
+    settings, visit = configurations[0].settings, visit_of_one_round()
+    # Sessions that share an id get a suffix such as `~2` only once all are known.
+    session_prefix = (corpus.session or "").partition("~")[0]
+    job = Job(make_runs(configurations, probes), corpus.selection, session_prefix, settings.strict)
+    with Database(creates=settings.prepared != OFF) as database:
+        with collector_paused():
+            plan = Plan(job, corpus.sources, visit, database, is_local=scheduler is None)
+        if plan.prepared_folder is not None:
+            plan.prepared_folder.make_findable()
+        try:
+            while orders := plan.orders():
+                _carry_out(job, plan, _tasks(orders, len(job.runs)), settings.jobs, scheduler)
+                plan.refuse_changes()
+            plan.finish(corpus.recognised)
+        finally:
+            if not visit.is_tidied:
+                database.tidy(plan.states())
+                tidy_texts()
+                visit.is_tidied = True
+        if settings.strict:
+            refuse_damage([skip for one in plan.sources if one.description for skip in one.description.skips])
+        with collector_paused():
+            return Results(assemble(job, plan, corpus.skips))
+
+
+def _tasks(orders: _Task, runs: int) -> list[_Task]:
+    """Consecutive orders, in tasks of about the same work. Little work makes one task, which needs no worker."""
+    work_bytes = [order.work_bytes(runs) for _, order in orders]
+    most_bytes = min(max(sum(work_bytes) // _WANTED_TASKS, _MIN_TASK_WORK_BYTES), _MAX_TASK_WORK_BYTES)
+    tasks: list[_Task] = []
+    task_bytes = 0
+    for order, size_bytes in zip(orders, work_bytes, strict=True):
+        if not tasks or task_bytes + size_bytes > most_bytes or len(tasks[-1]) == _MAX_TASK_SOURCES:
+            tasks.append([])
+            task_bytes = 0
+        tasks[-1].append(order)
+        task_bytes += size_bytes
+    return tasks
+
+
+def _carry_out(job: Job, plan: Plan, tasks: list[_Task], jobs: int | None, scheduler: Any) -> None:
+    """Each task's replays are kept as soon as they arrive, so an interrupted run loses little."""
+
+    def orders_of(number: int) -> list[Order]:
+        return [replace(order, parsed=plan.parsed(progress)) for progress, order in tasks[number]]
+
+    sizes_bytes = [sum(order.work_bytes(len(job.runs)) for _, order in task) for task in tasks]
+    with _progress(sum(sizes_bytes)) as advance, run_tasks(job, orders_of, sizes_bytes, jobs, scheduler) as finished:
+        for number, answers in finished:
+            plan.take([(progress, answer) for (progress, _), answer in zip(tasks[number], answers, strict=True)])
+            advance(sizes_bytes[number])
 
 
 @contextmanager
-def _progress(total_bytes: int) -> Iterator[Callable[[Batch], None]]:
-    if not sys.stderr.isatty():
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    if sys.stderr is None or not sys.stderr.isatty():
         yield lambda _: None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        bar = progress.add_task("Replaying", total=total_bytes)
-        yield lambda batch: progress.advance(bar, sum(source.size_bytes for source in batch))
+    with progress.Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+        bar = bars.add_task("Replaying", total=total)
+        yield lambda done: bars.advance(bar, done)

@@ -7,23 +7,20 @@ import io
 import pickle
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import cloudpickle
-import polars as pl
 from msgspec import Meta
 
-from simulator.errors import SimulatorError, StrategyError
+from simulator.errors import StrategyError
 from simulator.providers.lookup import cache_class
-from simulator.running.worker import Job, Report, run_task
-from simulator.sessions.corpus import Source
+from simulator.running.jobs import Job
 from simulator.user_code import own_packages, plugins
 
-Batch = Sequence[Source]
 _CACHED_FUNCTION = type(functools.cache(len))
 _PROCESS = uuid.uuid4().hex
 _last_sources: dict[str, str] = {}
@@ -103,23 +100,8 @@ def _forget_other_versions(origin: _Origin) -> None:
         _last_sources.update(origin.sources)
 
 
-def run_batch(job: Job, number: int, batch: Batch) -> Report:
-    """One task, with a full disk told in a sentence."""
-    try:
-        with plugins.prints_diverted():
-            return run_task(job, number, batch)
-    except (OSError, pl.exceptions.ComputeError) as error:
-        raise no_room(job, error) from error
-
-
-def no_room(job: Job, error: Exception) -> SimulatorError:
-    return SimulatorError(
-        f"Could not write temporary tables in {job.parts_dir.parent}: {error}. Free some space, or set TMPDIR."
-    )
-
-
 def _texts(job: Job) -> Iterator[str]:
-    for configuration in job.configurations:
+    for configuration in (run.configuration for run in job.runs):
         for value in (configuration.settings.cache, *configuration.strategy.parameters().values()):
             items = value if isinstance(value, list | tuple) else [value]
             yield from (item for item in items if isinstance(item, str))

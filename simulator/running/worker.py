@@ -1,94 +1,50 @@
-"""One task: parse some sources once, replay them under every configuration, and write the rows as parts."""
+"""One task: read some sources once, and make the replays that are missing for them."""
 
 import gc
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, pairwise
 
-from simulator.core.host import Action
 from simulator.errors import InputError
-from simulator.providers.prices import PriceBook, Rates
-from simulator.replay.driver import replay
+from simulator.replay.driver import find_unexplained_reads, recorded_type, replay
 from simulator.replay.environment import Environment
-from simulator.replay.probes import Probe
-from simulator.replay.rows import NeedRow, RequestRow
-from simulator.running.configuration import Configuration
-from simulator.running.parts import ClaimRow, PartWriter
-from simulator.sessions.corpus import EVERY_SESSION, Selection, Source, read_source
-from simulator.sessions.identity import request_key
-from simulator.tables.columns import ReplayRow, SessionRow
+from simulator.replay.settings import Settings
+from simulator.replay.validity import validity_of
+from simulator.running.configuration import Configuration, to_json
+from simulator.running.descriptions import SourceDescription, describe
+from simulator.running.jobs import Answer, Job, Order, Parsed, ProbeMaker, Run
+from simulator.running.own_summariser import asking_for
+from simulator.running.parts import Head, Part, pack_rows
+from simulator.sessions.prepared import packed_session, unpacked_session
+from simulator.sessions.reading import parse, size_and_index
 from simulator.transcript.files import Skip
 from simulator.transcript.model import Session
-
-_SESSIONS_PER_TASK = 1 << 32
-
-
-@dataclass(frozen=True)
-class Job:
-    """What all tasks of a run share."""
-
-    configurations: Sequence[Configuration]
-    parts_dir: Path
-    selection: Selection = EVERY_SESSION
-    strict: bool = False
-    probes: Sequence[Callable[[], Probe]] = ()
-    prepared: Path | None = None
+from simulator.transcript.sizing import rescale_session
+from simulator.transcript.stamps import FilesRead
+from simulator.user_code import plugins
 
 
-@dataclass
-class Report:
-    """What a task sends back; its rows are in the parts."""
-
-    skips: list[Skip] = field(default_factory=list)
-    parts: dict[str, list[Path]] = field(default_factory=dict)
-    rates: dict[int, dict[str, Rates | None]] = field(default_factory=dict)
-    caches: dict[int, dict[str, dict[str, Any]]] = field(default_factory=dict)
-    """By run: the parameters of each cache model that was used."""
-
-
-def run_task(job: Job, task_number: int, sources: Sequence[Source]) -> Report:
-    """Replay one batch. Running it twice does no harm, so a lost task can be retried."""
-    report, writer = Report(), PartWriter(job.parts_dir, task_number)
-    price_books = [one.price_book() for one in job.configurations]
-    shared = job.configurations[0].settings
-    number = task_number * _SESSIONS_PER_TASK
-    # A strategy that prints must not spoil `--json`.
-    with redirect_stdout(sys.stderr), _collector_paused():
-        for source in sources:
-            for session in read_source(
-                source,
-                report.skips,
-                selection=job.selection,
-                tokenizer=shared.tokenizer,
-                model=shared.model,
-                prepared=job.prepared,
-            ):
-                number += 1
-                _describe(session, number, writer)
-                for run, configuration in enumerate(job.configurations):
-                    environment = replay_one(session, configuration, price_books[run], job.probes)
-                    _write_rows(environment, run, number, writer)
-                    used = {name: cache.parameters() for name, cache in environment.caches.items()}
-                    report.caches.setdefault(run, {}).update(used)
-                del environment
-                gc.collect(0)
+def run_task(job: Job, orders: Sequence[Order]) -> list[Answer]:
+    """It writes nothing, so a lost task can be run again."""
+    answers = []
+    with plugins.prints_diverted(), collector_paused():
+        for order in orders:
+            with asking_for(order.source.files[0][0]):
+                answers.append(answer := _from_parsed(job, order) or _from_files(job, order))
             if job.strict:
-                refuse_damage(report.skips)
-    report.parts = writer.close()
-    report.rates = {run: book.used for run, book in enumerate(price_books)}
-    return report
+                refuse_damage(answer.description.skips)
+    return answers
 
 
 def replay_one(
-    session: Session, configuration: Configuration, prices: PriceBook, probes: Sequence[Callable[[], Probe]] = ()
+    session: Session, configuration: Configuration, probes: Sequence[ProbeMaker] = (), *, finds_reads: bool = False
 ) -> Environment:
-    """Replay one session under one configuration. The rows are in the environment."""
-    session = configuration.what_if(session) if configuration.what_if else session
-    made_probes = [make() for make in probes if configuration.is_probed]
-    environment = Environment(session, configuration.settings, prices, made_probes)
+    """Replay one session under one configuration. The rows are in the environment.
+
+    With `finds_reads`, this replay of `recorded` also notes the session's unexplained cache reads in it.
+    """
+    environment = Environment(session, configuration.settings, configuration.price_book(), [make() for make in probes])
+    environment.finds_unexplained_reads = finds_reads
     replay(environment, configuration.strategy, configuration.name)
     return environment
 
@@ -101,7 +57,7 @@ def refuse_damage(skips: Sequence[Skip]) -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Parsing allocates millions of objects without cycles; a replay's cycles are collected right after it."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -112,37 +68,81 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _describe(session: Session, number: int, writer: PartWriter) -> None:
-    claims = []
-    for conversation in session.conversations:
-        for index, step in enumerate(conversation.steps):
-            key = request_key(session, step.request_id or "")
-            claims.append(ClaimRow(conversation.agent_id, index, key, step.copied, step.inherited))
-    requests = sum(len(conversation.steps) for conversation in session.conversations)
-    row = SessionRow(
-        session.id,
-        session.source,
-        session.format,
-        session.digest,
-        session.started_at_s,
-        session.ended_at_s,
-        session.estimated,
-        requests,
-        session.client,
-        session.project,
-        session.window_is_guess,
-        session.logged_cost_usd,
-        "\n".join(session.notes) or None,
-        session.is_export,
+def _from_parsed(job: Job, order: Order) -> Answer | None:
+    """None if the order came without a session that it needs."""
+    if order.parsed is None or order.missing is None:
+        return None
+    answer = Answer(order.parsed.description)
+    for nth, numbers in order.missing.items():
+        if (packed := order.parsed.sessions[nth]) is None or (session := unpacked_session(packed)) is None:
+            return None
+        _replay_all(job, session, nth, numbers, answer)
+    return answer
+
+
+def _from_files(job: Job, order: Order) -> Answer:
+    description, files = SourceDescription({}, [], [], False), FilesRead()
+    answer, packed = Answer(description), list[bytes | None]()
+    tokenizer = job.runs[0].configuration.settings.tokenizer
+
+    def prepare(session: Session) -> None:
+        nth = len(description.sessions)
+        is_needed = order.prepares_all or bool(wanted(nth, session))
+        if is_needed and not session.prepared:
+            size_and_index(session, tokenizer)
+            # A replay of `recorded` that the run needs anyway can find the unexplained reads on its way.
+            if (number := next((n for n in wanted(nth, session) if _repeats_plainly(job.runs[n])), None)) is None:
+                find_unexplained_reads(session, tokenizer)
+            else:
+                answer.parts[nth, number] = _part(session, nth, job.runs[number], finds_reads=True)
+        description.sessions.append(describe(session, is_sized=is_needed))
+        packed.append(packed_session(session) if is_needed and order.returns_parsed else None)
+
+    def wanted(nth: int, session: Session) -> Sequence[int]:
+        if order.missing is not None:
+            return order.missing.get(nth, ())
+        return range(len(job.runs)) if job.replays(session.id, session) else ()
+
+    with files.noting():
+        for nth, session in enumerate(parse(order.source, description.skips, prepare)):
+            _replay_all(job, session, nth, wanted(nth, session), answer)
+    # A file that could not be read may be readable next time.
+    has_failed = any(skip.damage and skip.line is None for skip in description.skips)
+    description.stamps, description.is_repeatable = files.stamps, files.stood_still() and not has_failed
+    answer.parsed = Parsed(description, packed) if order.returns_parsed else None
+    return answer
+
+
+def _repeats_plainly(run: Run) -> bool:
+    """Whether its cache model sees the recorded prompts as the provider did."""
+    settings, plain = run.configuration.settings, Settings()
+    return (
+        type(run.configuration.strategy) is recorded_type()
+        and run.family is not None
+        and not settings.changes_provider
+        and (settings.window, settings.ttl) == (plain.window, plain.ttl)
     )
-    writer.add("claims", ClaimRow, 0, number, claims)
-    writer.add("sessions", SessionRow, 0, number, [row])
 
 
-def _write_rows(environment: Environment, run: int, number: int, writer: PartWriter) -> None:
-    writer.add("replays", ReplayRow, run, number, [ReplayRow(environment.window_tokens)])
-    writer.add("requests", RequestRow, run, number, environment.requests)
-    writer.add("compactions", Action, run, number, environment.compactions)
-    writer.add("needs", NeedRow, run, number, environment.needs)
-    for probe in environment.probes:
-        writer.add(probe.table, probe.row_type, run, number, probe.rows)
+def _replay_all(job: Job, session: Session, nth: int, numbers: Sequence[int], answer: Answer) -> None:
+    if numbers and (model := job.runs[0].configuration.settings.model):
+        rescale_session(session, model)
+    made: dict[bytes | None, list[Part]] = {}
+    for number in numbers:
+        run = job.runs[number]
+        if (nth, number) not in answer.parts:
+            alike = made.setdefault(run.family, []) if run.family else []
+            if (part := next((one for one in alike if run.is_served_by(one.head)), None)) is None:
+                alike.append(part := _part(session, nth, run))
+                gc.collect(0)
+            answer.parts[nth, number] = part
+
+
+def _part(session: Session, nth: int, run: Run, *, finds_reads: bool = False) -> Part:
+    done = replay_one(session, run.configuration, run.probes, finds_reads=finds_reads)
+    rows = [done.requests, done.compactions, done.needs, *(probe.rows for probe in done.probes)]
+    packed = list(map(pack_rows, rows))  # type: ignore[arg-type]
+    spans = dict(zip(run.row_types, pairwise(accumulate(map(len, packed), initial=0)), strict=True))
+    caches = {name: cache.parameters() for name, cache in done.caches.items()}
+    providers = to_json({"rates": done.prices.used, "caches": caches}).encode()
+    return Part(Head(nth, validity_of(done, run.variant), done.window_tokens, providers, spans), b"".join(packed))

@@ -8,9 +8,14 @@ from functools import cache
 from pathlib import Path
 from stat import S_ISREG
 
+import msgspec
+
 from simulator.errors import InputError, SimulatorError, UsageError, as_simulator_error
+from simulator.keeping.database import Database
+from simulator.keeping.keys import code_key, key_of
 from simulator.transcript.files import Skip, SourceFile
 from simulator.transcript.reader import Reader
+from simulator.transcript.stamps import FilesRead, Stamp
 from simulator.user_code import plugins
 
 
@@ -38,26 +43,55 @@ def failure_reason(error: Exception, reader_name: str) -> str:
 
 
 @cache
+def reader_named(name: str) -> Reader:
+    reader_class = plugins.find("reader", name)
+    try:
+        return reader_class()  # type: ignore[no-any-return]
+    except Exception as error:
+        raise UsageError(f"The reader '{name}' cannot be created:\n{plugins.user_traceback(error)}") from error
+
+
+@cache
 def installed_readers() -> dict[str, Reader]:
-    readers = {}
-    for name in plugins.registered("reader"):
-        reader_class = plugins.find("reader", name)
-        try:
-            readers[name] = reader_class()
-        except Exception as error:
-            raise UsageError(f"The reader '{name}' cannot be created:\n{plugins.user_traceback(error)}") from error
+    readers = {name: reader_named(name) for name in plugins.registered("reader")}
     return dict(sorted(readers.items(), key=lambda item: item[1].priority))
+
+
+GroupKey = tuple[str, bytes]
+"""A reader's name, and a digest of the key that it groups a file under."""
+
+
+class _Recognition(msgspec.Struct, array_like=True):
+    """What a file turned out to be."""
+
+    key: GroupKey | None
+    reason: str = ""
+    """Without a key: why no reader takes it."""
+    damage: bool = False
+
+
+_Recognitions = dict[bytes, _Recognition]
+"""By a digest of the file's path and stamp, and of the code that judged it."""
+_EMPTY = _Recognition(None, "is empty")
+_RECOGNITIONS = msgspec.msgpack.Decoder(_Recognitions)
 
 
 class Finder:
     """Walks the paths and groups the files that some reader recognises."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: Database) -> None:
         self.skips: list[Skip] = []
+        self.learnt: dict[bytes, bytes] = {}
+        """By folder: what its files are, where that is not what the database has."""
+        self._database = database
+        self._code_key = code_key() if plugins.are_all_ours("reader") else None
+        self._known: _Recognitions = {}
+        self._still_true: _Recognitions = {}
+        """These two are of the folder that is being searched."""
         self._seen: set[tuple[int, int]] = set()
-        self._passed_over: dict[Path, tuple[str, str] | None] = {}
+        self._passed_over: dict[Path, GroupKey | None] = {}
         """The keys of files that were offered as companions, and belong elsewhere."""
-        self._groups: dict[tuple[str, str], list[tuple[str, str, int, bool]]] = {}
+        self._groups: dict[GroupKey, list[tuple[str, str, int, bool]]] = {}
 
     def add_root(self, root: Path) -> None:
         try:
@@ -71,7 +105,7 @@ class Finder:
             self._add_folder(root)
         elif key := self._add_file(root, root.name, named=True):
             try:
-                companions = list(installed_readers()[key[0]].companions(root))
+                companions = list(reader_named(key[0]).companions(root))
             except Exception as error:
                 raise InputError(f"{root}: {failure_reason(error, key[0])}") from None
             for companion in companions:
@@ -99,47 +133,74 @@ class Finder:
             visited.add(real)
             subfolders[:] = sorted(name for name in subfolders if name != ".git")
             label = _label(Path(folder), root)
+            kept = self._database.folder(os.fsencode(folder)) if names else None
+            self._known, self._still_true = _RECOGNITIONS.decode(kept) if kept else {}, {}
             for name in sorted(names):
-                self._add_file(Path(folder, name), name if label == "." else f"{label}/{name}")
+                self._add_file(Path(folder, name), name if label == "." else f"{label}/{name}", real_folder=real)
+            if self._still_true.keys() != self._known.keys():
+                self.learnt[os.fsencode(folder)] = msgspec.msgpack.encode(self._still_true)
 
     def _add_file(
-        self, path: Path, label: str, *, named: bool = False, only_group: tuple[str, str] | None = None
-    ) -> tuple[str, str] | None:
-        file = SourceFile(path, label.encode(errors="replace").decode())
+        self,
+        path: Path,
+        label: str,
+        *,
+        named: bool = False,
+        only_group: GroupKey | None = None,
+        real_folder: str | None = None,
+    ) -> GroupKey | None:
+        label = label.encode(errors="replace").decode()
         try:
             status = path.stat()
             if (identity := (status.st_dev, status.st_ino)) in self._seen:
                 return None
             if named and not S_ISREG(status.st_mode):
                 raise InputError("not a regular file; save it as one first")
-            head = file.head() if S_ISREG(status.st_mode) else b""
-            key = _group_key(file, head) if S_ISREG(status.st_mode) else None
+            found = self._recognise(path, label, status, real_folder) if S_ISREG(status.st_mode) else _EMPTY
         except (OSError, InputError) as error:
             reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
             if named:
                 raise InputError(f"{path}: {reason}") from None
             self._passed_over[path] = None
-            self.skips.append(Skip(file.label, None, reason))
+            self.skips.append(Skip(label, None, reason))
             return None
-        if only_group is not None and key != only_group:
-            self._passed_over[path] = key
+        if only_group is not None and found.key != only_group:
+            self._passed_over[path] = found.key
             return None
         self._seen.add(identity)
-        if key is not None:
-            self._groups.setdefault(key, []).append((str(path), file.label, status.st_size, named))
-        elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (named or file.stem != path.name):
-            self.skips.append(Skip(file.label, None, "is UTF-16; save it as UTF-8"))
+        if found.key is not None:
+            self._groups.setdefault(found.key, []).append((str(path), label, status.st_size, named))
         else:
-            reason = "not a transcript in a known format" if head else "is empty"
-            self.skips.append(Skip(file.label, None, reason, damage=False))
-        return key
+            self.skips.append(Skip(label, None, found.reason, found.damage))
+        return found.key
+
+    def _recognise(self, path: Path, label: str, status: os.stat_result, real_folder: str | None) -> _Recognition:
+        """`real_folder` is given for a file that was found in a folder. Only such a file's answer is kept."""
+        if real_folder is None or self._code_key is None or path.is_symlink():
+            return _recognition(SourceFile(path, label), named=real_folder is None)
+        key = key_of(self._code_key, real_folder, path.name, stamp := Stamp.of(status))
+        if (found := self._known.get(key)) is None:
+            with (files := FilesRead()).noting():
+                found = _recognition(SourceFile(path, label), named=False)
+            if files.stamps != {os.fsencode(path): stamp} or not files.stood_still():
+                return found  # The answer rests on other files too, or on one that is changing.
+        self._still_true[key] = found
+        return found
 
 
-def _group_key(file: SourceFile, head: bytes) -> tuple[str, str] | None:
+def _recognition(file: SourceFile, *, named: bool) -> _Recognition:
+    if key := _group_key(file, head := file.head()):
+        return _Recognition(key)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (named or file.stem != file.path.name):
+        return _Recognition(None, "is UTF-16; save it as UTF-8", damage=True)
+    return _Recognition(None, "not a transcript in a known format") if head else _EMPTY
+
+
+def _group_key(file: SourceFile, head: bytes) -> GroupKey | None:
     for name, reader in installed_readers().items():
         try:
             if reader.recognises(file, head):
-                return name, reader.group(file, head)
+                return name, key_of(reader.group(file, head))
         except Exception as error:
             raise InputError(failure_reason(error, name)) from None
     return None

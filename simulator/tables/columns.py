@@ -29,12 +29,6 @@ class SessionRow(Struct, gc=False):
     is_export: bool = False
 
 
-class ReplayRow(Struct, gc=False):
-    """What is true of a session under one configuration, and in no other row."""
-
-    window_tokens: int
-
-
 @cache
 def schema_of(row_type: type) -> dict[str, Any]:
     """The columns that a struct's fields stand for."""

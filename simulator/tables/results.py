@@ -29,10 +29,9 @@ HEADLINE_COLUMNS = (
 class Results:
     """Result tables as polars frames. A table is loaded when it is first used; `scan` does not load it."""
 
-    def __init__(self, tables: Mapping[str, pl.LazyFrame], *, keep_alive: object = None) -> None:
+    def __init__(self, tables: Mapping[str, pl.LazyFrame]) -> None:
         self._scans = dict(tables)
         self._frames: dict[str, pl.DataFrame] = {}
-        self._keep_alive = keep_alive  # The temporary folder that the scans read from.
 
     @classmethod
     def read(cls, *folders: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Self:
@@ -60,9 +59,7 @@ class Results:
                 if renamed and "run_id" in table.collect_schema():
                     table = table.with_columns(pl.col("run_id").replace(renamed))
                 frames.setdefault(name, []).append(table)
-        return cls(
-            {name: pl.concat(parts, how="diagonal_relaxed") for name, parts in frames.items()}, keep_alive=several
-        )
+        return cls({name: pl.concat(parts, how="diagonal_relaxed") for name, parts in frames.items()})
 
     @property
     def runs(self) -> pl.DataFrame:
@@ -95,7 +92,7 @@ class Results:
         return self._frames[name]
 
     def scan(self, name: str) -> pl.LazyFrame:
-        """A table as a lazy frame, valid while these results are."""
+        """A table as a lazy frame."""
         if name not in self._scans:
             raise unknown_name("table", name, self._scans)
         return self._scans[name]
@@ -118,19 +115,19 @@ class Results:
         scans = {
             name: scan.filter(keep) if "run_id" in scan.collect_schema() else scan for name, scan in self._scans.items()
         }
-        return Results(scans, keep_alive=self._keep_alive)
+        return Results(scans)
 
     def with_tables(self, **tables: pl.DataFrame) -> "Results":
         """These results, with tables added or replaced."""
         added = {name: table.lazy() for name, table in tables.items()}
-        return Results(self._scans | added, keep_alive=self._keep_alive)
+        return Results(self._scans | added)
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Replace the results in a folder with these."""
         write_tables(self._scans, user_path(folder))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With the rows, since the scans name temporary files."""
+        """With the rows, since the scans read what only this process has."""
         return type(self), ({name: scan.collect().lazy() for name, scan in self._scans.items()},)
 
     def __repr__(self) -> str:

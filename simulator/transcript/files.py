@@ -18,6 +18,7 @@ from simulator.errors import InputError
 from simulator.printable import one_line
 from simulator.transcript import lenient
 from simulator.transcript.outline import SAMPLED_RECORDS, key_paths, loose_keys
+from simulator.transcript.stamps import depends_on
 
 MAX_LINE_BYTES = 64 << 20
 MAX_DOCUMENT_BYTES = 256 << 20
@@ -52,6 +53,7 @@ class SourceFile:
     """A file, perhaps compressed. Reading it collects `skips`, and a `digest` that ignores line ends and a BOM."""
 
     def __init__(self, path: Path, label: str) -> None:
+        depends_on(path)
         self.path = path
         self.label = label
         self.skips: list[Skip] = []

@@ -67,13 +67,14 @@ def serve(folder_name: str, parent_pid: str) -> None:
         (folder / _OUTCOME).write_bytes(pickle.dumps((None, kind(str(told)))))
 
 
-def follow_parent(parent_pid: int, scratch: Path) -> None:
+def follow_parent(parent_pid: int, scratch: Path | None = None) -> None:
     """In a process that we started: leave Ctrl-C to the parent, and tidy up and end if the parent is killed."""
 
     def follow() -> None:
         while os.getppid() == parent_pid:
             time.sleep(_PARENT_POLL_S)
-        shutil.rmtree(scratch, ignore_errors=True)
+        if scratch is not None:
+            shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
     if os.environ.get(SAFE_PATH) == SET_BY_US:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, redirect_stdout
 from functools import cache
 from importlib.machinery import PathFinder
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import Distribution, EntryPoint, EntryPoints, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -32,8 +32,27 @@ _siblings: set[str] = set()
 @cache
 def registered(what: str) -> dict[str, EntryPoint]:
     """The installed plug-ins of one kind, sorted by name."""
-    found = entry_points(group=f"compaction_workbench.{_GROUPS[what]}")
+    found = _entry_points().select(group=f"compaction_workbench.{_GROUPS[what]}")
     return {point.name: point for point in sorted(found, key=lambda point: point.name)}
+
+
+@cache
+def _entry_points() -> EntryPoints:
+    return entry_points()  # type: ignore[return-value]
+
+
+def are_all_ours(what: str) -> bool:
+    """Whether every installed plug-in of one kind ships with this package."""
+    return all(map(ships_with_us, registered(what).values()))
+
+
+def ships_with_us(point: EntryPoint) -> bool:
+    return point.dist is not None and _distribution_name(point.dist) == "compaction-workbench"
+
+
+@cache
+def _distribution_name(distribution: Distribution) -> str:
+    return distribution.name
 
 
 def find(what: str, name: str) -> Any:

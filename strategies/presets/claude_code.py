@@ -23,7 +23,7 @@ from strategies.clients.evidence import idle_sizes
 from strategies.clients.settings.claude_code import RESERVE_TOKENS, ClaudeSettings
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
-from strategies.stages.cuts import Rounds, flatten
+from strategies.stages.cuts import Rounds, flatten, tokens_of
 from strategies.stages.grouping import unanswered_from
 from strategies.stages.hooks import Hooks
 from strategies.stages.idle_compact import IdleCompact
@@ -83,19 +83,21 @@ class ClaudeCompact(AutoCompact):
         self._threshold_tokens = self.threshold_tokens(window_tokens)
         if self.threshold is None and usual_tokens is not None:
             self._threshold_tokens = min(self._threshold_tokens, max(usual_tokens, window_tokens // 3))
-        self._room_tokens = self._threshold_tokens - context.prefix_tokens
+        self._prefix_tokens = context.prefix_tokens
         if self._has_trigger:
-            context.mark_threshold(self._threshold_tokens)
+            self._mark_threshold(context)
+        else:
+            context.mark_threshold(None)
 
     def is_due(self, context: Context) -> bool:
         if context.model != self._model:
             self.on_resume(context)
         return self._has_trigger and super().is_due(context)
 
-    def tail_start(self, rounds: Rounds) -> int:
-        if not self._is_recent or (rounds and sum(block.tokens for block in rounds[-1]) >= self._room_tokens):
-            return len(rounds)
-        return super().tail_start(rounds)
+    def keeps_tail(self, context: Context, rounds: Rounds) -> bool:
+        if not (self._is_recent and rounds):
+            return False
+        return not context.reaches(self._prefix_tokens + tokens_of(rounds[-1]), self._threshold_tokens)
 
     def call(self, context: Context, rounds: Rounds, instructions: str, *, fail: bool) -> Summary:
         if not self._is_recent:
@@ -197,6 +199,7 @@ class ClaudeCode(ClientPreset):
     """
 
     client_controls: ClassVar[Controls] = ClaudeControls()
+    threshold_parameter: ClassVar[str] = ClaudeControls.threshold_parameter
 
     release: Release = Release()
     budget: Budget = Budget()

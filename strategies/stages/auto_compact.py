@@ -57,11 +57,20 @@ class AutoCompact(Stage):
 
     def on_resume(self, context: Context) -> None:
         self._threshold_tokens = self.threshold_tokens(context.window_tokens)
-        context.mark_threshold(self._threshold_tokens)
+        self._mark_threshold(context)
+
+    def _mark_threshold(self, context: Context) -> None:
+        # Session memory uses the threshold as a number, and a subclass may work it out in another way.
+        is_only_compared = self._memory is None and type(self).threshold_tokens is AutoCompact.threshold_tokens
+        highest_tokens = self._highest_tokens(context.window_tokens) if is_only_compared else None
+        context.mark_threshold(self._threshold_tokens, highest_tokens=highest_tokens)
+
+    def _highest_tokens(self, window_tokens: int) -> int:
+        return max(window_tokens - self.summary_reserve - self.buffer, window_tokens // 2)
 
     def threshold_tokens(self, window_tokens: int) -> int:
         """The size at which to compact. A window too small for the reserve and the buffer is compacted at half."""
-        highest = max(window_tokens - self.summary_reserve - self.buffer, window_tokens // 2)
+        highest = self._highest_tokens(window_tokens)
         return min(self.threshold or highest, highest)
 
     def before_request(self, context: Context) -> None:
@@ -72,7 +81,7 @@ class AutoCompact(Stage):
             self._compact_automatically(context)
 
     def is_due(self, context: Context) -> bool:
-        return context.tokens >= self._threshold_tokens
+        return context.reaches(context.tokens, self._threshold_tokens)
 
     def breaker_allows(self, context: Context) -> bool:
         """Count that the context is full again, and say whether an automatic compaction may follow."""
@@ -93,7 +102,7 @@ class AutoCompact(Stage):
         With `shed_oldest`, the oldest rounds are left out of a summary call that would not fit.
         """
         rounds = context.rounds()
-        cut = self.tail_start(rounds)
+        cut = self.tail_start(rounds) if self.keeps_tail(context, rounds) else len(rounds)
         if cut == 0 and context.trigger != "auto":
             cut = max(len(rounds) - 1, 0 if context.trigger == "overflow" else 1)
         head = flatten(rounds[:cut])
@@ -117,6 +126,9 @@ class AutoCompact(Stage):
             context.compact(head, wrap_summary(summary.text))
         return summary.ok
 
+    def keeps_tail(self, context: Context, rounds: Rounds) -> bool:
+        return True
+
     def tail_start(self, rounds: Rounds) -> int:
         """The first round that stays."""
         if not rounds or tokens_of(rounds[-1]) > self.newest_round_tokens:
@@ -130,7 +142,7 @@ class AutoCompact(Stage):
         )
 
     def _compact_automatically(self, context: Context) -> None:
-        if context.prefix_tokens >= self._threshold_tokens:
+        if context.reaches(context.prefix_tokens, self._threshold_tokens):
             self._breaker.open(context, "the threshold is unreachable")
             return
         tokens_before = context.tokens

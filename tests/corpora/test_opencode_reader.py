@@ -5,6 +5,7 @@ from json import dumps
 import pytest
 from support import play
 from support.format_writers import MODEL, START_S, inputs, only_session, read, replay, steps_of, write
+from support.kept_data import Work, checked_run
 
 from corpora.opencode import OpenCodeReader
 from simulator import ManualCompaction, SourceFile, Usage
@@ -205,3 +206,14 @@ def test_the_headless_stream_gives_the_requests_and_is_not_billed_beside_the_exp
     assert "--model" in session.notes[0]
     export(*CHAT)
     assert replay(tmp_path).requests["model"].to_list() == [MODEL, MODEL]
+
+
+def test_kept_results_follow_the_log_of_a_store_behind_a_link(tmp_path):
+    path = store(tmp_path / "a.db", ses_a=(None, *CHAT), ses_b=(None, *CHAT))
+    (link := tmp_path / "linked" / "opencode.db").parent.mkdir()
+    link.symlink_to(path)
+    with closing(sqlite3.connect(path, isolation_level=None)) as client:
+        client.execute("UPDATE session SET version = '1.19.6'")
+        assert [checked_run(link.parent, "none").reads for _ in "12"] == [1, 0]
+        client.execute("DELETE FROM message WHERE session_id = 'ses_b'")
+        assert checked_run(link.parent, "none") == Work(reads=1, replays=1)

@@ -22,7 +22,8 @@ def run_command(cli, program, *arguments):
         return
     assert program == "simulate", f"no way to run {program}; name it in the text"
     done = cli(*(STAND_INS.get(word, word) for word in arguments))
-    assert (done.status, done.err) == (0, ""), arguments
+    complaints = [line for line in done.err.splitlines() if not line.startswith("simulate: Using ")]
+    assert (done.status, complaints) == (0, []), arguments
     assert done.out
 
 

@@ -18,7 +18,7 @@ from simulator.gating import baseline
 from simulator.gating.metrics import make_limits
 from simulator.gating.verdict import judge
 from simulator.gating.wording import as_markdown
-from simulator.sessions.corpus import read_source
+from simulator.sessions.reading import read_source
 from simulator.user_code import plugins
 
 TABLES = ROOT / "tests/simulator/released/b4f46be/tables"

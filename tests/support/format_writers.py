@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import simulator
 from simulator import Input, Role, Usage
-from simulator.sessions.corpus import read_source
+from simulator.sessions.reading import read_source
 
 MODEL = "claude-sonnet-4-6"
 START_S = 1_772_366_400  # 2026-03-01 12:00:00 UTC

@@ -138,6 +138,6 @@ def test_every_stage_of_default_acts_somewhere():
     noting = played("skills-and-plan", auto_compact__session_memory=True)
     acted = {row.stage for replay in replays for row in replay.compactions}
     acted |= {row.stage for row in noting.requests if row.kind == "summary"}
-    assert acted == {name for name, stage in Default().parts().items() if stage.enabled}
+    assert acted == {name for name, stage in Default().parts().items() if getattr(stage, "enabled", True)}
     assert any(block.label == "session_memory" for block in noting.prompts[-1])
     assert any(row.cache_edit for row in played("idle-gaps", microcompact__cached=True).compactions)

@@ -59,7 +59,7 @@ def test_two_versions_of_one_function_both_get_a_row(few, tmp_path, as_baseline)
 def test_a_session_is_parsed_once(few, monkeypatch):
     reads, read = [], ScenarioReader.read
     monkeypatch.setattr(ScenarioReader, "read", lambda self, files: reads.append(files) or read(self, files))
-    assert simulator.sweep(few, {THRESHOLD: "20k:40k:10k"}, jobs=1).runs.height == 4
+    assert simulator.sweep(few, {THRESHOLD: "20k:40k:10k"}, jobs=1, prepared="off").runs.height == 4
     assert len(reads) == 1
 
 

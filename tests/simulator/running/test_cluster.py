@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 from support import same_tables, simulate, wait_until
 from support.claude_files import write_corpus
+from support.kept_data import Work, checked_run
 
 import simulator
 from simulator import InputError, SimulatorError, StrategyError, UsageError
@@ -76,10 +77,11 @@ def test_without_dask_the_message_names_the_extra(cli, tmp_path, monkeypatch):
 class TestOnCluster:
     def test_rows_equal_the_local_pools(self, cluster, split_corpus):
         options = {"strategy": ["default", "recorded"], "params": {"auto_compact.threshold": 6500}}
-        local = simulator.run(split_corpus, jobs=2, **options)
+        local = simulator.run(split_corpus, jobs=2, prepared="off", **options)
         assert local.runs["compactions"][0] > 0
         assert same_tables(simulator.run(split_corpus, scheduler=cluster.address, **options), local)
-        assert same_tables(simulator.run(split_corpus, scheduler=cluster.client, **options), local)
+        assert checked_run(split_corpus, **options) == Work()  # What the cluster made is kept on this machine.
+        assert same_tables(simulator.run(split_corpus, scheduler=cluster.client, prepared="off", **options), local)
         assert cluster.client.status == "running"
         assert not list(cluster.folder.rglob("*.arrow"))
 

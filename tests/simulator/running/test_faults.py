@@ -291,7 +291,7 @@ def test_running_out_of_memory_is_no_skip(cli, corpus, monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(simulator.SourceFile, "records", exhausted)
-    done = cli(corpus, "--jobs", 1)
+    done = cli(corpus, "--jobs", 1, "--prepared", "off")
     assert (done.status, "memory" in done.err, done.err.count("\n")) == (2, True, 1)
 
 

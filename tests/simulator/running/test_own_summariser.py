@@ -4,6 +4,7 @@ import re
 import stat
 
 import pytest
+from support import simulate
 
 import simulator
 
@@ -49,7 +50,7 @@ def test_a_second_run_is_free_and_identical(folder, caplog, keyword):
     assert first.requests.filter(kind="summary")["output_tokens"].to_list() == [1000]  # 3 bytes a token.
     assert first.requests.equals(second.requests)
     assert re.findall(r"at most (\d+) call", caplog.text) == ["7", "0"]
-    (kept,) = folder.glob("**/summaries/*/*.json")
+    (kept,) = folder.glob("**/answers/*.json")
     assert [stat.S_IMODE(path.stat().st_mode) for path in (kept, kept.parent)] == [0o600, 0o700]
 
 
@@ -86,9 +87,29 @@ def test_closures_of_one_function_do_not_share_answers(folder):
 def test_a_bad_answer_stops_the_run_and_is_not_kept(folder, cli, answer, message):
     done = cli("one.toml", "--summariser", write(folder, answer), "--jobs", 1)
     assert done.status != 0 and message in done.err
-    assert not list(folder.glob("**/summaries/*/*.json"))
+    assert not list(folder.glob("**/answers/*.json"))
 
 
 def test_a_function_of_other_arguments_is_refused():
     with pytest.raises(simulator.UsageError, match=r"function of \(messages, instructions\)"):
         simulator.run(summariser=lambda text: text)
+
+
+@pytest.mark.slow
+def test_answers_do_not_outlive_a_change_to_what_the_summariser_imports(folder):
+    (folder / "asks.py").write_text("def summarise(*_):\n    import prompts\n    return prompts.answer()\n")
+    sizes = []
+    for chars in (300, 3000):
+        (folder / "prompts.py").write_text(f"def answer():\n    return 'x' * {chars}\n")
+        done = simulate(folder / "one.toml", "--summariser", "asks.py:summarise", "--jobs", 1, cwd=folder)
+        assert done.returncode == 0, done.stderr
+        sizes += simulator.Results.read(folder / "results").requests.filter(kind="summary")["output_tokens"].to_list()
+    assert sizes == [100, 1000]
+
+
+def test_answers_go_with_their_transcript(folder):
+    simulator.run(folder / "one.toml", summariser=write(folder), jobs=1)
+    assert list(folder.glob("**/answers/*.json"))
+    (folder / "one.toml").rename(folder / "two.toml")
+    simulator.run(folder / "two.toml", jobs=1)
+    assert not list(folder.glob("**/answers/*"))
