@@ -68,19 +68,26 @@ def opening(advice: Advice) -> list[str]:
 
 
 def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits: int | None = None) -> list[Section]:
-    """A section for each client, and then the habits. The last of `depths` holds for all further sections."""
+    """What to change, and then what to keep. `depths` goes by client, and its last holds for all the rest."""
     if advice.format_version == 1:
         return [Section("As an earlier release advised", [Code(advice.text.partition("\n\n")[2])], "keep")]
-    found = []
-    for number, one in enumerate(advice.advice):
-        found.append(client_section(one, advice.max_missed, depths[min(number, len(depths) - 1)]))
-        if one.change:
-            found.append(Section(f"{one.title} since {advice.changed_on}", _since(one.change), "measured"))
+    clients = [
+        client_section(one, advice.max_missed, depths[min(number, len(depths) - 1)])
+        for number, one in enumerate(advice.advice)
+    ]
+    found = [
+        *(
+            Section(f"{one.title} since {advice.changed_on}", since(one.change), "measured")
+            for one in advice.advice
+            if one.change
+        ),
+        *(section for section in clients if section.verdict == "change"),
+        *([_habits(advice, depths[-1], max_habits)] if advice.habits else ()),
+        *(section for section in clients if section.verdict != "change"),
+    ]
     if advice.other_sessions and (depths[-1] > Depth.BARE or not advice.advice):
         others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}."
         found.append(Section("Other agents", [f"{others} `simulate sweep` compares strategies on them."]))
-    if advice.habits:
-        found.append(_habits(advice, depths[-1], max_habits))
     return found
 
 
@@ -90,7 +97,10 @@ def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Sectio
         title = f"{one.title}: {setting_text(one.best.setting)}, which would have saved {saving}"
         lines = list(_change(one, one.best, max_missed, depth))
     else:
-        title = f"{one.title}: {'keep your settings' if one.verdict == 'keep' else 'unsure, so change nothing yet'}"
+        keep = (
+            f"keep your compaction{' and cache' * any(tried.setting.ttl is not None for tried in one.tried)} settings"
+        )
+        title = f"{one.title}: {keep if one.verdict == 'keep' else f'unsure, so {keep} for now'}"
         lines = [_no_change(one, max_missed, depth)]
     lines += one.obstacles
     if one.is_current_unseen:
@@ -259,7 +269,7 @@ def tried_table(one: ClientAdvice) -> tuple[list[str], list[list[str]]]:
     ]
 
 
-def _since(change: ObservedChange) -> list[str]:
+def since(change: ObservedChange) -> list[str]:
     before, after = change.before, change.after
     if before is None or after is None:
         return [f"No dated session began {'before' if after else 'since'} that day, so there is nothing to compare."]

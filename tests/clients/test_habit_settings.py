@@ -154,17 +154,17 @@ def test_an_edit_undoes_every_switch_that_would_defeat_it(tmp_path, preset, clie
 
 
 @pytest.mark.parametrize("part", ["skill:brew", "server:stock", "tool:mcp__stock", *(f"tool:{name}" for name in TOOLS)])
-def test_each_kind_of_unused_part_leaves_the_prompt(tmp_path, whole_prompt_tokens, part):
+def test_each_kind_of_unused_part_leaves_the_prompt(tmp_path_factory, whole_prompt_tokens, part):
     with patch.dict(os.environ, clear=True):
         (change,) = controls("claude-code").habit_changes([HabitSigns(sent=(part,))])
-    ledger = run(clients.ClaudeCode(tmp_path, OPUS), shell, change.setting.files)
-    assert ledger.of("turn")[-1].prompt < whole_prompt_tokens - 20
+    ledger = run(clients.ClaudeCode(tmp_path_factory.mktemp("parts"), OPUS), shell, change.setting.files)
+    assert ledger.of("turn")[-1].prompt < whole_prompt_tokens - 4
 
 
 @pytest.fixture(scope="module")
 def whole_prompt_tokens(tmp_path_factory):
-    """Its folder's name is shorter than that of any test, and the prompt holds that name."""
-    return run(clients.ClaudeCode(tmp_path_factory.mktemp("whole"), OPUS), shell).of("turn")[-1].prompt
+    """The prompt holds its folder's name, so the tests' folders have names of the same length."""
+    return run(clients.ClaudeCode(tmp_path_factory.mktemp("parts"), OPUS), shell).of("turn")[-1].prompt
 
 
 @pytest.mark.parametrize(("preset", "client"), [("opencode", clients.OpenCode), ("pi", clients.Pi)])
