@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORPUS ?= corpus
 FUZZ_SECONDS ?= 120
+LLAMA_SERVER ?= llama-server
 PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow test-clients fuzz lint gate baseline benchmark peers reference figures
+.PHONY: notebooks demo test test-slow test-clients real-model fuzz lint gate baseline benchmark peers reference figures
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -23,6 +24,10 @@ fuzz: .venv/.installed
 
 test-clients: .venv/.installed
 	$(BIN)/python tests/clients/harness/launch.py
+
+real-model: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[real-model]"
+	$(BIN)/python -m benchmarks.real_model --server $(LLAMA_SERVER)
 
 notebooks: .venv/.installed
 	$(BIN)/python notebooks/refresh.py

@@ -19,11 +19,11 @@ import openai
 
 import simulator
 from benchmarks.gguf_conversion import convert
-from simulator.live.sdk_summariser import summarise_with
 
 REPOSITORY, MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-135m"
 WINDOW_TOKENS = 4096
 MOST_ERROR_POINTS = 1.0
+_END_TOKEN = "2"
 _START_S = 120
 _WORDS = "parser token config module handler request cache build index value router schema worker queue retry"
 
@@ -73,18 +73,19 @@ def _question(chance: random.Random, lines: int) -> dict[str, str]:
 def talk(client: Any, strategy: str, turns: int, seed: int) -> tuple[list[str], int]:
     """Returns the notices, and how many requests the server refused."""
     create, chance, refusals = client.chat.completions.create, random.Random(seed), 0
-    summarise = summarise_with(create, seed=seed)
+    # This tiny model ignores a word limit, so the token that ends its answer is made more likely.
+    summarise = simulator.summarise_with(create, seed=seed, logit_bias={_END_TOKEN: 6})
     compactor = simulator.Compactor(strategy, model=MODEL, window_tokens=WINDOW_TOKENS, summarise=summarise)
     history: list[Any] = [{"role": "system", "content": f"You read the logs of build {seed}. Be brief."}]
     for turn in range(turns):
         history.append(_question(chance, 450 if strategy == "none" and turn == 1 else chance.randrange(12, 30)))
         try:
-            response = create(model=MODEL, messages=compactor.compact(history), max_tokens=40, seed=seed)
+            response = create(model=MODEL, messages=compactor.compact(history), max_tokens=25, seed=seed)
         except openai.BadRequestError as error:
             if not compactor.overflowed(error):
                 raise
             refusals += 1
-            response = create(model=MODEL, messages=compactor.compact(history), max_tokens=40, seed=seed)
+            response = create(model=MODEL, messages=compactor.compact(history), max_tokens=25, seed=seed)
         compactor.observe(response.usage)
         history.append({"role": "assistant", "content": response.choices[0].message.content})
     return compactor.notices, refusals

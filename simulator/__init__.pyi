@@ -40,6 +40,7 @@ from .gating import check_gate as check_gate
 from .gating import gate as gate
 from .keeping.cleaning import clean as clean
 from .live.compactor import Compactor as Compactor
+from .live.sdk_summariser import summarise_with as summarise_with
 from .parameters import Amount as Amount
 from .parameters import Configurable as Configurable
 from .parameters import Count as Count

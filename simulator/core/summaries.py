@@ -98,7 +98,8 @@ class Summaries:
 
         max_chars = None if max_tokens is None else round(max_tokens * bytes_per_token)
         if now.session.is_live:  # A real model must be told how much room there is.
-            room_chars = round((window_tokens - input_tokens) * bytes_per_token)
+            most_tokens = window_tokens // 8 if window_tokens <= SMALL_WINDOW_TOKENS else window_tokens
+            room_chars = round(min(window_tokens - input_tokens, most_tokens) * bytes_per_token)
             max_chars = min(max_chars or room_chars, room_chars)
         seed, self._calls = f"{now.seed}/{self._calls}", self._calls + 1
         request = SummaryRequest(read, instructions, max_chars, seed)

@@ -108,6 +108,11 @@ class Gate:
         if other := differences(migrations.completed_settings(before, set(after.settings)), after.settings):
             raise _not_comparable(before, f"The settings differ from the baseline's ({'; '.join(changed(other))}).")
         before = migrations.with_exports_renewed(before, results)
+        if _are_fresh_logs(before, after, results):
+            if len(after.sessions) < len(before.sessions):
+                counts = f"{len(after.sessions)} of the baseline's {len(before.sessions)}"
+                raise _not_comparable(before, f"The logs hold only {counts} sessions.")
+            return judge(before, after, self.limits, "check", judges_all=True), results
         if problem := _mismatch(before, after):
             # An added file can take over requests that it shares with a judged session, or that session's id.
             known = [sums.digest for sums in before.sessions.values()]
@@ -125,9 +130,10 @@ class Gate:
         return verdict, results
 
     def _candidate(self, baseline: MeasuredSide | None = None) -> Side:
-        if self.strategy is None and baseline is not None and baseline.strategy != "default":
+        usual = "recorded" if baseline is not None and baseline.strategy == "recorded" else "default"
+        if self.strategy is None and baseline is not None and baseline.strategy != usual:
             raise UsageError(f"The baseline is of {printable(baseline.strategy)}; say with --strategy what to judge.")
-        strategy = "default" if self.strategy is None else self.strategy
+        strategy = usual if self.strategy is None else self.strategy
         return Side(self.corpus, strategy, self.params, self.options, self.ignores_text, self.load_params or dict)
 
 
@@ -145,6 +151,12 @@ def _settings_among(params: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value for key, value in params.items() if key.partition(".")[0] in ("window", "ttl", "cache", "summariser")
     }
+
+
+def _are_fresh_logs(before: MeasuredSide, after: MeasuredSide, results: Results) -> bool:
+    """Under `recorded` the logs themselves are what is judged, so they may differ from the baseline's."""
+    is_recorded = before.strategy == after.strategy == "recorded"
+    return is_recorded and "export" not in results.sessions["format"] and any(session_changes(before, after))
 
 
 def _mismatch(before: MeasuredSide, after: MeasuredSide) -> str:

@@ -66,11 +66,18 @@ class GateVerdict(Struct, kw_only=True):
     """What the readers had to say about the sessions."""
 
 
-def judge(before: MeasuredSide, after: MeasuredSide, limits: dict[str, Limit], mode: Mode) -> GateVerdict:
-    """Compare the sessions of `before`. An update compares whole corpora, and accepts all but a broken bound."""
-    added, removed, altered = session_changes(before, after)
+def judge(
+    before: MeasuredSide, after: MeasuredSide, limits: dict[str, Limit], mode: Mode, *, judges_all: bool = False
+) -> GateVerdict:
+    """Compare the sessions of `before`. An update compares whole corpora, and accepts all but a broken bound.
+
+    With `judges_all`, a check compares whole corpora too, whatever their sessions are called.
+    """
+    added, removed, altered = ([], [], []) if judges_all else session_changes(before, after)
     is_comparison = mode in ("check", "against")
-    sessions = {key: after.sessions[key] for key in before.sessions} if is_comparison else after.sessions
+    sessions = (
+        {key: after.sessions[key] for key in before.sessions} if is_comparison and not judges_all else after.sessions
+    )
     redefined = redefined_metrics(before)
     limits = limits | {name: replace(limits[name], amount=None) for name in redefined}
     if is_comparison and not any(limit.is_judged for limit in limits.values()):

@@ -1,16 +1,16 @@
 """Driving the core from what a live agent tells its `Compactor`."""
 
 import copy
-import math
 from collections.abc import Callable, Sequence
 from itertools import compress, count
 from operator import is_not
-from typing import Any, NamedTuple
+from typing import Any
 
 from simulator.core.agent import Agent
-from simulator.core.state import Observer, State
+from simulator.core.state import State
 from simulator.core.summariser import SummaryRequest
 from simulator.facts import model_facts
+from simulator.live.acts import Acts, Superseded
 from simulator.live.continuity import held_messages, unbound_thinking
 from simulator.live.feeding import Feeder
 from simulator.live.following import ListChange, find_base, find_change
@@ -20,8 +20,8 @@ from simulator.live.host import LiveHost
 from simulator.live.journal import Answered, Asked, Base, JournalEntry, KeptWarm, Refused
 from simulator.live.known import KnownMessages, Slot
 from simulator.live.memory import StrategyMemory
-from simulator.live.overflow import cut_to_fit
 from simulator.live.rendering import Draft, Marks, Renderer
+from simulator.live.safeguards import apply_safeguards
 from simulator.live.setup import Setup
 from simulator.live.sizing import add_unseen_tokens, anchor, rescale
 from simulator.live.snapshot import Progress
@@ -33,43 +33,12 @@ Ask = Callable[[list[Any], SummaryRequest], str | None]
 _UNSEEN_ID = 1 << 40
 _CATCH_UP_SHARE = 0.85
 """In a history that arrives at once, the strategy gets a turn whenever the window is this full."""
-_FULL_SHARE = 0.95
-_INSTRUCTIONS_SHARE = 0.1
 _REFUSED_SHARE = 1.1
 """A refused prompt whose size the provider does not state is taken to be this much of the window."""
 
 
-class Superseded(Exception):
-    """The agent took back what the strategy acted on in this entry, so only the entries before it still hold."""
-
-    def __init__(self, entry: int) -> None:
-        self.entry = entry
-
-
 class Interrupted(BaseException):
     """A summary cannot be had now. It passes through the strategy's hooks, so that it does not count as a failure."""
-
-
-class _Act(NamedTuple):
-    """An entry in which the strategy changed the context."""
-
-    entry: int
-    last_id: int
-    """The newest block at that time."""
-    consumed_id: int
-    """The newest block that was dropped, or from which other text may have been made."""
-
-
-class _Changes(Observer):
-    def __init__(self) -> None:
-        self.blocks: list[Block] = []
-        self.summarised_id = -1
-
-    def changed(self, blocks: Sequence[Block]) -> None:
-        self.blocks += blocks
-
-    def summarised(self, blocks: Sequence[Block], text: str) -> None:
-        self.summarised_id = max([self.summarised_id, *[block.id for block in blocks]])
 
 
 class LiveConversation:
@@ -94,14 +63,11 @@ class LiveConversation:
         self.forgets = True
         self.took_back = False
         """Whether the last request edited or removed a tool result."""
-        self.undo_from: float = math.inf
-        """The first entry that can be taken back without starting afresh."""
-        self._acts: list[_Act] = []
-        self._changes = _Changes()
         self._replies = 0
         """How many replies have arrived since the last request."""
         self._unbound: list[Part] = []
-        state.observers.append(self._changes)
+        self.acts = Acts(state.history)
+        state.observers.append(self.acts)
 
     def start(self) -> None:
         self.agent.start()
@@ -127,8 +93,9 @@ class LiveConversation:
                 self.host.kept_warm()
             case Refused():
                 self._refused(entry)
-        if self.host.actions > actions or self._changes.summarised_id >= 0:
-            self._note_act()
+        if self.host.actions > actions or self.acts.has_summarised:
+            consumed_id = self.acts.close(progress.entries, self.feeder.last_id)
+            progress.consumed_id, progress.has_removed = max(progress.consumed_id, consumed_id), True
         if isinstance(entry, Asked) and self.forgets and is_time_to_forget(self):
             forget_old(self)
         progress.entries += 1
@@ -185,7 +152,7 @@ class LiveConversation:
         is_retry = not (slots or change.gone or edited or entry.system is not None or progress.must_prepare)
         if entry.focus is not None or not is_retry:
             self._prepare()
-            self._keep_what_must_stay()
+            apply_safeguards(self)
         if self.host.actions > actions:
             self.renderer.forget()
         self._finish_request()
@@ -228,41 +195,6 @@ class LiveConversation:
             )
         self.agent.sent()
 
-    def _keep_what_must_stay(self) -> None:
-        """The model must see the user's newest words, and after a refusal the prompt must fit."""
-        state, progress, window_tokens = self.state, self.progress, self.host.conditions.window_tokens
-        history, has_summary = state.history, self._changes.summarised_id >= 0
-        for block in self.feeder.unanswered:
-            if (live := history.get(block.id)) is not None:
-                if len(live.text) < len(block.text):
-                    self.setup.notify("The strategy shortened the user's newest message before the model saw it.")
-            elif block.text and any(block.text in other.text for other in history.blocks):
-                continue
-            elif state.tokens + block.tokens > _FULL_SHARE * window_tokens:
-                self.setup.notify("The user's newest message does not fit the window, so the model has not seen it.")
-            elif block.kind is Kind.USER or has_summary:
-                history.extend([block])
-        if progress.must_fit and state.tokens > _FULL_SHARE * window_tokens:
-            self.agent.intervene("overflow", cut_to_fit)
-            self.setup.notify("The strategy left a refused prompt too long, so results and old messages were cut.")
-        self._limit_instructions(round(_INSTRUCTIONS_SHARE * window_tokens))
-        self.agent.sent()
-        progress.must_fit = progress.must_prepare = False
-
-    def _limit_instructions(self, left_tokens: int) -> None:
-        """Of those that the strategy dropped, a repeated one is sent once, and the newest come first."""
-        renderer, seen = self.renderer, set[str]()
-        for slot in reversed(renderer.dropped_instructions()):
-            message = slot.part.origin.message if slot.part.origin else None
-            has_expired = isinstance(message, dict) and message.get("clear_at") == "next_user_message"
-            is_spare = has_expired or (slot.part.kind == "text" and slot.part.text in seen)
-            seen.add(slot.part.text)
-            left_tokens -= 0 if is_spare else slot.part.blocks[0].tokens
-            if is_spare or left_tokens < 0:
-                renderer.instructions.remove(slot)
-            if left_tokens < 0:
-                self.setup.notify("Old system messages fill over a tenth of the window, so the oldest are left out.")
-
     def _finish_request(self) -> None:
         state, progress, before = self.state, self.progress, self.lists["returned"]
         self.sent_blocks = state.history.snapshot()
@@ -284,26 +216,6 @@ class LiveConversation:
         for problem in draft.check.problems():
             self.setup.notify(f"The provider is likely to refuse this request: {problem}.")
 
-    def _note_act(self) -> None:
-        changes, history, progress = self._changes, self.state.history, self.progress
-        has_written = any(block.id < 0 and block.text for block in changes.blocks)
-        consumed = [block.id for block in changes.blocks if has_written or not history.get(block.id)]
-        act = _Act(progress.entries, self.feeder.last_id, max([changes.summarised_id, *consumed]))
-        self._acts.append(act)
-        changes.blocks, changes.summarised_id, progress.has_removed = [], -1, True
-        progress.consumed_id = max(progress.consumed_id, act.consumed_id)
-
-    def inherit_acts(self, entry: int) -> None:
-        """A snapshot does not say when the strategy acted, so all that it did counts as done in this entry."""
-        self._acts = [_Act(entry, -1, self.progress.consumed_id)]
-
-    def limit_undo(self, first_entry: int) -> None:
-        """Earlier entries can no longer be taken back one by one."""
-        older = [act for act in self._acts if act.entry < first_entry]
-        consumed_id = max([act.consumed_id for act in older], default=-1)
-        self._acts[: len(older)] = [_Act(-1, consumed_id, consumed_id)]
-        self.undo_from = first_entry
-
     def _check_still_holds(self, change: ListChange, base: Base) -> None:
         """What the strategy did later than the point of a rewind is undone, and so is what it made of edited words."""
         if change.gone and not change.staying:
@@ -315,11 +227,7 @@ class LiveConversation:
         edited = [old.blocks[0] for _, old, new in change.renewed if old.blocks and not new.says_the_same(old)]
         edited_ids = [block.id for block in edited if self.state.history.get(block.id) is not block]
         gone_ids = [block.id for slot in change.gone for block in slot.part.blocks] if change.is_rewind else []
-        if edited_ids or gone_ids:
-            first_id, gone_id = min([*edited_ids, *gone_ids]), min(gone_ids, default=_UNSEEN_ID)
-            for act in self._acts:
-                if first_id <= act.consumed_id or (gone_id <= act.last_id and act.entry >= self.undo_from):
-                    raise Superseded(act.entry)
+        self.acts.check(edited_ids, gone_ids)
 
     def _renew(self, change: ListChange) -> list[Slot]:
         """Returns the slots that say something else now. The strategy judges an edited result afresh."""
@@ -391,11 +299,11 @@ class LiveConversation:
             self.host.reported(usage)
         parts = decode(reply)
         if parts and all(part.role == "assistant" and part.kind != "call" for part in parts):
-            self.host.answer, self._replies = _put_off, 0
+            self.host.answer, self._replies, actions = _put_off, 0, self.host.actions
             self.observed_reply = feeder.feed(parts, self._before_reply)
             for base, known in self.lists.items():
                 self.lists[base] = known.continued(len(known.copies), parts, known.slots + self.observed_reply)
-            if self._changes.blocks:
+            if self.host.actions > actions:
                 self.renderer.forget()
 
     def _refused(self, refusal: Refused) -> None:

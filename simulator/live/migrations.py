@@ -8,7 +8,8 @@ from xxhash import xxh3_64_hexdigest
 
 from simulator.errors import InputError, SimulatorError
 from simulator.facts import model_facts
-from simulator.live.conversation import Interrupted, LiveConversation, Superseded
+from simulator.live.acts import Superseded
+from simulator.live.conversation import Interrupted, LiveConversation
 from simulator.live.journal import Asked, JournalEntry
 from simulator.live.saving import take_snapshot
 from simulator.live.setup import Setup

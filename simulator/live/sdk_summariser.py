@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from simulator.errors import UsageError
+from simulator.facts import model_facts
 from simulator.live.summarising import Summarise
 from simulator.messages import decode, plain
 
@@ -52,6 +53,9 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
         fields = {"model": model} | {key: value for key, value in request.items() if key not in _NOT_FOR_SUMMARIES}
         if api == "anthropic":
             messages, fields = _without_last_system(messages), {"max_tokens": 0} | fields
+        elif not model_facts(fields["model"]).maker and fields.keys().isdisjoint(_LIMITS):
+            # A small self-hosted model can ramble until its window is full.
+            fields["max_output_tokens" if api == "responses" else "max_tokens"] = 0
         for key in fields.keys() & _LIMITS:  # The agent's own limit may be too low for a summary.
             fields[key] = max(fields[key] or 0, min(limit or 2 * tokens, _MOST_OUTPUT_TOKENS))
         asking = [*system, *messages, {"role": "user", "content": prompt}]

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from simulator.live.conversation import Ask, LiveConversation, Superseded
+from simulator.live.acts import Superseded
+from simulator.live.conversation import Ask, LiveConversation
 from simulator.live.journal import Answered, Asked, JournalEntry
 from simulator.live.restoring import restore
 from simulator.live.saving import take_snapshot
@@ -91,7 +92,7 @@ class Timeline:
             # A long history that came at once is not worth keeping twice.
             earlier = self._stretches[1 - _KEPT_STRETCHES :] if blocks < 2 * _STRETCH_BLOCKS else []
             self._stretches = [*earlier, _Stretch(take_snapshot(conversation))]
-            conversation.limit_undo(self._stretches[0].first_entry)
+            conversation.acts.limit_undo(self._stretches[0].first_entry)
         self._current = conversation
 
     def _rebuilt(self, stretches: list[_Stretch], now_s: float) -> LiveConversation:
@@ -100,10 +101,10 @@ class Timeline:
             conversation = restore(self._setup, last.start)
         else:
             conversation = LiveConversation(self._setup, last.entries[0].at_s if last.entries else now_s)
-        conversation.inherit_acts(last.first_entry - 1)
+        conversation.acts.inherit(last.first_entry - 1, conversation.progress.consumed_id)
         for entry in last.entries:
             _repeat(conversation, entry)
-        conversation.undo_from = stretches[0].first_entry
+        conversation.acts.undo_from = stretches[0].first_entry
         return conversation
 
     def _delete_outdated_files(self, given: list[Any], sent: list[Any]) -> None:

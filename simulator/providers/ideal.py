@@ -11,7 +11,9 @@ from simulator.providers.cache import CacheRequest
 class IdealCache(AutomaticCache):
     """Reads the longest prefix shared with any earlier prompt. Writes are free, and nothing expires."""
 
-    caveat: ClassVar[str] = "The `ideal` cache is no provider's: its hit rate is an upper bound."
+    caveat: ClassVar[str] = (
+        "The `ideal` cache is no provider's: its hit rate is an upper bound, unless replies are cached."
+    )
 
     minimum_tokens: Count | None = 0
     """The smallest prefix that is read; `none` means the model's."""

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from simulator import Context, StrategyError
 from simulator.messages import Form, can_wait, wait
@@ -46,6 +46,8 @@ class Hook:
 
     form: Form = "openai"
     """The form that `wrap` takes."""
+    options: ClassVar[dict[str, str]] = {}
+    """The adapter's own parameters, with their descriptions. Each is text or None, and is in `request.arguments`."""
 
     def __init__(self, code: Any) -> None:
         self.code = code

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from types import CodeType
 from typing import Any
@@ -42,6 +42,13 @@ def read_arguments(function: Callable[..., Any], name: str, positional: int) -> 
             defaults[argument.name] = default
             types[argument.name] = _parameter_type(argument)
     return services, _parameters(defaults, types)
+
+
+def with_options(arguments: Configurable, options: Iterable[str]) -> Configurable:
+    """The function's parameters, and its adapter's, which take text and are None by default."""
+    defaults, types = dict.fromkeys(options), dict.fromkeys(options, str | None)
+    own_types = inspect.get_annotations(type(arguments))
+    return _parameters(arguments.parameters() | defaults, own_types | types) if defaults else arguments
 
 
 def _parameter_type(argument: inspect.Parameter) -> Any:

@@ -16,7 +16,7 @@ from strategies.messages.forms import BackedMessage
 from strategies.messages.functions import FunctionHook, MessagesHook, RequestHook
 from strategies.messages.history import MessageHistory
 from strategies.messages.hook import Hook, Request
-from strategies.messages.inspection import guess_form, read_arguments, required_arguments
+from strategies.messages.inspection import guess_form, read_arguments, required_arguments, with_options
 from strategies.messages.isolation import offline, replay_time
 from strategies.messages.prefix import Prefix
 from strategies.messages.services import Services, SummaryError
@@ -50,6 +50,7 @@ class MessagesFunction(Strategy):
         self._arguments = Configurable()
         if positional := self._adapter(function).positional:
             self._services, self._arguments = read_arguments(function, self.__name__, positional)
+        self._arguments = with_options(self._arguments, self._adapter.options)
         if self._adapter is RequestHook:
             values = {"form": "anthropic", "history": "full"} | values
         elif self._adapter is MessagesHook:
@@ -61,7 +62,8 @@ class MessagesFunction(Strategy):
         return self._arguments.parameters() | (super().parameters() if self._is_plain else {})
 
     def descriptions(self) -> dict[str, str]:
-        return dict.fromkeys(self._arguments.parameters(), "") | (super().descriptions() if self._is_plain else {})
+        own = dict.fromkeys(self._arguments.parameters(), "") | self._adapter.options
+        return own | (super().descriptions() if self._is_plain else {})
 
     def set(self, key: str, value: object) -> None:
         if not self._is_plain or (key in self._arguments.parameters() and key not in super().parameters()):

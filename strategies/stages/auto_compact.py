@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from simulator import Block, Context, Count, Fraction, Kind, Positive, Stage, Summary
+from simulator.messages import SMALL_WINDOW_TOKENS
 from strategies.stages.breaker import Breaker
 from strategies.stages.cuts import Rounds, flatten, newest_within, tokens_of
 from strategies.stages.session_memory import SessionMemory
@@ -103,6 +104,8 @@ class AutoCompact(Stage):
         """
         rounds = context.rounds()
         cut = self.tail_start(rounds) if self.keeps_tail(context, rounds) else len(rounds)
+        if context.window_tokens <= SMALL_WINDOW_TOKENS:  # The usual tail would fill such a window by itself.
+            cut = max(cut, min(newest_within(rounds, context.window_tokens // 8), len(rounds) - 1))
         if cut == 0 and context.trigger != "auto":
             cut = max(len(rounds) - 1, 0 if context.trigger == "overflow" else 1)
         head = flatten(rounds[:cut])

@@ -11,8 +11,7 @@ from support import play
 from support.format_writers import only_session
 from support.live_support import lines, user
 
-from simulator import Compactor, SummaryReply
-from simulator.live.sdk_summariser import summarise_with
+from simulator import Compactor, SummaryReply, summarise_with
 from simulator.messages import copied
 
 pytestmark = pytest.mark.slow

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
-from itertools import count
-from typing import Any
+from itertools import count, takewhile
+from typing import Any, ClassVar
 
-from simulator import Context, StrategyError
+from simulator import Context, StrategyError, load_object
 from simulator.messages import as_dict
 from strategies.messages.forms import BackedMessage, Message
 from strategies.messages.hook import Hook, Request, finished, is_a, never_sent, overrides, several
@@ -21,8 +21,14 @@ __tracebackhide__ = True
 class LangChainHook(Hook):
     """An update of the state lasts; `wrap_model_call` and `llm_input_messages` change one request."""
 
+    options: ClassVar[dict[str, str]] = {
+        "runtime_context": "What the hook gets as `runtime.context`, as `file.py:name`."
+    }
+
     def __init__(self, code: Any) -> None:
         super().__init__(code)
+        self._wrapped_ids: set[str] = set()
+        self._has_changed_model = False
         self._state: dict[str, Any] = {}
         self._ids = count()
         self._turn = -1
@@ -39,9 +45,14 @@ class LangChainHook(Hook):
 
     def run(self, request: Request) -> None:
         self._state["messages"] = request.messages
+        self._runtime_context = request.arguments.pop("runtime_context", None)
         if self.positional:
-            others: list[Any] = [{} if name == "config" else _runtime() for name in required_arguments(self.code)[1:]]
+            others: list[Any] = [
+                {} if name == "config" else self._runtime() for name in required_arguments(self.code)[1:]
+            ]
             self._update(self.code(self._view(), *others, **request.arguments), request)
+        elif is_a(self.code, "langgraph", "RunnableCallable"):  # A node of a graph, such as langmem's.
+            self._update(self.code.invoke(self._view()), request)
         elif is_a(self.code, "langchain_core", "Runnable"):
             request.sent = self.listed(self.code.invoke(request.messages))
         else:
@@ -86,6 +97,10 @@ class LangChainHook(Hook):
         is_new_turn, self._turn = request.context.user_turns != self._turn, request.context.user_turns
         # The hooks that follow a reply run late, once its results are there too.
         follows_reply = request.context.index > 0
+        for one in stack[::-1]:
+            if hook := overrides(one, base, "wrap_tool_call", "awrap_tool_call"):
+                self._wrap_tool_calls(hook, request)
+        self._wrapped_ids = {message.tool_call_id for message in self._newest_results()}
         for name, order, is_due in (
             ("after_model", stack[::-1], follows_reply),
             ("after_agent", stack[::-1], follows_reply and is_new_turn),
@@ -94,9 +109,38 @@ class LangChainHook(Hook):
         ):
             for one in order if is_due else ():
                 if hook := overrides(one, base, name, f"a{name}"):
-                    self._update(hook(self._view(), _runtime()), request)
+                    self._update(hook(self._view(), self._runtime()), request)
         if wrappers := [hook for one in stack if (hook := overrides(one, base, "wrap_model_call", "awrap_model_call"))]:
             self._wrap_model_call(wrappers, request)
+
+    def _newest_results(self) -> list[Any]:
+        newest = takewhile(lambda message: message.type != "ai", reversed(self._state["messages"]))
+        return [message for message in newest if message.type == "tool"]
+
+    def _wrap_tool_calls(self, wrapper: Callable[..., Any], request: Request) -> None:
+        """No tool runs: the handler returns the recorded result, and what the wrapper makes of that is stored."""
+        reply = next((message for message in reversed(self._state["messages"]) if message.type == "ai"), None)
+        calls = {call["id"]: call for call in reply.tool_calls} if reply else {}
+        for result in self._newest_results():
+            if result.tool_call_id in self._wrapped_ids or result.tool_call_id not in calls:
+                continue
+
+            def handler(_: Any, recorded: Any = result) -> Any:
+                return recorded.model_copy()
+
+            async def handler_async(inner: Any, answer: Any = handler) -> Any:
+                return answer(inner)
+
+            asked = import_module("langgraph.prebuilt.tool_node").ToolCallRequest(
+                tool_call=calls[result.tool_call_id], tool=None, state=self._view(), runtime=self._runtime()
+            )
+            returned = finished(wrapper(asked, handler_async if inspect.iscoroutinefunction(wrapper) else handler))
+            if getattr(returned, "type", None) == "tool" and returned.content != result.content:
+                self._update({"messages": [returned.model_copy(update={"id": result.id})]}, request)
+
+    def _runtime(self) -> Any:
+        context = _loaded(self._runtime_context) if self._runtime_context else None
+        return import_module("langgraph.runtime").Runtime(context=context)
 
     def _wrap_model_call(self, wrappers: list[Callable[..., Any]], request: Request) -> None:
         middleware = import_module("langchain.agents.middleware")
@@ -109,7 +153,7 @@ class LangChainHook(Hook):
                 system_message=_messages().SystemMessage(request.system),
                 tools=tools,
                 state=self._view(),
-                runtime=_runtime(),
+                runtime=self._runtime(),
             )
         ]
 
@@ -127,6 +171,9 @@ class LangChainHook(Hook):
                 raise never_sent()
             self._update(getattr(response, "command", None), request)
         last = passed[-1]
+        if last.model is not passed[0].model and not self._has_changed_model:
+            self._has_changed_model = True
+            request.context.give_up("the hook changes the model, which a replay does not follow")
         request.sent, request.system = list(last.messages), last.system_message.content if last.system_message else ""
         request.tools = [_definition(tool, recorded) for tool in last.tools]
         request.cache_control = last.model_settings.get("cache_control")
@@ -140,7 +187,7 @@ class LangChainHook(Hook):
         if not isinstance(update, dict | None):
             raise StrategyError("a function of the state must return an update of it: a dictionary, or None")
         for key, value in (update or {}).items():
-            if key == "llm_input_messages":
+            if key in ("llm_input_messages", "summarized_messages"):
                 request.sent = _messages().convert_to_messages(value)
             elif key != "messages":
                 self._state[key] = value
@@ -156,8 +203,7 @@ def _messages() -> Any:
     return import_module("langchain_core.messages")
 
 
-def _runtime() -> Any:
-    return import_module("langgraph.runtime").Runtime()
+_loaded = cache(load_object)
 
 
 @cache

@@ -109,3 +109,11 @@ def test_the_responses_apis_own_tools_are_calls(tmp_path):
     (path := tmp_path / "items.json").write_text(json.dumps({"model": "gpt-5.5", "input": [*items, said("Done.")]}))
     sizes = simulator.run(path, "recorded", jobs=1).requests["prompt_tokens"].to_list()
     assert sizes == pytest.approx([0, 1000, 2000], abs=300)
+
+
+def test_a_self_hosted_server_reads_its_own_reply_from_the_cache(tmp_path):
+    log, history = Log(tmp_path), [user(lines("a", 3000))]
+    log.add({"messages": history}, said(lines("b", 300)), usage={"input_tokens": 1000, "output_tokens": 100})
+    log.add({"messages": [*history, said(lines("b", 300)), user("c")]}, said("d"), usage={"input_tokens": 1110})
+    reads = [log.replayed(blind=True, cache=name).requests["cache_read_tokens"][1] for name in ("ideal", "self-hosted")]
+    assert reads == [1000, 1100]

@@ -235,3 +235,12 @@ def test_many_conversations_with_bad_summarisers_and_restarts_all_finish(monkeyp
 
     counts = asyncio.run(load(40, 20))
     assert (counts["requests"], counts["invalid"]) == (800, 0) and counts["restarts"] and counts["summaries"]
+
+
+@pytest.mark.parametrize("strategy", ["default", "adaptive"])
+def test_a_window_of_4k_is_enough(strategy):
+    compactor, history = live(strategy, window_tokens=4096), [user("Read the logs.")]
+    for number in range(30):
+        history += tool_round(number, lines("log", 900), name="Read")
+        assert history[-1] in compactor.compact(history) and compactor.tokens < 4096
+    assert compactor.notices == []

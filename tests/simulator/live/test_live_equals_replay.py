@@ -19,7 +19,6 @@ from support.live_support import MODEL, Clock, check_anthropic, lines, said, too
 from simulator import Compactor, Context, Kind, SummaryReply
 from simulator.core.host import SessionFacts
 from simulator.core.stand_ins import without_padding
-from simulator.live.conversation import LiveConversation
 from simulator.live.host import LiveHost
 from simulator.messages import decode
 from simulator.user_code.plugins import find, registered
@@ -110,7 +109,7 @@ def check_same(name, seed, requests, passes_whole):
         patch.setattr(Context, "save", lambda self, block, folder="": "saved.txt")
         patch.setattr("simulator.live.host.SessionFacts", lambda is_live, **facts: SessionFacts(**facts))
         patch.setattr(LiveHost, "with_file", lambda self, block: block.text)
-        patch.setattr(LiveConversation, "_keep_what_must_stay", lambda self: None)
+        patch.setattr("simulator.live.conversation.apply_safeguards", lambda conversation: None)
         prompts, refreshes_s = lived(name, history, Path(folder), passes_whole=passes_whole)
         expected, expected_refreshes_s = replayed(name, history, Path(folder))
     for number, pair in enumerate(zip(prompts, expected, strict=True)):

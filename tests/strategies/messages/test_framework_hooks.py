@@ -203,3 +203,30 @@ def test_a_worker_loads_a_hook_that_cannot_be_sent(tmp_path):
     (tmp_path / "locked.py").write_text("\n".join(lines))
     (configuration,) = configure(f"{tmp_path}/locked.py:node", None, {})
     assert sizes(pickle.loads(cloudpickle.dumps(configuration.strategy))) == sizes("none")
+
+
+def test_langchain_tool_wrappers_runtime_contexts_graph_nodes_and_other_models(tmp_path):
+    from langchain.agents.middleware import wrap_model_call, wrap_tool_call
+    from langchain_core.language_models import FakeListChatModel
+    from langgraph.utils.runnable import RunnableCallable
+
+    @wrap_tool_call
+    def clip(request, handler):
+        result = handler(request)
+        return result.model_copy(update={"content": result.text[: request.runtime.context["chars"]]})
+
+    def node(state):
+        starts = [n for n, message in enumerate(state["messages"]) if message.type == "human"]
+        return {"summarized_messages": state["messages"][starts[-1] :]}
+
+    @wrap_model_call
+    def cheaper(request, handler):
+        return handler(request.override(model=FakeListChatModel(responses=[""])))
+
+    (tmp_path / "given.py").write_text("CONTEXT = {'chars': 5}")
+    clipped = play(session(), clip, {"runtime_context": f"{tmp_path / 'given.py'}:CONTEXT"}, refetch=False).prompts[-1]
+    assert [block.text for block in clipped if block.kind is Kind.TOOL_RESULT][:2] == ["log 0", "shot "]
+    assert sizes(RunnableCallable(node)) == sizes(last_turn)
+    assert [row.reason for row in play(session(), cheaper).compactions] == [
+        "the hook changes the model, which a replay does not follow"
+    ]
