@@ -104,7 +104,8 @@ class AutoCompact(Stage):
         """
         rounds = context.rounds()
         cut = self.tail_start(rounds) if self.keeps_tail(context, rounds) else len(rounds)
-        if context.window_tokens <= SMALL_WINDOW_TOKENS:  # The usual tail would fill such a window by itself.
+        # A small window is compacted at half, which the usual tail would nearly reach by itself.
+        if context.window_tokens <= min(SMALL_WINDOW_TOKENS, 2.5 * self.tail_tokens):
             cut = max(cut, min(newest_within(rounds, context.window_tokens // 8), len(rounds) - 1))
         if cut == 0 and context.trigger != "auto":
             cut = max(len(rounds) - 1, 0 if context.trigger == "overflow" else 1)
