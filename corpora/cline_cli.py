@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Raw, Struct, field
 
+from corpora.builder import ConversationBuilder
 from corpora.chat import Message
 from corpora.chat_conversation import ChatConversation
 from corpora.groups import read_each
@@ -13,9 +14,10 @@ from corpora.logs.spelling import api_usage
 from corpora.subagents import join_session
 from corpora.summary_calls import cold_summary_call
 from corpora.values import Time, Usd, parse_time_s, returned_text
-from simulator import Block, Kind, Reader, RecordedCompaction, Service, Session, SourceFile
+from simulator import Block, Breakpoint, Kind, Reader, RecordedCompaction, Service, Session, SourceFile, model_facts
 from simulator.messages import Item, Tokens
 
+_MARKED_TAIL_TOKENS = 500
 _SUFFIXES = (".messages", ".compaction")
 
 
@@ -123,23 +125,46 @@ def _base(path: Path) -> Path:
 def _conversation(file: SourceFile, saved: _Saved, compacted: tuple[SourceFile, _Saved] | None) -> ChatConversation:
     chat, blocks_by_id = ChatConversation(), dict[str | None, list[Block]]()
     chat.add_prefix(saved.system_prompt)
+    marked_ids: list[int] = []
+    """For each request, the last block before it that the user, or a summary, supplied."""
+    asked_id = -1
     for number, data in enumerate(saved.messages, 1):
         message, start = file.value(number, bytes(data), _Message), len(chat.builder.blocks)
         if message is not None and not message.metadata.display_only:
             chat.add(_as_api(message), time_s=parse_time_s(message.ts))
             blocks_by_id[message.id] = chat.builder.blocks[start:]
+            asked_id = max([asked_id, *(block.id for block in blocks_by_id[message.id] if block.kind is Kind.USER)])
+            marked_ids += [asked_id] * (len(chat.builder.requests) - len(marked_ids))
             if message.role == "assistant":
                 step = chat.builder.requests[-1].step
                 step.service, step.client_version = Service(message.model_info.provider), saved.origin.version
         if compacted and number == compacted[1].source_message_count and chat.builder.requests:
-            _compact(chat, *compacted, blocks_by_id)
+            kept_ids, summary_id = _compact(chat, *compacted, blocks_by_id)
+            asked_id = asked_id if asked_id in kept_ids else summary_id
+    _mark_questions(chat.builder, marked_ids)
     return chat
+
+
+def _mark_questions(builder: ConversationBuilder, marked_ids: Sequence[int]) -> None:
+    """Cline marks the user's last message for Claude's cache, so the rounds after it are paid in full each time.
+
+    A gateway may mark the end instead, which shows as requests that leave next to nothing uncached.
+    """
+    steps = [request.step for request in builder.requests]
+    if any(
+        step.usage and step.usage.cache_read_tokens and step.usage.uncached_tokens > _MARKED_TAIL_TOKENS
+        for step in steps
+    ):
+        prefix = [Breakpoint(block.id) for block in builder.prefix[-1:]]
+        for step, marked_id in zip(steps, marked_ids, strict=True):
+            if model_facts(step.model).is_claude:
+                step.breakpoints = (*prefix, Breakpoint(marked_id))
 
 
 def _compact(
     chat: ChatConversation, file: SourceFile, saved: _Saved, blocks_by_id: dict[str | None, list[Block]]
-) -> None:
-    """Cline logs no usage for the summary call. Its `basic` mode makes none."""
+) -> tuple[frozenset[int], int]:
+    """Returns the ids that stay, and the summary's. Cline logs no usage for the call, and its `basic` mode makes none."""
     builder = chat.builder
     messages = [
         one for number, data in enumerate(saved.messages, 1) if (one := file.value(number, bytes(data), _Message))
@@ -150,9 +175,11 @@ def _compact(
         content = summary.content
         text = content if isinstance(content, str) else returned_text([item.text for item in content])
         call = cold_summary_call(builder.requests[-1].step, leaving, text)
-        builder.add_event(RecordedCompaction("auto", (builder.block(Kind.SUMMARY, text),), kept_ids, (call,)), time_s)
-    else:
-        builder.add_edit([(block, "") for block in leaving if block.kind is not Kind.TOOL_CALL], time_s)
+        written = builder.block(Kind.SUMMARY, text)
+        builder.add_event(RecordedCompaction("auto", (written,), kept_ids, (call,)), time_s)
+        return kept_ids, written.id
+    builder.add_edit([(block, "") for block in leaving if block.kind is not Kind.TOOL_CALL], time_s)
+    return kept_ids, -1
 
 
 def _as_api(message: _Message) -> Message:

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from simulator import InputError, Scratch, SourceFile, depends_on
 
@@ -58,16 +58,22 @@ def _address(database: Path) -> Iterator[str]:
     if SourceFile(database, database.name).head()[place] != mark or (
         log.exists() and _beside(database, _LOG_INDEX).exists()
     ):
-        yield f"{database.as_uri()}?mode=ro&readonly_shm=1"
+        yield f"{file_uri(database)}?mode=ro&readonly_shm=1"
     elif log.exists():  # Copied from elsewhere without the index, which SQLite must then build.
         with Scratch() as folder:
             shutil.copyfile(log, Path(folder, log.name))
-            yield shutil.copyfile(database, Path(folder, database.name)).as_uri()
+            yield file_uri(shutil.copyfile(database, Path(folder, database.name)))
     else:  # Nobody has it open, so there is no lock to share.
         changed_ns = database.stat().st_mtime_ns
-        yield f"{database.as_uri()}?immutable=1"
+        yield f"{file_uri(database)}?immutable=1"
         if database.stat().st_mtime_ns != changed_ns:
             raise InputError("its client started and changed it while it was being read; run again")
+
+
+def file_uri(path: PurePath) -> str:
+    """SQLite refuses an address with a host, so the host of a Windows network path stays part of the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def _beside(database: Path, suffix: str) -> Path:

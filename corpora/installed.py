@@ -1,24 +1,43 @@
-"""Where the clients on this machine keep their sessions."""
+"""Where the clients on this machine keep their sessions. No place here holds a client's settings or keys as a file."""
 
 import os
 from pathlib import Path
 
-# The variable that moves a client's folder, that folder without it, and the sessions' places inside.
+_DESKTOP = ("Claude/local-agent-mode-sessions/*/*/local_*/.claude/projects",)
+_OPENCLAW = ("agents/*/sessions", "agents/*/session-sqlite-import-archive", "agents/*/agent/openclaw-agent.sqlite")
+# For each client: the folders that it may use, of which the first whose variable is set counts, and the places inside.
 _PLACES = (
-    ("CLAUDE_CONFIG_DIR", "~/.claude", "projects"),
-    ("CODEX_HOME", "~/.codex", "*sessions"),  # Also `archived_sessions`.
-    ("GEMINI_CLI_HOME", "~", ".gemini/tmp/*/chats"),
-    ("XDG_DATA_HOME", "~/.local/share", "opencode/opencode*.db"),
-    ("PI_CODING_AGENT_DIR", "~/.pi/agent", "sessions"),
+    (("$CLAUDE_CONFIG_DIR", "~/.claude"), ("projects",)),
+    (("$APPDATA", "~/Library/Application Support"), _DESKTOP),
+    (("$XDG_CONFIG_HOME", "~/.config"), _DESKTOP),
+    (("$CODEX_HOME", "~/.codex"), ("sessions", "archived_sessions")),
+    (("$GEMINI_CLI_HOME", "~"), (".gemini/tmp/*/chats",)),
+    (("$XDG_DATA_HOME", "~/.local/share"), ("opencode/opencode*.db", "kilo/kilo*.db", "amp/threads")),
+    (("$PI_CODING_AGENT_DIR", "~/.pi/agent"), ("sessions",)),
+    (("$PI_CODING_AGENT_SESSION_DIR",), ("",)),
+    (("$COPILOT_HOME", "~/.copilot"), ("session-state", "session-store.db")),
+    (("$OPENCLAW_STATE_DIR", "$OPENCLAW_HOME/.openclaw", "~/.openclaw"), _OPENCLAW),
+    (
+        ("$CLINE_SESSION_DATA_DIR", "$CLINE_DATA_DIR/sessions", "$CLINE_DIR/data/sessions", "~/.cline/data/sessions"),
+        ("",),
+    ),
+    (("$QWEN_RUNTIME_DIR", "$QWEN_HOME", "~/.qwen"), ("projects/*/chats",)),
 )
 
 
 def session_paths() -> list[Path]:
     """Those that exist."""
-    found = [path for variable, usual, pattern in _PLACES for path in sorted(_folder(variable, usual).glob(pattern))]
-    moved = _folder("PI_CODING_AGENT_SESSION_DIR", os.devnull)
-    return [*found, moved] if moved.is_dir() else found
+    found: list[Path] = []
+    for choices, patterns in _PLACES:
+        if folder := next(filter(None, map(_expanded, choices)), None):
+            for pattern in patterns:
+                found += sorted(folder.glob(pattern)) if pattern else [folder] * folder.is_dir()
+    return found
 
 
-def _folder(variable: str, usual: str) -> Path:
-    return Path(os.path.expanduser(os.environ.get(variable) or usual))  # noqa: PTH111 (Path's own raises on `~name`)
+def _expanded(choice: str) -> Path | None:
+    """None if it starts with a variable that is not set."""
+    start, _, rest = choice.partition("/")
+    if start.startswith("$") and not (start := os.environ.get(start[1:], "")):
+        return None
+    return Path(os.path.expanduser(start), rest)  # noqa: PTH111 (Path's own raises on `~name`)

@@ -1,8 +1,10 @@
 """Qwen Code's chats: a tree of records as in Claude Code, around the message parts of Gemini CLI."""
 
+import heapq
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
+from pathlib import Path
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -11,9 +13,8 @@ from corpora.branches import Branches
 from corpora.builder import ConversationBuilder
 from corpora.drift import Drift
 from corpora.gemini_cli.records import Part, text_of
-from corpora.groups import split_sessions
+from corpora.groups import read_each, split_sessions
 from corpora.subagents import join_session
-from corpora.summary_calls import cold_summary_call
 from corpora.values import Time, parse_time_s
 from simulator import (
     Kind,
@@ -31,6 +32,7 @@ from simulator.messages import Tokens, describe_tool, image_tokens, inclusive_us
 
 _TYPES = ("user", "assistant", "tool_result", "system")
 _COMPRESSED = 1
+_TELEMETRY = ".telemetry.json"
 _NO_WRITES = "Qwen Code logs no cache writes, so on Claude models all input that was not read is billed as written."
 
 
@@ -106,28 +108,35 @@ class _Record(Struct, rename="camel", gc=False):
 
 
 class QwenCodeReader(Reader):
-    """A session for each chat."""
+    """A session for each chat. Newer versions keep its telemetry in a second file."""
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
         return file.has_keys("type", "uuid", "sessionId") and (
             file.has_keys("message.parts") or file.has_keys("subtype", "systemPayload")
         )
 
+    def group(self, file: SourceFile, head: bytes) -> str:
+        return str(file.path.with_name(file.path.name.replace(_TELEMETRY, ".jsonl")))
+
+    def companions(self, path: Path) -> Iterable[Path]:
+        names = {path.name.replace(".jsonl", _TELEMETRY), path.name.replace(_TELEMETRY, ".jsonl")} - {path.name}
+        return [other for name in names if (other := path.with_name(name)).is_file()]
+
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
-        (file,), drift = files, Drift()
-        records = drift.records(
-            file,
-            _Record,
-            type_of=lambda record: record.type,
-            familiar=_TYPES,
-            keys=("type", "sessionId"),
-            known=lambda value: value.get("type") in _TYPES[:3] or value.get("subtype") in _Chat.SUBTYPES,
-            lacks_usage=lambda record: record.type == "assistant" and record.usage_metadata.usage is None,
-        )
-        for part in list(split_sessions((record for _, record in records), _begins_another)):
+        drift = Drift()
+        found = list(read_each(files, lambda file: _records(file, drift)))
+        telemetry = {one.uuid: one for file, records in found if _TELEMETRY in file.path.name for one in records}
+        for file, records in found:
+            if _TELEMETRY not in file.path.name:
+                yield from self._sessions(file, records, [*telemetry.values()], drift)
+
+    def _sessions(
+        self, file: SourceFile, records: list[_Record], telemetry: list[_Record], drift: Drift
+    ) -> Iterator[Session]:
+        for part in split_sessions(records, _begins_another):
             if part[0].is_sidechain:  # A subagent's requests are billed by the telemetry in its parent's chat.
                 continue
-            chat = _Chat(part)
+            chat = _Chat(_with_telemetry(part, telemetry))
             session = join_session(
                 part[-1].session_id or file.stem,
                 [chat.builder],
@@ -136,8 +145,31 @@ class QwenCodeReader(Reader):
                 window_tokens=max(record.context_window_size or 0 for record in part) or None,
                 drift=drift,
             )
+            session.source = file.label
             session.notes += (_NO_WRITES,) * chat.has_guessed_writes
             yield session
+
+
+def _records(file: SourceFile, drift: Drift) -> list[_Record]:
+    numbered = drift.records(
+        file,
+        _Record,
+        type_of=lambda record: record.type,
+        familiar=_TYPES,
+        keys=("type", "sessionId"),
+        known=lambda value: value.get("type") in _TYPES[:3] or value.get("subtype") in _Chat.SUBTYPES,
+        lacks_usage=lambda record: record.type == "assistant" and record.usage_metadata.usage is None,
+    )
+    return [record for _, record in numbered]
+
+
+def _with_telemetry(chat: list[_Record], telemetry: list[_Record]) -> list[_Record]:
+    """Merged by time. The second file's records name a parent, but are no branches of the tree."""
+    seen, session_ids = {record.uuid for record in chat}, {record.session_id for record in chat}
+    own = [
+        replace(one, parent_uuid=None) for one in telemetry if one.session_id in session_ids and one.uuid not in seen
+    ]
+    return list(heapq.merge(own, chat, key=lambda record: parse_time_s(record.timestamp) or 0.0)) if own else chat
 
 
 def _begins_another(records: list[_Record], record: _Record) -> bool:
@@ -156,9 +188,10 @@ class _Chat:
         self._caches = any(usage and usage.cache_read_tokens for usage in self._replies)
         self._other_calls: list[RecordedCall] = []
         """Telemetry that repeats no reply's usage: a summary call, a subagent's request or a side query."""
-        self._summarised_blocks = 0
         for number, record in enumerate(records):
-            if (key := record.uuid or f"#{number}") not in self._branches:
+            if record.subtype == "ui_telemetry" and record.parent_uuid is None:
+                self._telemetry(record.system_payload.ui_event)
+            elif (key := record.uuid or f"#{number}") not in self._branches:
                 time_s = parse_time_s(record.timestamp)
                 if record.parent_uuid:
                     self._branches.move_to(record.parent_uuid, time_s)
@@ -173,7 +206,7 @@ class _Chat:
             self._compression(record.system_payload, time_s)
         elif record.type == "assistant":
             self._reply(record, time_s)
-        elif record.type in ("user", "tool_result"):
+        elif record.type in _TYPES:
             for part in record.message.parts:
                 self._input(record, part, time_s)
 
@@ -235,14 +268,11 @@ class _Chat:
             for block in builder.blocks
             if (block.tool.call_id in call_ids if block.tool else block.text in texts)
         )
-        leaving = [block for block in builder.blocks[self._summarised_blocks :] if block.id not in kept_ids]
-        self._summarised_blocks = len(builder.blocks)
-        call = self._other_calls.pop() if self._other_calls else None
-        if call and call.usage.cache_read_tokens:  # It was asked for at the end of the conversation.
-            call = replace(call, cached=True)
-        call = call or cold_summary_call(builder.requests[-1].step, leaving, summary)
+        # The last other call wrote the summary. If it read the cache, it was sent at the end of the conversation.
+        calls = tuple(replace(call, cached=call.usage.cache_read_tokens > 0) for call in self._other_calls[-1:])
+        del self._other_calls[-1:]
         is_manual = payload.info.trigger_reason == "manual"
         if is_manual:
             builder.add_event(ManualCompaction(), time_s)
         blocks = (builder.block(Kind.SUMMARY, summary),)
-        builder.add_event(RecordedCompaction("manual" if is_manual else "auto", blocks, kept_ids, (call,)), time_s)
+        builder.add_event(RecordedCompaction("manual" if is_manual else "auto", blocks, kept_ids, calls), time_s)

@@ -1,10 +1,12 @@
 """Sorting one session's records into conversations, and finishing it."""
 
+import math
 from collections.abc import Iterable
 from itertools import count
 
 import msgspec
 
+from corpora.builder import Request
 from corpora.claude_code.cache_habits import infer_cache_events
 from corpora.claude_code.conversation import ConversationReader
 from corpora.claude_code.records import CLIENT, CONVERSATION_TYPES, Attachment, ModelUsage, Record
@@ -19,9 +21,11 @@ from corpora.claude_code.side_calls import (
 from corpora.drift import Drift
 from corpora.subagents import join_session
 from corpora.values import parse_time_s
-from simulator import RecordedCall, Session
+from simulator import RecordedCall, Session, SideCall, SideRequest
 
 _SUMMARY_AGENT = "acompact"
+_ASIDE_AGENTS = ("aside_question", "aprompt_suggestion")
+"""Some versions log `/btw` and a suggested prompt as a subagent: a copy of the history, and then one request."""
 _CALLS_FILE = "calls"
 
 
@@ -42,6 +46,8 @@ class SessionReader:
         self._tool_bytes: dict[str, int] = {}
         self._asked_models: dict[str, str] = {}
         self._calls: dict[str | int, LoggedCall] = {}
+        self._asides: list[tuple[Request, str]] = []
+        """Each with its label, the latest first. They wait for their place in the main conversation."""
         self._totals: dict[str, ModelUsage] = {}
         self._totals_are_priced = False
         self._totalled_requests = 0
@@ -64,6 +70,10 @@ class SessionReader:
             if record.type in CONVERSATION_TYPES:
                 self._agents_with_files.add(agent_id)
             self._agent(agent_id).add(record)
+        if agent_id.startswith(_ASIDE_AGENTS) and (aside := self._agents.pop(agent_id, None)):
+            aside.flush()
+            self._asides += [(request, agent_id.partition("-")[0]) for request in aside.builder.requests[-1:]]
+            self._asides.sort(key=lambda pair: -(pair[0].end_s or 0.0))
 
     def add(self, record: Record) -> None:
         """A record of the main file."""
@@ -83,6 +93,8 @@ class SessionReader:
                 self._tool_bytes = {str(tool.get("name")): len(msgspec.json.encode(tool)) for tool in shown}
             return
         if not record.is_sidechain:
+            if self._asides and self.has_requests:
+                self._place_asides(parse_time_s(record.timestamp) or 0.0)
             self._main.add(record)
             return
         # Without agent ids, each chain of parents is one conversation.
@@ -97,6 +109,7 @@ class SessionReader:
         main, readers = self._main, [self._main]
         for reader in (main, *self._agents.values()):
             reader.flush()
+        self._place_asides(math.inf)
         for request, cue in zip(main.builder.requests, main.cues, strict=True):
             request.step.copied |= cue.session_id not in (None, self._session_id)
         for agent_id, agent in sorted(self._agents.items()):
@@ -132,6 +145,16 @@ class SessionReader:
         session.tool_bytes = self._tool_bytes
         session.notes = self.drift.notes(session)
         return session
+
+    def _place_asides(self, until_s: float) -> None:
+        """Each was sent on the main conversation's prompt, so it also kept that in the cache."""
+        builder = self._main.builder
+        while self._asides and (self._asides[-1][0].end_s or 0.0) < until_s:
+            request, label = self._asides.pop()
+            step = request.step
+            if step.usage and all(step.request_id != own.step.request_id for own in builder.requests):
+                builder.add_event(SideRequest(), request.end_s)
+                builder.add_event(SideCall(RecordedCall(step.model, step.usage, service=step.service), label), None)
 
     def _use_totals(self, session: Session) -> None:
         settle_totals(session, self._totals)

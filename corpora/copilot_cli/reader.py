@@ -49,7 +49,9 @@ class CopilotCliReader(Reader):
     def recognises(self, file: SourceFile, head: bytes) -> bool:
         if database := database_of(file):
             return has_columns(database, **{_TABLE: ("session_id", "agent_id", "created_at", *_COLUMNS)})
-        return file.has_keys("type", "data", "id", "timestamp") and bool(_OWN_TYPES.search(head))
+        return file.has_keys("type", "data", "id", "timestamp") and (
+            file.has_keys("data.sessionId", "data.producer") or bool(_OWN_TYPES.search(head))
+        )
 
     def group(self, file: SourceFile, head: bytes) -> str:
         return str(database_of(file) or _store_needed_by(file) or file.path)

@@ -17,10 +17,12 @@ from simulator.replay.pricing import Pricing, billed_parts
 from simulator.replay.probes import ObservedConversation
 from simulator.replay.prompt import Prompt
 from simulator.replay.rows import RequestRow
+from simulator.replay.survival import Survival
 from simulator.replay.unexplained import PromptSizes
 from simulator.transcript.model import Block, Kind, RecordedCall, Shrink, Step, UnexplainedRead, Usage
 
 _SUMMARY_FIRST_TOKEN_S = 2.0
+_TELLING_HISTORY_TOKENS = 2000
 
 
 class Billing:
@@ -39,6 +41,7 @@ class Billing:
         self._finds = environment.finds_unexplained_reads and unexplained.ever_caches(position.conversation)
         self._carries = not environment.settings.blind
         self._carried_step: Step | None = None
+        self._survival = Survival()
 
     @property
     def ttl_s(self) -> float | None:
@@ -58,6 +61,8 @@ class Billing:
         lasting = usage and unexplained.lasting_usage(step, usage)
         if self._finds and lasting is not None:
             step.unexplained_read = unexplained.find(step, lasting, expected, self._sizes(self._prompt, shared))
+        if lasting is not None and self._position.now_s >= (self._position.cache_expires_s or math.inf):
+            predicted = self._after_expiry(predicted, shared)
         if self._repeats_recording or step.unexplained_read or predicted is not expected:
             self._environment.blind_matters = True
         outcome = self._as_it_happened(expected, self._prompt, shared, lasting) if self._carries else predicted
@@ -222,6 +227,25 @@ class Billing:
             prefix_tokens = min(prefix_tokens, step.system_tokens or self._prompt.offsets[marks[0][0]])
         sizes, writes = PromptSizes(prefix_tokens, 0), model_facts(step.model).bills_cache_writes
         return unexplained.carry(UnexplainedRead(1.0, 0.0), expected, sizes, writes=writes)
+
+    def _after_expiry(self, predicted: CacheOutcome, shared: int) -> CacheOutcome:
+        """Expect the entry to have survived if earlier ones did. Only then does this request's own read count."""
+        position, last = self._position, self.last
+        if self._environment.settings.changes_provider or not self._is_recorded_ttl() or shared < last.blocks:
+            return predicted
+        if position.step.model != position.last_model or position.cache_expires_s is None:
+            return predicted
+        pause_s, sizes = position.now_s - last.sent_s, self._sizes(self._prompt, shared)
+        if self._survival.expects(pause_s):
+            sent = PromptSizes(sizes.prefix_tokens, position.last_prompt_tokens - last.unstored_tokens)
+            writes = model_facts(position.step.model).bills_cache_writes
+            predicted = unexplained.carry(UnexplainedRead(1.0, 1.0, True), predicted, sent, writes=writes)
+        # Other sessions keep the prefix warm, so only the history shows anything.
+        if sizes.sent_tokens > sizes.prefix_tokens + _TELLING_HISTORY_TOKENS:
+            read = position.step.unexplained_read
+            survived = read is not None and read.lived and read.history_share > 0.5
+            self._survival.learn(pause_s, position.cache_expires_s - last.sent_s, survived=survived)
+        return predicted
 
     def _bills_usage(self) -> bool:
         """The recording's own requests, under the recorded lifetime, cost what the provider said."""

@@ -8,6 +8,8 @@ STAMP = {"timestamp": "2026-03-01T13:00:00Z"}
 LOGS = {
     "codex": lambda body: {"type": "event_msg", "payload": {"type": "novelty", **body}, **STAMP},
     "pi": lambda body: {"type": "novelty", **body, **STAMP},
+    "copilot-cli": lambda body: {"type": "novelty", "id": "n", "data": body, **STAMP},
+    "qwen-code": lambda body: {"type": "novelty", "sessionId": "s-msg_1_0", **body, **STAMP},
     "gemini-cli-log": lambda body: {"id": "n", "type": "novelty", **body, **STAMP},
 }
 

@@ -3,7 +3,6 @@
 import bz2
 import codecs
 import gzip
-import io
 import json
 import lzma
 import os
@@ -14,20 +13,12 @@ from datetime import UTC, datetime, timedelta, timezone
 from email.utils import format_datetime
 
 import pytest
-from support.format_writers import FORMATS, atif, generate, only_session, read, replay, write
-from xopen import xopen
+from support.format_writers import FORMATS, atif, generate, only_session, read, replay, write, zstd
 
 from simulator import InputError, load
 
 ROUNDS = generate(3)
 COUNT = re.compile(r'((?:tokens|input|output)": )(\d+)')
-
-
-def zstd(data):
-    packed = io.BytesIO()
-    with xopen(packed, "wb", format="zst", threads=0) as stream:
-        stream.write(data)
-    return packed.getvalue()
 
 
 def with_unknown_fields(one, value):

@@ -1,7 +1,7 @@
 """Whichever agent wrote a session, strategies see the same thing."""
 
 import pytest
-from support.format_writers import FORMATS, MODEL, generate, inputs, only_session, replay, steps_of
+from support.format_writers import FORMATS, MODEL, QWEN, generate, inputs, only_session, replay, steps_of
 
 SEEDS = range(4)
 TIMED = [name for name in FORMATS if name != "swe-agent"]
@@ -15,7 +15,7 @@ def test_every_format_gives_the_generated_blocks_and_rounds(name, tmp_path):
         (conversation,) = session.conversations
         assert (session.format, session.estimated) == (FORMATS[name].reader, name in ("swe-agent", "atif"))
         for index, (step, one) in enumerate(zip(conversation.steps, rounds, strict=True)):
-            assert step.model == MODEL
+            assert step.model == (QWEN if name == "qwen-code" else MODEL)
             assert inputs(step) == ([("user", one.user)] if one.user else [])
             assert [block.kind for block in step.reply] == ["assistant"] + ["tool_call"] * len(one.calls)
             assert step.reply[0].text == one.text
@@ -35,7 +35,7 @@ def test_every_format_gives_the_generated_usage_and_times(name, tmp_path):
     requests = replay(path).requests
     assert requests["prompt_tokens"].to_list() == [one.usage.prompt_tokens for one in rounds]
     for start_s, one in zip(requests["start_s"], rounds, strict=True):
-        if name != "atif" or one.user:  # ATIF does not say when a tool finished.
+        if name not in ("atif", "amp") or one.user:  # These do not say when a tool finished.
             assert start_s == pytest.approx(one.start_s - rounds[0].start_s)
 
 

@@ -1,10 +1,13 @@
 """One made-up session, written as each agent would write it, and ways to compare what is read back."""
 
+import io
 import json
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from xopen import xopen
 
 import simulator
 from simulator import Input, Role, Usage
@@ -12,6 +15,7 @@ from simulator.sessions.reading import read_source
 
 MODEL = "claude-sonnet-4-6"
 START_S = 1_772_366_400  # 2026-03-01 12:00:00 UTC
+QWEN = "qwen3-coder-plus"
 WORDS = ("ledger", "naïve", "größe", "请求", "данные", "🙂", 'say "hi"', "back\\slash", "line\u2028break", "{", "]")
 
 
@@ -300,6 +304,111 @@ def opencode(rounds, stamp=lambda seconds: seconds * 1000):
     return {"info": {"id": f"ses_{rounds[0].id}", "time": {"created": stamp(START_S)}}, "messages": messages}
 
 
+def opencode_2(rounds, stamp=lambda seconds: seconds * 1000):
+    messages = []
+    for one in rounds:
+        if one.user:
+            messages.append(
+                {"id": f"u{one.id}", "type": "user", "time": {"created": stamp(one.start_s)}, "text": one.user}
+            )
+        content = _text(one.text)
+        for call in one.calls:
+            name, given = _tool(call, "read grep shell edit", "path", "oldString")
+            state = {"status": "completed", "input": given, "content": _text(call.result)}
+            time = {"created": stamp(one.end_s), "completed": stamp(call.end_s)}
+            content.append({"type": "tool", "id": call.id, "name": name, "state": state, "time": time})
+        cache = {"read": one.usage.cache_read_tokens, "write": 0}
+        tokens = {"input": one.usage.uncached_tokens, "output": one.usage.output_tokens, "cache": cache}
+        time = {"created": stamp(one.start_s), "streamed": stamp(one.end_s)}
+        reply = {"id": one.id, "type": "assistant", "time": time, "model": {"id": MODEL}}
+        messages.append(reply | {"content": content, "tokens": tokens})
+    info = {"id": f"ses_{rounds[0].id}", "projectID": "global", "time": {"created": stamp(START_S)}}
+    return {"info": info, "messages": messages}
+
+
+def _inclusive(usage):
+    """The counts as Copilot CLI and Cline CLI spell them."""
+    counts = usage.prompt_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens
+    return dict(zip(("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"), counts, strict=True))
+
+
+def copilot_cli(rounds, stamp=iso):
+    events = []
+
+    def add(time_s, kind, **data):
+        events.append({"type": kind, "data": data, "id": f"{rounds[0].id}-{len(events)}", "timestamp": stamp(time_s)})
+
+    add(START_S, "session.start", sessionId=f"session-{rounds[0].id}", producer="copilot-agent")
+    for one in rounds:
+        if one.user:
+            add(one.start_s, "user.message", content=one.user)
+        add(one.end_s, "session.usage_record", usage={"model": MODEL, **_inclusive(one.usage)})
+        tools = [(call.id, *_tool(call, "view grep bash edit", old_key="old_str")) for call in one.calls]
+        asked = [{"toolCallId": key, "name": name, "arguments": given} for key, name, given in tools]
+        add(one.end_s, "assistant.message", content=one.text, toolRequests=asked, model=MODEL, apiCallId=one.id)
+        for call in one.calls:
+            add(
+                call.end_s, "tool.execution_complete", toolCallId=call.id, success=True, result={"content": call.result}
+            )
+    return events
+
+
+def qwen_code(rounds, stamp=iso):
+    records = []
+
+    def add(time_s, kind, **fields):
+        chain = {"uuid": f"{rounds[0].id}-{len(records)}", "parentUuid": records[-1]["uuid"] if records else None}
+        records.append(chain | {"sessionId": f"s-{rounds[0].id}", "timestamp": stamp(time_s), "type": kind, **fields})
+
+    for one in rounds:
+        if one.user:
+            add(one.start_s, "user", message={"role": "user", "parts": [{"text": one.user}]})
+        prompt, read, output = one.usage.prompt_tokens, one.usage.cache_read_tokens, one.usage.output_tokens
+        counts = {"input_token_count": prompt, "cached_content_token_count": read, "output_token_count": output}
+        add(one.end_s, "system", subtype="ui_telemetry", systemPayload={"uiEvent": {"model": QWEN, **counts}})
+        tools = [
+            (call.id, *_tool(call, "read_file grep_search run_shell_command edit", "file_path")) for call in one.calls
+        ]
+        calls = [{"functionCall": {"id": key, "name": name, "args": given}} for key, name, given in tools]
+        usage = {"promptTokenCount": prompt, "cachedContentTokenCount": read, "candidatesTokenCount": output}
+        message = {"role": "model", "parts": [{"text": one.text}, *calls]}
+        add(one.end_s, "assistant", model=QWEN, message=message, usageMetadata=usage)
+        for call in one.calls:
+            response = {"functionResponse": {"id": call.id, "response": {"output": call.result}}}
+            add(call.end_s, "tool_result", message={"role": "user", "parts": [response]})
+    return records
+
+
+def cline_cli(rounds, stamp=lambda seconds: seconds * 1000):
+    usages, messages = {one.id: one.usage for one in rounds}, []
+    for number, (time_s, message) in enumerate(_anthropic_messages(rounds)):
+        saved = {"id": f"m{number}", "role": message["role"], "content": message["content"], "ts": stamp(time_s)}
+        if usage := usages.get(message.get("id")):
+            saved |= {"modelInfo": {"id": MODEL}, "metrics": _inclusive(usage)}
+        messages.append(saved)
+    return {"version": 1, "agent": "lead", "sessionId": f"session-{rounds[0].id}", "messages": messages}
+
+
+def amp(rounds, stamp=iso):
+    messages = []
+
+    def add(role, content, **fields):
+        messages.append({"role": role, "messageId": len(messages), "content": content, **fields})
+
+    for one in rounds:
+        if one.user:
+            add("user", _text(one.user), meta={"sentAt": stamp(one.start_s)})
+        tools = [(call.id, *_tool(call, "Read Grep Bash edit_file", old_key="old_str")) for call in one.calls]
+        uses = [{"type": "tool_use", "id": key, "name": name, "input": given} for key, name, given in tools]
+        usage = {"model": MODEL, "timestamp": stamp(one.end_s), "outputTokens": one.usage.output_tokens}
+        usage |= {"inputTokens": one.usage.uncached_tokens, "cacheReadInputTokens": one.usage.cache_read_tokens}
+        add("assistant", _text(one.text) + uses, usage=usage)
+        for call in one.calls:
+            run = {"status": "done", "result": {"output": call.result, "exitCode": 0}}
+            add("user", [{"type": "tool_result", "toolUseID": call.id, "run": run}])
+    return {"v": 12, "id": f"T-{rounds[0].id}", "messages": messages}
+
+
 def mini_swe_agent(rounds, stamp=float):
     def extra(time_s, **more):
         return {"extra": {"timestamp": stamp(time_s), **more}}
@@ -408,6 +517,11 @@ FORMATS = {
     "gemini-cli": Format("gemini-cli", gemini_cli),
     "gemini-cli-log": Format("gemini-cli", gemini_cli_log, has_lines=True),
     "opencode": Format("opencode", opencode),
+    "opencode-2": Format("opencode", opencode_2),
+    "copilot-cli": Format("copilot-cli", copilot_cli, has_lines=True),
+    "qwen-code": Format("qwen-code", qwen_code, has_lines=True),
+    "cline-cli": Format("cline-cli", cline_cli),
+    "amp": Format("amp", amp),
     "swe-agent": Format("swe-agent", swe_agent),
     "mini-swe-agent": Format("mini-swe-agent", mini_swe_agent),
     "openhands": Format("openhands", openhands),
@@ -424,6 +538,13 @@ def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path
+
+
+def zstd(data):
+    packed = io.BytesIO()
+    with xopen(packed, "wb", format="zst", threads=0) as stream:
+        stream.write(data)
+    return packed.getvalue()
 
 
 def read(paths):

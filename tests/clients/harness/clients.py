@@ -296,3 +296,27 @@ class QwenCode(Client):
 
     def shell(self, command):
         return Reply(tool="run_shell_command", arguments={"command": command})
+
+
+class OpenClaw(Client):
+    sessions = ".openclaw/agents"
+    part_lines = 150
+
+    def set_up(self, url):
+        model = {"id": self.model, "name": self.model, "contextWindow": 64_000, "maxTokens": 8000}
+        provider = {"baseUrl": url, "apiKey": KEY, "api": "anthropic-messages", "models": [model]}
+        agent = {"model": f"anthropic/{self.model}", "workspace": str(self.project), "skipBootstrap": True}
+        settings = {
+            "models": {"providers": {"anthropic": provider}},
+            "agents": {"defaults": agent | {"compaction": {"memoryFlush": {"enabled": False}}}},
+            "tools": {"allow": ["exec"]},
+            "plugins": {"enabled": False},
+            "update": {"checkOnStart": False},
+        }
+        self.paste("~/.openclaw/openclaw.json", json.dumps(settings))
+
+    def command(self, text, resumes):
+        return [self.program(".bin/openclaw"), "agent", "--local", "--agent", "main", "--message", text]
+
+    def shell(self, command):
+        return Reply(tool="exec", arguments={"command": command})

@@ -11,7 +11,9 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
 FOLDER = Path(os.environ.get("CLIENTS_FOLDER") or Path(sys.prefix, "clients")).resolve()
-NODE_MAJOR = 22
+HAS_ALL = bool(os.environ.get("ALL_CLIENTS"))
+"""Also install the `devDependencies`: clients that take minutes to install."""
+NODE_MAJOR = 24 if HAS_ALL else 22
 INSTALL_TIMEOUT_S = 600
 ISOLATE = ["unshare", "--map-root-user", "--net"]
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
@@ -50,13 +52,14 @@ def node_folder():
 def install_clients(node):
     """No install script runs: the tests call the programs in the makers' packages directly."""
     pins, installed = (TESTS / "package.json").read_text(), FOLDER / "installed.json"
-    if installed.exists() and installed.read_text() == pins:
+    if installed.exists() and installed.read_text() == f"{pins}{HAS_ALL}":
         return
     (FOLDER / "package.json").write_text(pins)
     environment = os.environ | {"PATH": os.pathsep.join([str(node), os.environ["PATH"]])}
     options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", "--no-update-notifier"]
+    options.append("--include=dev" if HAS_ALL else "--omit=dev")
     fetch("the clients", ["npm", "install", *options], cwd=FOLDER, env=environment)
-    installed.write_text(pins)
+    installed.write_text(f"{pins}{HAS_ALL}")
 
 
 def raise_loopback():
