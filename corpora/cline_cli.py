@@ -164,7 +164,7 @@ def _mark_questions(builder: ConversationBuilder, marked_ids: Sequence[int]) -> 
 def _compact(
     chat: ChatConversation, file: SourceFile, saved: _Saved, blocks_by_id: dict[str | None, list[Block]]
 ) -> tuple[frozenset[int], int]:
-    """Returns the ids that stay, and the summary's. Cline logs no usage for the call, and its `basic` mode makes none."""
+    """Returns the ids that stay, and that of any summary: `basic` mode writes none. The call has no logged usage."""
     builder = chat.builder
     messages = [
         one for number, data in enumerate(saved.messages, 1) if (one := file.value(number, bytes(data), _Message))

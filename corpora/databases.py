@@ -17,6 +17,7 @@ _USES_LOG = slice(18, 20), b"\2\2"
 def database_of(file: SourceFile) -> Path | None:
     """The database that a file is, or whose write-ahead log it is. Grouped by this, both are files of one source."""
     path = file.path.with_name(file.path.name.removesuffix(_LOG) or _LOG)
+    depends_on(path)
     head = file.head() if path == file.path else SourceFile(path, path.name).head() if path.is_file() else b""
     return path if head.startswith(_MAGIC) else None
 

@@ -15,7 +15,7 @@ from corpora.drift import Drift
 from corpora.groups import read_each, split_sessions
 from corpora.subagents import join_session
 from corpora.values import parse_time_s
-from simulator import Reader, Session, SourceFile
+from simulator import Reader, Session, Skip, SourceFile, depends_on
 
 _OWN_TYPES = re.compile(rb'"type"\s*:\s*"(?:session\.start|user\.message|assistant\.(?:message|turn_start))"')
 _USED_TYPES = frozenset(
@@ -33,6 +33,7 @@ _OTHER_TYPES = """
 """
 _FAMILIAR_TYPES = _USED_TYPES | frozenset(_OTHER_TYPES.split())
 _STORE, _TABLE = "session-store.db", "assistant_usage_events"
+_ONLY_USAGE = "holds only Copilot CLI's usage; the sessions are in the folder `session-state` beside it"
 _COLUMNS = {
     "model": "model",
     "input_tokens": "inputTokens",
@@ -61,11 +62,14 @@ class CopilotCliReader(Reader):
         return database_files(store) if (store := database_of(file) or _store_needed_by(file)) else ()
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
+        logs = [file for file in files if not database_of(file)]
         stored: dict[str, list[Event]] = {}
         for file in files:
-            if database_of(file) == file.path:
+            if not logs:
+                file.skips.append(Skip(file.label, None, _ONLY_USAGE, damage=False))
+            elif database_of(file) == file.path:
                 stored = _stored_usage(file)
-        for file, (parts, drift) in read_each([file for file in files if not database_of(file)], _events):
+        for file, (parts, drift) in read_each(logs, _events):
             for events in parts:
                 session_id = events[0].data.session_id or file.path.parent.name
                 session = _session(session_id, _with_usage(events, stored.get(session_id, [])), drift)
@@ -75,7 +79,10 @@ class CopilotCliReader(Reader):
 
 def _store_needed_by(file: SourceFile) -> Path | None:
     store = file.path.parent.parent.parent / _STORE
-    return store if USAGE.encode() not in file.head() and store.is_file() else None
+    if USAGE.encode() in file.head():
+        return None
+    depends_on(store)
+    return store if store.is_file() else None
 
 
 def _events(file: SourceFile) -> tuple[list[list[Event]], Drift]:

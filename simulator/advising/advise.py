@@ -30,7 +30,7 @@ from simulator.providers.prices import has_ended
 from simulator.running.configuration import Configuration, Options, configure
 from simulator.running.runner import execute
 from simulator.running.visit import on_one_state
-from simulator.sessions.corpus import Corpus, Paths, load
+from simulator.sessions.corpus import Corpus, Paths, load, search
 from simulator.tables.results import Results
 from simulator.tables.store import CORE_TABLES, check_writable
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
@@ -81,8 +81,10 @@ def advise(
     installed = plugins.find("corpus", "installed")() if corpus is None else []
     if corpus is None and not installed:
         raise InputError("No client keeps sessions in its usual folder here; name one: simulate advise PATH...")
-    if not isinstance(corpus, Corpus):
-        corpus = load(installed or corpus, seed=options.get("seed", 0), **filters)
+    if installed:
+        corpus = search(installed, are_named=False, seed=options.get("seed", 0), **filters)
+    elif not isinstance(corpus, Corpus):
+        corpus = load(corpus, seed=options.get("seed", 0), **filters)
     elif any(filters.values()):
         raise UsageError("A loaded corpus is filtered already; give since, until, client and sample to `load`.")
     if out is not None:

@@ -2,9 +2,10 @@
 
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 from simulator.errors import InputError, UsageError
 from simulator.keeping.database import Database
@@ -72,13 +73,27 @@ def load(
     if paths is None:
         paths = plugins.find("corpus", "bundled")
     roots = [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    return search(roots, are_named=True, since=since, until=until, client=client, sample=sample, seed=seed)
+
+
+def search(
+    roots: Sequence[Path],
+    *,
+    are_named: bool,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    client: str | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Corpus:
+    """As `load`. A root that cannot be read is an error if the user named it, and is skipped if we found it."""
     with Database(creates=False) as database:
         finder = Finder(database)
         for root in sorted(roots):
-            finder.add_root(root)
+            finder.add_root(root, named=are_named)
     sources, selection = finder.sources(), Selection(_limit_s("since", since, 0), _limit_s("until", until, 1), client)
     if not sources:
-        reasons = "".join(f"\n  {skip}" for skip in finder.skips[:5])
+        reasons = "".join(f"\n  {skip}" for skip in sorted(finder.skips, key=lambda skip: not skip.damage)[:5])
         raise InputError(f"No transcript found in {', '.join(map(str, roots)) or 'an empty list of paths'}.{reasons}")
     if sample is not None:
         sources = _sample(sources, sample, seed, selection)

@@ -93,7 +93,15 @@ class Finder:
         """The keys of files that were offered as companions, and belong elsewhere."""
         self._groups: dict[GroupKey, list[tuple[str, str, int, bool]]] = {}
 
-    def add_root(self, root: Path) -> None:
+    def add_root(self, root: Path, *, named: bool) -> None:
+        try:
+            self._add_root(root, named=named)
+        except InputError as error:
+            if named:
+                raise
+            self.skips.append(Skip(root.name, None, str(error).rstrip(".")))
+
+    def _add_root(self, root: Path, *, named: bool) -> None:
         try:
             root.stat()
             if root.is_dir():
@@ -103,7 +111,7 @@ class Finder:
         root = root.absolute()
         if root.is_dir():
             self._add_folder(root)
-        elif key := self._add_file(root, root.name, named=True):
+        elif key := self._add_file(root, root.name, named=named):
             try:
                 companions = list(reader_named(key[0]).companions(root))
             except Exception as error:

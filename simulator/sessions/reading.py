@@ -72,4 +72,5 @@ def parse(source: Source, skips: list[Skip], prepare: Callable[[Session], None] 
         return
     skips += [skip for file in files for skip in file.skips]
     if not found:
-        skips += [Skip(file.label, None, "holds no model request", damage=False) for file in files]
+        unexplained = [file for file in files if all(skip.line for skip in file.skips)]
+        skips += [Skip(file.label, None, "holds no model request", damage=False) for file in unexplained]

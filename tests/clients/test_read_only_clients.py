@@ -67,8 +67,11 @@ def test_the_compaction_is_found_and_billed(name, run):
     assert ledger.compacted_before, "the script is too short to make the client compact"
     compacted_before = results.requests.filter(kind="summary")["index"].unique().sort().to_list()
     assert compacted_before == pytest.approx(ledger.compacted_before, abs=1)
-    tolerance = 0.005 if SCENARIOS[name].logs_summary_call else 0.05
-    assert results.runs["cost_usd"].item() == pytest.approx(ledger.cost_usd, rel=tolerance)
+    summaries = results.requests.filter(kind="summary")
+    if SCENARIOS[name].logs_summary_call:
+        assert results.runs["cost_usd"].item() == pytest.approx(ledger.cost_usd, rel=0.005)
+    else:
+        assert results.requests["estimated_cost_usd"].sum() == summaries["cost_usd"].sum() > 0
 
 
 def test_the_cache_model_predicts_the_turns(run):

@@ -3,10 +3,11 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import PureWindowsPath
 
 import pytest
 
-from corpora.databases import database_files, database_of, has_columns, open_database
+from corpora.databases import database_files, database_of, file_uri, has_columns, open_database
 from simulator import InputError, SourceFile
 
 # A client in the middle of a transaction, whose committed rows are still only in its log.
@@ -81,3 +82,8 @@ def test_a_damaged_store_is_refused(tmp_path):
     (path := tmp_path / "a.db").write_bytes(b"SQLite format 3\0" + bytes(range(200)))
     with pytest.raises(InputError, match="the database cannot be read"):
         has_columns(path, t=("n",))
+
+
+def test_the_host_of_a_windows_network_path_is_part_of_the_path(tmp_path):
+    assert file_uri(PureWindowsPath(r"\\server\share\a b.db")) == "file:////server/share/a%20b.db"
+    assert file_uri(PureWindowsPath(r"C:\data\a.db")) == "file:///C:/data/a.db"

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 from support.format_support import prompts, recorded, usage_rows, write
-from support.format_writers import FORMATS, MODEL, generate, iso, opencode_2, pi, read, replay, zstd
+from support.format_writers import FORMATS, MODEL, START_S, generate, iso, opencode_2, pi, read, replay, zstd
 
 ROUNDS = generate(3, 4)
 TURNS = [("turn", one.usage.prompt_tokens, one.usage.cache_read_tokens, 0, one.usage.output_tokens) for one in ROUNDS]
@@ -100,7 +100,7 @@ def test_qwen_bills_telemetry_only_where_it_repeats_no_reply(tmp_path, has_secon
 
 def cline_session(folder, uncached_tokens):
     """One question and four requests, of which each leaves `uncached_tokens` more uncached than the one before."""
-    messages = [{"id": "q", "role": "user", "content": "Run the checks.", "ts": 1000}]
+    messages = [{"id": "q", "role": "user", "content": "Run the checks.", "ts": START_S * 1000}]
     for number in range(4):
         total, cached = 8000 + number * 2000, 8000 + number * (2000 - uncached_tokens)
         read_tokens = number and cached - (2000 - uncached_tokens)
@@ -110,8 +110,14 @@ def cline_session(folder, uncached_tokens):
         result = {"type": "tool_result", "tool_use_id": f"c{number}", "content": outputs}
         reply = {"modelInfo": {"id": "claude-opus-4-6"}, "metrics": metrics | {"outputTokens": 20}}
         messages += [
-            {"id": f"a{number}", "role": "assistant", "content": [call], "ts": 2000 + number * 2000, **reply},
-            {"id": f"r{number}", "role": "user", "content": [result], "ts": 3000 + number * 2000},
+            {
+                "id": f"a{number}",
+                "role": "assistant",
+                "content": [call],
+                "ts": (START_S + 1 + 2 * number) * 1000,
+                **reply,
+            },
+            {"id": f"r{number}", "role": "user", "content": [result], "ts": (START_S + 2 + 2 * number) * 1000},
         ]
     saved = {"version": 1, "agent": "lead", "sessionId": "s", "messages": messages, "system_prompt": "Help."}
     return write(folder / "s.messages.json", saved), messages
@@ -177,7 +183,7 @@ def test_an_upgraded_opencode_database_gives_both_generations_and_no_credential_
         connection = connect(address, **options)
         if "opencode.db" in str(address):
             connection.set_authorizer(
-                lambda action, table, *_: action == sqlite3.SQLITE_READ and tables.add(table) or 0
+                lambda action, table, *_: (action == sqlite3.SQLITE_READ and tables.add(table)) or 0
             )
         return connection
 

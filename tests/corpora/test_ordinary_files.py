@@ -8,6 +8,7 @@ import lzma
 import os
 import re
 import sqlite3
+import tracemalloc
 from contextlib import closing
 from datetime import UTC, datetime, timedelta, timezone
 from email.utils import format_datetime
@@ -209,3 +210,16 @@ def test_a_file_that_vanishes_is_a_counted_skip(tmp_path):
     corpus = load(tmp_path)
     gone.unlink()
     assert replay(corpus).runs.select("sessions", "skipped_files").row(0) == (1, 1)
+
+
+@pytest.mark.parametrize("form", ["[%s{}]", '{\n "rows": [%s{}]}'])
+def test_a_large_file_of_other_data_is_not_decoded_to_tell_its_format(tmp_path, form):
+    path = write(tmp_path / "data.json", form % ('{"a":1,"b":"x"},' * 400_000))
+    load(FORMATS["pi"].write(tmp_path / "warm-up.jsonl", ROUNDS))
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="not a transcript"):
+            load(path)
+        assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size  # Decoded, it takes 12 times its size.
+    finally:
+        tracemalloc.stop()

@@ -126,3 +126,21 @@ def test_an_idle_compaction_is_no_threshold_and_client_repeats_it(tmp_path, opti
     runs = simulator.run(path, ["recorded", "client"], jobs=1).runs
     assert runs["compactions"].to_list() == [options.get("compacts", True)] * 2
     assert runs["cost_usd"][1] == pytest.approx(runs["cost_usd"][0], rel=0.15)  # Our stand-in summary is longer.
+
+
+def test_a_side_question_is_billed_once_and_keeps_the_main_cache_warm(tmp_path):
+    log = Log("2.1.80").user("Build it.").round("a", 20_000).reply(24_000)
+    history = list(log.lines)
+    aside = log.user("By the way, which port?", 50 * 60).reply(24_100).lines[-2:]
+    log.lines, log.cached = list(history), 24_000
+    aside[-1]["message"]["id"] = f"msg_{'9' * 20}"
+    path = write(tmp_path / "s.jsonl", log.user("Go on.", 50 * 60).reply(24_200).lines)
+    copies = [one | {"isSidechain": True, "requestId": "other"} for one in (*history, *aside)]
+    write(tmp_path / "s" / "subagents" / "agent-aside_question-c5e5.jsonl", copies)
+    requests = simulator.run(path, "recorded", jobs=1, blind=True).requests
+    assert requests.select("kind", "agent_id", "prompt_tokens", "cache_read_tokens").rows() == [
+        ("turn", None, 20_000, 0),
+        ("turn", None, 24_000, 20_000),
+        ("side", None, 24_100, 24_000),
+        ("turn", None, 24_200, 24_000),
+    ]
