@@ -15,6 +15,7 @@ MAX_COST_ERROR = 0.10
 CLOSE_SHARE_OF_PROMPT = 0.01
 _SUSPECT_GAP_SHARE = 0.5
 _LARGEST_INTERVAL_TOKENS = 2048
+_TOKEN_COLUMNS = ("cache_read_tokens", "prompt_tokens", "recorded_cache_read_tokens", "recorded_prompt_tokens")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def calibration_table(results: Results, by: tuple[str, ...] = ("format", "model"
     is_judged = column("agent_id").is_null() & (column("index") > 0) & (column("kind") == "turn")
     is_priced = column("recorded_cost_usd").is_not_null()
     is_close = column("error_tokens").abs() <= CLOSE_SHARE_OF_PROMPT * column("recorded_prompt_tokens")
-    tokens = column("cache_read_tokens", "prompt_tokens", "recorded_cache_read_tokens", "recorded_prompt_tokens")
+    tokens = column(_TOKEN_COLUMNS)
     per_session = {
         "requests": pl.len(),
         "judged": is_judged.sum(),
@@ -86,6 +87,11 @@ def calibration_table(results: Results, by: tuple[str, ...] = ("format", "model"
     }
     client = pl.concat_str("format", "client_version", separator=" ")
     requests = _recorded_requests(results).with_columns(all=pl.lit("all"), client_version=client)
+    names = ["all", *by]
+    used = {name for one in per_session.values() for name in one.meta.root_names()}
+    requests = (
+        requests.select(*{"session_id", *names, *_TOKEN_COLUMNS, *used}).collect().lazy()
+    )  # One scan serves all groups.
     groups = [
         requests.drop_nulls(name)
         .group_by("session_id", group=column(name))
@@ -94,9 +100,9 @@ def calibration_table(results: Results, by: tuple[str, ...] = ("format", "model"
         .agg(**figures)
         .sort(column("group").str.replace_all(r"\b(\d)\b", "0$1").str.replace_all(r"\b(\d\d)\b", "0$1"))
         .select(pl.lit(name).alias("by"), pl.all())
-        for name in ("all", *by)
+        for name in names
     ]
-    return pl.concat([group.collect(engine="streaming") for group in groups]).with_columns(
+    return pl.concat(pl.collect_all(groups, engine="in-memory")).with_columns(
         hit_rate_error=column("hit_rate") - column("recorded_hit_rate"),
         cost_error=pl.when(column("recorded_cost_usd") > 0).then(column("cost_usd") / column("recorded_cost_usd") - 1),
     )

@@ -47,7 +47,7 @@ class SessionMatrix:
 
     def by_window(self) -> Iterator[tuple[int, Matrix]]:
         """The sessions of each window that the baseline used."""
-        for window_tokens in np.unique(self.windows).tolist():
+        for window_tokens in sorted(set(self.windows.tolist())):
             yield window_tokens, self.values[self.windows == window_tokens]
 
     def affected(self, values: Matrix) -> list[int]:

@@ -42,7 +42,7 @@ class _Wanted(NamedTuple):
 def index_needs(conversation: Conversation) -> None:
     """Set each step's `needs`, and the conversation's `holders`."""
     wanted = [list(_wanted(step)) for step in conversation.steps]
-    past = _Past(conversation, [one for per_step in wanted for one in per_step])
+    past = _Past(conversation, wanted)
     whole = _WholeBlocks(past.abandoned_ids)
     for index, (step, per_step) in enumerate(zip(conversation.steps, wanted, strict=True)):
         past.advance(index, step)
@@ -118,18 +118,33 @@ def _telling_pairs(text: str) -> list[str]:
 class _Past:
     """Which blocks hold each piece, as a conversation goes on."""
 
-    def __init__(self, conversation: Conversation, wanted: list[_Wanted]) -> None:
+    def __init__(self, conversation: Conversation, wanted_by_step: list[list[_Wanted]]) -> None:
         self._blocks, self._counts = supplying_blocks(conversation)
         self._count = 0
         self._used: set[str] = set()
         self.abandoned_ids: set[int] = set()
+        wanted = [one for per_step in wanted_by_step for one in per_step]
         names = {name for one in wanted if one.kind in NAME_KINDS for name in one.pieces}
         passages = {passage for one in wanted if one.kind not in NAME_KINDS for passage in one.pieces}
         pairs = {passage for passage in passages if "\n" in passage}
         self._places: Holders = {}
         if names or passages:
             texts = Texts([block.text for block in self._blocks])
-            self._places = texts.with_passages(passages - pairs) | texts.with_names(names) | texts.with_pairs(pairs)
+            self._places = texts.with_pairs(pairs)
+            self._places |= texts.with_passages(self._lines_to_seek(conversation, wanted_by_step))
+            self._places |= texts.with_names(names)
+
+    def _lines_to_seek(self, conversation: Conversation, wanted_by_step: list[list[_Wanted]]) -> set[str]:
+        """Once pairs are found. A quote needs no line that is part of an earlier pair, unless a rewind took that back."""
+        is_rewound = any(isinstance(event, Rewind) for step in conversation.steps for event in step.events)
+        lines: set[str] = set()
+        for count, per_step in zip(self._counts, wanted_by_step, strict=True):
+            for kind, pieces in per_step:
+                if kind not in NAME_KINDS:
+                    pairs = [] if is_rewound or kind != "quote" else filter(self._places.__contains__, pieces)
+                    covered = {line for pair in pairs if self._places[pair][0] < count for line in pair.split("\n")}
+                    lines.update(piece for piece in pieces if "\n" not in piece and piece not in covered)
+        return lines
 
     def advance(self, index: int, step: Step) -> None:
         self._count = self._counts[index]

@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
 from simulator.transcript.vocabulary import COMMON_NAMES, FILE_TYPES, LIBRARIES
@@ -38,7 +38,7 @@ def lines_of(text: str) -> list[str]:
 def names_in(text: str) -> list[str]:
     """File names, addresses and identifiers, once each, less those that anyone would know."""
     candidates: list[str] = []
-    for position, part in enumerate(_ADDRESS.split(text)):
+    for position, part in enumerate(_ADDRESS.split(text) if "://" in text else (text,)):
         candidates += (
             [part] if position % 2 else part.encode(errors="replace").translate(_SPACED_BUT_PATHS).decode().split()
         )
@@ -90,8 +90,8 @@ class Texts:
     """Each search reads all the texts once, however many pieces it seeks."""
 
     def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = texts
         self._encoded = [text.encode(errors="replace") for text in texts]
-        self._strings = _strings(self._encoded)
 
     def with_names(self, names: Collection[str]) -> Holders:
         # With all else turned into spaces, a name stands on its own where it has one on either side.
@@ -102,28 +102,21 @@ class Texts:
 
     def with_passages(self, passages: Collection[str]) -> Holders:
         """Those that hold a passage anywhere, as it is."""
-        return _search(self._strings, {passage.encode(errors="replace") for passage in passages})
+        # A ruled line matches a longer one at every position, so listing all its matches would exhaust the memory.
+        repetitive = {one for one in passages if one.find(one[: len(one) // 2], 1) > 0}
+        found = _grouped((place, one) for one in repetitive for place, text in enumerate(self._texts) if one in text)
+        others = {passage.encode(errors="replace") for passage in passages if passage not in repetitive}
+        return found | _search(_strings(self._encoded if others else []), others)
 
     def with_pairs(self, pairs: Collection[str]) -> Holders:
         """Those that hold both lines of a pair, whole and one after the other."""
-        import polars as pl
-
-        if not pairs:
-            return {}
-        line, place = pl.col("line"), pl.col("place")
-        wanted = _strings([pair.encode(errors="replace") for pair in pairs])
+        wanted = {tuple(pair.split("\n")): pair for pair in pairs}
         found = (
-            pl.LazyFrame({"line": self._strings.str.split("\n")})
-            .with_row_index("place")
-            .explode("line")
-            .with_columns(line.str.strip_chars_start(_GUTTER).str.strip_chars_end(_BLANKS))
-            .filter(line != "")
-            .select(place, piece=line + "\n" + line.shift(-1), is_inside=place == place.shift(-1))
-            .filter("is_inside", pl.col("piece").is_in(wanted.implode()))
-            .select("place", "piece")
-            .collect(engine="in-memory")  # The streaming engine takes longer to start than this takes.
+            (place, wanted[lines])
+            for place, text in enumerate(self._texts if pairs else ())
+            for lines in wanted.keys() & pairwise(lines_of(text))
         )
-        return _grouped(dict.fromkeys(found.rows()))
+        return _grouped(found)
 
 
 def _search(texts: "pl.Series", patterns: Collection[bytes]) -> Holders:

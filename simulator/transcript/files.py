@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
-from xopen import xopen
+from zlib_ng.zlib_ng import crc32
 
 from simulator.errors import InputError
 from simulator.printable import one_line
@@ -100,7 +99,7 @@ class SourceFile:
     def text(self) -> str:
         """The whole file."""
         data = self._whole()
-        self.digest = zlib.crc32(data.translate(None, b"\r\n"))
+        self.digest = crc32(data.translate(None, b"\r\n"))
         try:
             return data.decode()
         except UnicodeDecodeError as error:
@@ -109,7 +108,7 @@ class SourceFile:
     def document(self, shape: type[T], *, start_byte: int = 0) -> T:
         """The whole file, from `start_byte` on, as one JSON value."""
         data = self._whole()[start_byte:]
-        self.digest = zlib.crc32(data.translate(None, b" \t\r\n"))
+        self.digest = crc32(data.translate(None, b" \t\r\n"))
         try:
             return lenient.decode(data, shape)
         except RecursionError:
@@ -154,7 +153,7 @@ class SourceFile:
                 if size_bytes > MAX_EXPANDED_BYTES and size_bytes > self.path.stat().st_size:
                     raise InputError(f"expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB; decompress it first")
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
-                    self.digest = zlib.crc32(line, self.digest)
+                    self.digest = crc32(line, self.digest)
                     yield number, line
         raise InputError(f"longer than the limit of {MAX_LINES:,} lines")
 
@@ -220,7 +219,7 @@ class SourceFile:
     def _indented_records(self) -> Iterator[tuple[int, bytes]]:
         """Inside a value, one object never follows another without a comma."""
         data = self._whole()
-        self.digest = zlib.crc32(data.translate(None, b" \t\r\n"))
+        self.digest = crc32(data.translate(None, b" \t\r\n"))
         number, start = 1, 0
         for boundary in re.finditer(rb"\n\}\s*\n(?=\{)", data):
             yield number, data[start : boundary.end()].strip()
@@ -264,6 +263,8 @@ class SourceFile:
 
     @contextmanager
     def _open(self) -> Iterator[BufferedIOBase]:
+        from xopen import xopen  # A run that is answered from kept results opens no transcript.
+
         try:
             with self.path.open("rb", buffering=HEAD_BYTES) as raw, xopen(raw, "rb", threads=0) as stream:
                 yield cast("BufferedIOBase", stream)
