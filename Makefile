@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Without bytecode, every command and test would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 CORPUS ?= corpus
 FUZZ_SECONDS ?= 120

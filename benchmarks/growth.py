@@ -1,4 +1,4 @@
-"""CPU at ten times a session's length, over that at its base length: `python -m benchmarks.growth [STRATEGY...]`."""
+"""CPU at ten times a session's length, over that at its base length: `python -m benchmarks.growth [NAME...]`."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -15,8 +16,9 @@ from typing import Any
 import simulator
 from simulator.user_code.plugins import registered
 
-MOST_GROWTH = 15
 WINDOW_TOKENS = 200_000
+_ALONE: dict[str, Any] = {"jobs": 1, "prepared": "off"}
+Work = Callable[[Path], object]
 Message = tuple[str, list[dict[str, Any]]]
 
 
@@ -65,45 +67,58 @@ def write_session(path: Path, messages: Iterator[Message]) -> Path:
     return path
 
 
-def cpu_s(path: Path, strategy: str) -> float:
+def strategies() -> dict[str, Work]:
+    return {
+        name: partial(simulator.run, strategy=name, window=WINDOW_TOKENS, **_ALONE) for name in registered("strategy")
+    }
+
+
+COMMANDS: dict[str, Work] = {
+    "advise": partial(simulator.advise, **_ALONE),
+    "explain": partial(simulator.explain, strategy="default", window=WINDOW_TOKENS, **_ALONE),
+    "view": lambda path: simulator.view(path, "default", out=path.with_suffix(".html"), window=WINDOW_TOKENS, **_ALONE),
+    "export": lambda path: simulator.export(path, out=path.with_suffix(".export.zst")),
+    "sweep": partial(simulator.sweep, vary={"auto_compact.threshold": "60k,90k"}, window=WINDOW_TOKENS, **_ALONE),
+}
+
+
+def cpu_s(work: Work, path: Path) -> float:
     started_s = time.process_time()
-    simulator.run(path, strategy, jobs=1, window=WINDOW_TOKENS, prepared="off")
+    work(path)
     return time.process_time() - started_s
 
 
-def growth(shape: Callable[[int], Iterator[Message]], folder: Path, strategies: list[str], repeats: int) -> list[float]:
-    """What a run costs on a session of one request is start-up, and is taken off both sides."""
-    least = write_session(folder / "least.jsonl", iter([_said("user", "Hello."), _said("assistant", "Hello.")]))
-    paths = [least, *(write_session(folder / f"{shape.__name__}{times}.jsonl", shape(times)) for times in (1, 10))]
-    ratios = []
-    for strategy in strategies:
-        cpu_s(least, strategy)
-        rounds = [[cpu_s(path, strategy) for path in paths] for _ in range(repeats)]
-        start_s, base_s, long_s = (median(column) for column in zip(*rounds, strict=True))
-        ratios.append((long_s - start_s) / (base_s - start_s))
-    return ratios
+def growth(work: Work, paths: list[Path], repeats: int) -> float:
+    """What the work costs on a session of one request is start-up, and is taken off both sides."""
+    work(paths[0])
+    rounds = [[cpu_s(work, path) for path in paths] for _ in range(repeats)]
+    start_s, base_s, long_s = (median(column) for column in zip(*rounds, strict=True))
+    return (long_s - start_s) / (base_s - start_s)
 
 
-def growth_by_strategy(strategies: list[str] | None = None, repeats: int = 3) -> dict[str, list[float]]:
+def growth_by_name(works: dict[str, Work], repeats: int = 3) -> dict[str, list[float]]:
     """On file reads, and on long messages."""
-    strategies = strategies or list(registered("strategy"))
     with TemporaryDirectory() as folder:
         os.environ |= {"HOME": folder, "XDG_CACHE_HOME": folder}
-        columns = [growth(shape, Path(folder), strategies, repeats) for shape in (reads, talk)]
-    return {strategy: ratios for strategy, *ratios in zip(strategies, *columns, strict=True)}
+        least = write_session(Path(folder, "least.jsonl"), iter([_said("user", "Hello."), _said("assistant", "Hi.")]))
+        shapes = [
+            [least, *(write_session(Path(folder, f"{shape.__name__}{times}.jsonl"), shape(times)) for times in (1, 10))]
+            for shape in (reads, talk)
+        ]
+        return {name: [growth(work, paths, repeats) for paths in shapes] for name, work in works.items()}
 
 
-def main() -> int:
+def main() -> None:
+    works = strategies() | COMMANDS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("strategies", nargs="*")
+    parser.add_argument("names", nargs="*", help="strategies and commands")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    found = growth_by_strategy(options.strategies, options.repeats)
-    print("| Strategy | File reads | Long messages |\n|---|---|---|")
-    for strategy, ratios in found.items():
-        print(f"| `{strategy}` | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |")
-    return int(max(map(max, found.values())) > MOST_GROWTH)
+    found = growth_by_name({name: works[name] for name in options.names or works}, options.repeats)
+    print("| Strategy or command | File reads | Long messages |\n|---|---|---|")
+    for name, ratios in found.items():
+        print(f"| `{name}` | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |")
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

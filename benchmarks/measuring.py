@@ -10,6 +10,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryFile
 
+Command = list[str | Path]
+
 _RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Peer:
-    """`scored` turns the tool's output into its numbers of policies and sessions."""
+    """`scored` turns the tool's output into the number of sessions that it scored."""
 
     program: str
     arguments: tuple[str, ...]
-    scored: Callable[[str], tuple[int, int]]
+    scored: Callable[[str], int]
 
     def command(self, search_path: str, projects: Path) -> list[str] | None:
         """None if it is not installed."""
@@ -29,19 +29,16 @@ def search_path(folder: Path | None) -> str:
     return os.pathsep.join([*map(str, own), os.environ.get("PATH", "")])
 
 
-def _ccusage(output: str) -> tuple[int, int]:
-    return 0, len(json.loads(output)["sessions"])
+def _ccusage(output: str) -> int:
+    return len(json.loads(output)["sessions"])
 
 
-def _kvleak(output: str) -> tuple[int, int]:
-    windows = json.loads(output)["window_sweep"]
-    # It always tries two lifetimes, two idle thresholds and two output caps besides.
-    return len(windows) + 6, max((window["sessions"] for window in windows), default=0)
+def _kvleak(output: str) -> int:
+    return max((window["sessions"] for window in json.loads(output)["window_sweep"]), default=0)
 
 
-def _replay_doctor(output: str) -> tuple[int, int]:
-    tables = re.findall(r"^  as-run .*\n((?:  (?:ttl|context-edit).*\n)+)", output, re.MULTILINE)
-    return max((table.count("\n") + 1 for table in tables), default=0), len(tables)
+def _replay_doctor(output: str) -> int:
+    return len(re.findall(r"^  as-run .*\n(?:  (?:ttl|context-edit).*\n)+", output, re.MULTILINE))
 
 
 PEERS = (

@@ -1,7 +1,6 @@
 """Pieces that the benchmark runs in a process of their own: `python -m benchmarks.tasks NAME ARGUMENT...`."""
 
 import os
-import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -20,12 +19,6 @@ def yardstick(folder: str) -> None:
                     pass
 
 
-def first_run(cache: str, *command: str) -> None:
-    """Become the command, with nothing prepared."""
-    shutil.rmtree(cache, ignore_errors=True)
-    os.execv(command[0], command)
-
-
 def count_sessions(folder: str) -> None:
     import simulator
 
@@ -33,14 +26,23 @@ def count_sessions(folder: str) -> None:
 
 
 def growth() -> None:
-    """Print the typical growth, and the worst."""
-    from statistics import median
+    import json
 
-    from benchmarks.growth import growth_by_strategy
+    from benchmarks.growth import COMMANDS, growth_by_name, strategies
 
-    most = {name: max(ratios) for name, ratios in growth_by_strategy().items()}
-    worst = max(most, key=most.__getitem__)
-    print(f"median {median(most.values()):.1f}, `{worst}` {most[worst]:.1f}")
+    measured = {"strategy": growth_by_name(strategies()), "command": growth_by_name(COMMANDS)}
+    print(json.dumps({what: {name: max(ratios) for name, ratios in own.items()} for what, own in measured.items()}))
+
+
+def notebook(path: str) -> None:
+    """Run its cells in this process, so that their time is counted."""
+    import json
+
+    os.chdir(Path(path).parent)
+    os.environ["MPLBACKEND"], names = "agg", {"display": print}
+    for cell in json.loads(Path(path).read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(line for line in cell["source"] if not line.startswith("%")), names)
 
 
 def help_imports() -> None:
@@ -62,10 +64,10 @@ def dask_rows(folder: str) -> None:
 
     import simulator
 
-    expected = simulator.run(folder, "default")
+    expected = simulator.run(folder, "default", prepared="off")
 
     def same_on(client: Client) -> bool:
-        results = simulator.run(folder, "default", scheduler=client)
+        results = simulator.run(folder, "default", scheduler=client, prepared="off")
         return all(results.table(name).equals(expected.table(name)) for name in expected.table_names)
 
     def kill_a_busy_worker(client: Client, process_ids: dict[str, int], killed: list[str]) -> None:

@@ -8,6 +8,7 @@ from strategies.presets.gemini_cli import GeminiCli
 from strategies.presets.opencode import OpenCode
 from strategies.presets.pi import Pi
 from strategies.recorded import Recorded
+from strategies.stages.after_break import AfterBreak
 from strategies.stages.lifetime import Lifetime
 
 _PRESETS: dict[str | None, type[ClientPreset]] = {
@@ -41,6 +42,9 @@ class Client(Strategy):
 
     sees_future: ClassVar[bool] = True
     threshold_parameter: ClassVar[str] = "setting.threshold"
+    optional_parameters: ClassVar[tuple[str, ...]] = tuple(
+        f"setting.{name}" for name in ("shell_chars", "read_tokens", "mcp_tokens", "subagent_model", "after_break")
+    )
 
     cache: Lifetime = Lifetime()
     setting: Setting = Setting()
@@ -63,3 +67,9 @@ class Client(Strategy):
     def session_to_replay(self, session: Session) -> Session:
         preset = _PRESETS.get(session.client)
         return preset.client_controls.settings.as_set(session, self.setting.parameters()) if preset else session
+
+    def without_effect(self, session: Session, longest_pause_s: float) -> dict[str, int]:
+        preset = _PRESETS.get(session.client)
+        least = preset.client_controls.settings.without_effect(session) if preset else {}
+        least |= {"after_break": 0} if longest_pause_s < AfterBreak().minutes * 60 else {}
+        return {f"setting.{name}": value for name, value in least.items()}

@@ -6,7 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import simulator
-from benchmarks.__main__ import Benchmark
+from benchmarks.bench import Bench
+from benchmarks.interfaces import interfaces
+from benchmarks.main_job import against_peers, scaling
 from benchmarks.manual import loss
 from benchmarks.manual.pages import ROOT, table
 from benchmarks.manual.replays import Replays, Row, compared, printed
@@ -164,5 +166,6 @@ def claims(replays: Replays) -> str:
 @figure
 def speed(replays: Replays) -> str:
     with TemporaryDirectory(prefix="benchmark-") as scratch:
-        benchmark = Benchmark(replays.claude_code, Path(scratch), replays.peers, 3)
-        return "\n\n".join(table(head, rows) for head, *rows in (benchmark.against_peers(), benchmark.scaling()))
+        bench = Bench(replays.claude_code, Path(scratch), 3)
+        parts = against_peers(bench, replays.peers), scaling(bench), interfaces(bench)
+        return "\n\n".join(table(head, rows) for head, *rows in parts)

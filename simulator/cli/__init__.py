@@ -1,5 +1,22 @@
 """The `simulate` command. Its modules import polars and matplotlib only inside the commands that need them."""
 
-from simulator.cli.app import main
+import gc
+from collections.abc import Sequence
 
-__all__ = ["main"]
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0 done, 1 a regression and nothing else, 2 any other failure."""
+    from simulator.cli.app import run_command
+
+    return run_command(arguments)
+
+
+def program() -> int:
+    """`main` as a whole process. Imports leave no garbage, and at exit none needs collecting."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        return main()
+    finally:
+        gc.freeze()

@@ -86,8 +86,7 @@ def _app_for(given: Sequence[str]) -> tuple[App, list[str]]:
     return build_app(isolated=isolated, config=user_path(config) if config else None), rest
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0 done, 1 a regression and nothing else, 2 any other failure."""
+def run_command(arguments: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # So that an ASCII locale can print any name.
     try:

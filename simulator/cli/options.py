@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from simulator.errors import UsageError
-from simulator.sessions.corpus import Corpus, load
 from simulator.transcript.tokens import DEFAULT_TOKENIZER
 from simulator.user_code import plugins
 
 if TYPE_CHECKING:
     from simulator.running.configuration import Options
+    from simulator.sessions.corpus import Corpus
 
 Repeatable = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
 Flag = Annotated[bool, Parameter(negative=())]
@@ -100,7 +100,9 @@ class RunOptions:
     strict: Flag = False
     """Stop at a damaged line or file, instead of skipping it."""
 
-    def corpus(self, paths: tuple[Path, ...]) -> Corpus:
+    def corpus(self, paths: tuple[Path, ...]) -> "Corpus":
+        from simulator.sessions.corpus import load
+
         return load(
             paths or None, since=self.since, until=self.until, client=self.client, sample=self.sample, seed=self.seed
         )

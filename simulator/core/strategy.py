@@ -21,6 +21,8 @@ class Strategy(Configurable):
     """The parameter that turns its cache edits on. A live agent sets it to false."""
     threshold_parameter: ClassVar[str | None] = None
     """For a built-in: the parameter that `context.mark_threshold` can vouch for."""
+    optional_parameters: ClassVar[tuple[str, ...]] = ()
+    """For a built-in: the parameters, None by default, that `without_effect` can vouch for."""
     client_controls: ClassVar[ClientControls | None] = None
     """For a preset: what its real client's settings can express."""
 
@@ -67,6 +69,13 @@ class Strategy(Configurable):
         Needs `sees_future`. `for_session` is given the session as it was recorded.
         """
         return session
+
+    def without_effect(self, session: Session, longest_pause_s: float) -> dict[str, int]:
+        """The `optional_parameters` that could be set without changing the replay that has just ended.
+
+        Each comes with the least number for which that holds. `longest_pause_s` is between two turns of that replay.
+        """
+        return {}
 
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> ClientSetting | None:
         """How to make the real client behave like this, where it can be told to. Sweeps print it."""

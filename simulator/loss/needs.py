@@ -135,7 +135,7 @@ class _Past:
             self._places |= texts.with_names(names)
 
     def _lines_to_seek(self, conversation: Conversation, wanted_by_step: list[list[_Wanted]]) -> set[str]:
-        """Once pairs are found. A quote needs no line that is part of an earlier pair, unless a rewind took that back."""
+        """A quote needs no line that is part of a pair found before it, unless a rewind took that pair back."""
         is_rewound = any(isinstance(event, Rewind) for step in conversation.steps for event in step.events)
         lines: set[str] = set()
         for count, per_step in zip(self._counts, wanted_by_step, strict=True):

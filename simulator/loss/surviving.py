@@ -122,10 +122,10 @@ class SurvivingText(Observer):
             return True
         live = self._live(block.id)
         preview = live.text if live and origin.persisted else ""
-        if len(preview.encode(errors="replace")) >= MIN_PREVIEW_BYTES and _share_in(preview, [block.text]) > _MOST:
+        if len(preview.encode(errors="replace")) >= MIN_PREVIEW_BYTES and _is_mostly_in(preview, [block.text]):
             return True
         recent = [one.text for one, index in self._written.values() if index > block.round]
-        return not block.media_tokens and _share_in(block.text, recent) > _MOST
+        return not block.media_tokens and _is_mostly_in(block.text, recent)
 
     def _is_summarised(self, block: Block) -> bool:
         self._refresh()
@@ -139,7 +139,7 @@ class SurvivingText(Observer):
 
     def _covers(self, reading: _Reading, block: Block) -> bool:
         if block.text and block.kind is not Kind.THINKING:
-            return block.id in (reading.whole_ids or ()) or _share_in(block.text, reading.others) > _MOST
+            return block.id in (reading.whole_ids or ()) or _is_mostly_in(block.text, reading.others)
         # No call could be shown it as text, so only a compaction of most of the context may take it along.
         return len(self._state.history.live_ids(reading.context)) <= _MOST * len(reading.context)
 
@@ -205,8 +205,12 @@ def _squeezed(text: str) -> str:
     return "".join(_plain(_COLOUR.sub("", text)).split()) or text
 
 
-def _share_in(text: str, others: Sequence[str]) -> float:
+def _is_mostly_in(text: str, others: Sequence[str]) -> bool:
     """By short runs of the text. Most of them span the end of a line, so order counts."""
     squeezed, joined = _squeezed(text), "\0".join(map(_squeezed, dict.fromkeys(others)))
     shreds = {squeezed[start : start + _SHRED_CHARS] for start in range(0, len(squeezed), _SHRED_CHARS)}
-    return sum([shred in joined for shred in shreds]) / max(len(shreds), 1)
+    spare = len(shreds) * (1 - _MOST)
+    for shred in shreds:
+        if shred not in joined and (spare := spare - 1) <= 0:
+            return False
+    return bool(shreds)

@@ -1,12 +1,14 @@
 """The range of settings for which one replay's rows hold, so that other settings in it need no replay."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from simulator.core.state import ThresholdUse
+from simulator.core.strategy import Strategy
 from simulator.replay.environment import Environment
-from simulator.transcript.model import Resume
+from simulator.transcript.model import Resume, Rewind
 
 
 class Variant(NamedTuple):
@@ -16,6 +18,8 @@ class Variant(NamedTuple):
     """The value of the strategy's `threshold_parameter`."""
     recovery: str
     blind: bool
+    optional: dict[str, int | str | None]
+    """The values of the strategy's `optional_parameters`."""
 
 
 class ThresholdRange(Struct, frozen=True, array_like=True):
@@ -33,12 +37,14 @@ class Validity(Struct, frozen=True, array_like=True):
     thresholds: ThresholdRange | None
     any_recovery: bool
     any_blind: bool
+    without_effect: dict[str, int]
 
     def covers(self, other: Variant) -> bool:
         return (
             (self.any_recovery or other.recovery == self.variant.recovery)
             and (self.any_blind or other.blind == self.variant.blind)
             and (other.threshold_tokens == self.variant.threshold_tokens or self._covers_threshold(other))
+            and all(self._covers_optional(name, value) for name, value in other.optional.items())
         )
 
     def trigger_tokens(self, other: Variant) -> int | None:
@@ -48,13 +54,18 @@ class Validity(Struct, frozen=True, array_like=True):
         tokens = min(other.threshold_tokens, self.thresholds.highest_tokens)
         return None if tokens == self.thresholds.used_tokens else tokens
 
+    def _covers_optional(self, name: str, value: int | str | None) -> bool:
+        if (own := self.variant.optional[name]) is not None or value is None or name not in self.without_effect:
+            return value == own
+        return isinstance(value, str) or value >= self.without_effect[name]
+
     def _covers_threshold(self, other: Variant) -> bool:
         if (found := self.thresholds) is None or not other.threshold_tokens:
             return False
         return found.below_tokens < min(other.threshold_tokens, found.highest_tokens) <= found.reached_tokens
 
 
-def validity_of(replayed: Environment, variant: Variant) -> Validity:
+def validity_of(replayed: Environment, strategy: Strategy, variant: Variant) -> Validity:
     steps = [step for conversation in replayed.session.conversations for step in conversation.steps]
     is_retuned = any(isinstance(event, Resume) and event.parameters for step in steps for event in step.events)
     return Validity(
@@ -62,7 +73,17 @@ def validity_of(replayed: Environment, variant: Variant) -> Validity:
         None if is_retuned else _range_of(replayed.threshold_uses),
         any_recovery=not any(row.kind == "refetch" for row in replayed.requests),
         any_blind=not replayed.blind_matters,
+        without_effect={} if is_retuned else strategy.without_effect(replayed.session, _longest_pause_s(replayed)),
     )
+
+
+def _longest_pause_s(replayed: Environment) -> float:
+    """After a rewind, a pause counts from the reply that the user went back to, which can be any."""
+    main = replayed.session.conversations[0]
+    starts_s = [row.start_s for row in replayed.requests if row.agent_id == main.agent_id and row.kind == "turn"]
+    if any(isinstance(event, Rewind) for step in main.steps for event in step.events):
+        return starts_s[-1] - starts_s[0]
+    return max((later - earlier for earlier, later in pairwise(starts_s)), default=0.0)
 
 
 def _range_of(uses: list[ThresholdUse]) -> ThresholdRange | None:

@@ -97,9 +97,8 @@ def make_runs(configurations: Sequence[Configuration], probes: Sequence[ProbeMak
     for one in configurations:
         own = made if one.is_probed else []
         row_types = CORE_ROW_TYPES | {probe.table: probe.row_type for probe in own}
-        parameter = one.strategy.threshold_parameter
-        variant = Variant(one.strategy.parameters().get(parameter or ""), one.settings.recovery, one.settings.blind)
-        family = _family(one, parameter) if (are_kept or not own) and is_ours_alone(one) else None
+        variant = _variant(one) if is_ours_alone(one) else Variant(None, one.settings.recovery, one.settings.blind, {})
+        family = _family(one) if (are_kept or not own) and is_ours_alone(one) else None
         runs.append(Run(one, probes if own else (), row_types, family, variant))
     return runs
 
@@ -116,8 +115,16 @@ def is_ours_alone(configuration: Configuration) -> bool:
     )
 
 
-def _family(configuration: Configuration, threshold_parameter: str | None) -> bytes:
-    parameters = configuration.strategy.parameters() | {threshold_parameter or "": None}
+def _variant(configuration: Configuration) -> Variant:
+    strategy, settings, values = configuration.strategy, configuration.settings, configuration.strategy.parameters()
+    optional = {name: values[name] for name in strategy.optional_parameters}
+    return Variant(values.get(strategy.threshold_parameter or ""), settings.recovery, settings.blind, optional)
+
+
+def _family(configuration: Configuration) -> bytes:
+    strategy = configuration.strategy
+    varying = dict.fromkeys([strategy.threshold_parameter or "", *strategy.optional_parameters])
+    parameters = strategy.parameters() | varying
     settings = configuration.recorded_settings | {"recovery": None, "blind": None}
     return key_of(configuration.name, _classes(configuration.strategy), to_json(parameters), to_json(settings))
 

@@ -145,4 +145,8 @@ def _part(session: Session, nth: int, run: Run, *, finds_reads: bool = False) ->
     spans = dict(zip(run.row_types, pairwise(accumulate(map(len, packed), initial=0)), strict=True))
     caches = {name: cache.parameters() for name, cache in done.caches.items()}
     providers = to_json({"rates": done.prices.used, "caches": caches}).encode()
-    return Part(Head(nth, validity_of(done, run.variant), done.window_tokens, providers, spans), b"".join(packed))
+    validity = validity_of(done, run.configuration.strategy, run.variant)
+    return Part(
+        Head(nth, validity, done.window_tokens, providers, spans),
+        b"".join(packed),
+    )

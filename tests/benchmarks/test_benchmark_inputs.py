@@ -20,3 +20,9 @@ def turns(path):
 
 def test_no_copy_of_a_corpus_is_taken_for_a_duplicate(copies, tmp_path):
     assert turns(copies.repeat_corpus(ROOT / "corpus", tmp_path, 3)) == 3 * turns(ROOT / "corpus")
+
+
+def test_a_figure_fails_when_it_is_more_than_a_fifth_worse(copies):
+    from benchmarks.__main__ import regressions
+
+    assert regressions({"a": 11.9, "b": 12.1, "new": 99}, {"a": 10, "b": 10}) == ["b"]

@@ -141,6 +141,10 @@ class ClientSettings(ABC):
         """The session as it would have been recorded under these values of `setting` in the `client` strategy."""
         return session
 
+    def without_effect(self, session: Session) -> dict[str, int]:
+        """The values of `setting` that would leave this session as it is, each with the least number that does."""
+        return {}
+
     def read(self, folder: str | None) -> OwnSettings:
         entries: list[SettingEntry] = []
         problems = []

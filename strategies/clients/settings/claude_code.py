@@ -19,6 +19,7 @@ from strategies.clients.settings.base import (
     value_of,
 )
 from strategies.clients.settings.files import Key, Values, user_file
+from strategies.stages.budget import Budget
 from strategies.stages.output_limits import is_from_mcp
 
 RESERVE_TOKENS = 33_000
@@ -180,6 +181,17 @@ class ClaudeSettings(ClientSettings):
             moved = [_on_model(one, model) if _fits_small_model(one) else one for one in session.conversations]
             session = structs.replace(session, conversations=moved)
         return session
+
+    def without_effect(self, session: Session) -> dict[str, int]:
+        results = [result for one in session.conversations for step in one.steps for result in step.results]
+        least = {
+            "shell_chars": max((len(result.text) for result in results if result.role is Role.SHELL), default=0),
+            "read_tokens": max((result.tokens for result in results if result.role is Role.READ), default=0),
+            "mcp_tokens": max((result.tokens for result in results if is_from_mcp(result)), default=0),
+        }
+        if least["shell_chars"] > Budget().shell_chars:  # A higher limit would let through what the usual one cuts.
+            del least["shell_chars"]
+        return least if any(map(_fits_small_model, session.conversations)) else least | {"subagent_model": 0}
 
 
 def _switching_off(part: str) -> tuple[tuple[str, ...], Any]:

@@ -19,11 +19,19 @@ THRESHOLDS = {
     "claude-code": "auto_compact.threshold",
     "client": "setting.threshold",
 }
+HABITS = [
+    *(("setting.shell_chars", chars) for chars in (10_000, 90_000)),
+    ("setting.read_tokens", 5000),
+    ("setting.mcp_tokens", 500),
+    ("setting.subagent_model", "claude-haiku-4-5"),
+    ("setting.after_break", "clear"),
+]
 
 
-def assert_links_change_no_row(paths, name, thresholds, monkeypatch, params=None):
+def assert_links_change_no_row(paths, name, thresholds, monkeypatch, params=None, has_habits=True):
     (base,) = configure(name, params, {"jobs": 1, "prepared": "off"})
     configurations = [base, *(base.changed({THRESHOLDS[name]: tokens}) for tokens in thresholds)]
+    configurations += [base.changed({key: value}) for key, value in HABITS if name == "client" and has_habits]
     for one in configurations[:3]:
         configurations += [replace(one, settings=replace(one.settings, recovery="high"))]
         configurations += [replace(one, settings=replace(one.settings, blind=True))]
@@ -40,8 +48,21 @@ def test_thresholds_between_the_same_two_sizes_share_a_replay(name, tmp_path, mo
     """The prompts are 5k, 15k ... 115k. So 101k to 105k compact at the same request, and 116k or more never do."""
     path = Transcript(version="2.1.358").loop(12, growth_tokens=10_000).write(tmp_path / "s.jsonl")
     thresholds = [101_000, 104_000, 105_000, 105_001, 115_000, 116_000, 160_000, 900_000]
-    linked, whole = assert_links_change_no_row(path, name, thresholds, monkeypatch)
+    linked, whole = assert_links_change_no_row(path, name, thresholds, monkeypatch, has_habits=False)
     assert whole == 15 and 3 <= linked <= 6
+
+
+def test_a_habit_that_changes_nothing_needs_no_replay(tmp_path, monkeypatch):
+    """Each shell result has 625 lines of 17 characters, so only the limit of 10,000 characters acts."""
+    path = Transcript(version="2.1.358").loop(3, growth_tokens=5000).write(tmp_path / "s.jsonl")
+    simulator.run(path, "client")
+    replays = []
+    for key, value in HABITS:
+        with counted() as work:
+            simulator.run(path, "client", params={key: value})
+        replays.append(work.replays)
+    assert replays == [1, 0, 0, 0, 0, 0]
+    assert_links_change_no_row(path, "client", [], monkeypatch)
 
 
 @pytest.mark.parametrize("params", [None, {"auto_compact.session_memory": True}], ids=str)
