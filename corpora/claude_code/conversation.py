@@ -42,7 +42,7 @@ _NOT_A_PERSON = (
 )
 _RESUME_NOTICE = "No response requested."
 _MODEL_CHOSEN = "<local-command-stdout>Set model to"
-_IDLE_NOTICE = b"Compacted while idle"
+_IDLE_NOTICE = re.compile(rb"Compacted (?:while idle|using a summary written while you were away)")
 _IDLE_PAUSES_S = (45 * 60, 61 * 60)
 """An idle compaction starts this long after the last reply. Any other follows some input."""
 
@@ -245,7 +245,7 @@ class ConversationReader:
             case "microcompact_boundary" if record.microcompact_metadata:
                 call_ids = frozenset(record.microcompact_metadata.compacted_tool_ids)
                 self.builder.add_event(RecordedClearing(call_ids), None)
-            case "informational" if self._compaction and _IDLE_NOTICE in bytes(record.content):
+            case "informational" if self._compaction and _IDLE_NOTICE.search(bytes(record.content)):
                 self._compaction.trigger = "idle"
             case "api_error":
                 self.builder.add_retry(time_s)

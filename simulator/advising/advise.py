@@ -190,6 +190,8 @@ def advise_with_results(corpus: Corpus, options: Options, question: Question) ->
     advice.advice.sort(key=lambda one: (-one.saving_usd, -one.bill_usd))
     advice.habits.sort(key=lambda habit: -habit.saving_usd)
     advice.other_sessions = advice.sessions - sum(one.sessions for one in advice.advice)
+    named = bill.sessions.select(pl.coalesce("client", "format")).to_series()
+    advice.other_clients = sorted(set(named) - {one.client for one in advice.advice})
     advice.text = as_text(advice)
     return advice, _for_report(kept, bill.table("calibration"), advice)
 

@@ -158,6 +158,8 @@ class Advice(Struct, kw_only=True):
     advice: list[ClientAdvice] = []
     other_sessions: int = 0
     """Of agents without a known setting."""
+    other_clients: list[str] = []
+    """The names of those agents, as `--client` takes them."""
     habits: list[Habit] = []
     total_saving_usd: float = 0.0
     """Of all that is advised together, over all clients."""

@@ -27,6 +27,7 @@ class InForce:
     """The preset's parameters that make it behave so. It repeats the recorded lifetimes without being told."""
     models: tuple[tuple[str | None, str, int], ...] = ()
     """The provider, id and window of each model used, for settings that are written by model."""
+    client_version: str | None = None
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits
         *(section for section in clients if section.verdict != "change"),
     ]
     if advice.other_sessions and (depths[-1] > Depth.BARE or not advice.advice):
-        others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}."
+        names = f" ({', '.join(advice.other_clients)})" if advice.other_clients else ""
+        others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}{names}."
         found.append(Section("Other agents", [f"{others} `simulate sweep` compares strategies on them."]))
     return found
 

@@ -56,6 +56,10 @@ class Controls(ClientControls):
         """Parameters other than the threshold, where the session shows their value."""
         return {}
 
+    def lifetime_obstacle(self, seen: Sequence[InForce]) -> str | None:
+        """Why the release that wrote these sessions cannot be told a lifetime, if it cannot."""
+        return None
+
     def factory_tokens(self, model: str, window_tokens: int, version: str | None = None) -> int | None:
         return facts_on(self.client, model, version, window_tokens).trigger_tokens(window_tokens)
 
@@ -93,7 +97,8 @@ class Controls(ClientControls):
         ttl = next((names[step.ttl_s] for step in reversed(main.steps) if step.ttl_s in names), None)
         models = dict.fromkeys((_provider(step), step.model, window_tokens) for step in main.steps)
         peak_tokens = fullest.prompt_tokens or 0
-        return InForce(evidence, threshold_tokens, factory_tokens, peak_tokens, ttl, parameters, tuple(models))
+        sizes = threshold_tokens, factory_tokens, peak_tokens
+        return InForce(evidence, *sizes, ttl, parameters, tuple(models), main.steps[-1].client_version)
 
     def own_settings(self, folder: str | None) -> OwnSettings:
         return self.settings.read(folder)
@@ -125,6 +130,8 @@ class Controls(ClientControls):
             values |= settings.lifetime_values(ttl, models)
             switches += settings.lifetime_switches
         edit = settings.edit(values, parameters, own, switches)
+        if ttl is not None and (obstacle := self.lifetime_obstacle(seen)):
+            edit = replace(edit, obstacle=obstacle)
         return replace(edit, remarks=(remark, *edit.remarks)) if remark else edit
 
     def habit_signs(self, session: Session) -> HabitSigns:

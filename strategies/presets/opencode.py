@@ -6,6 +6,7 @@ from simulator import (
     Context,
     Conversation,
     Count,
+    InForce,
     Kind,
     Positive,
     Role,
@@ -163,6 +164,11 @@ class OpenCodeControls(Controls):
     settings = OpenCodeSettings()
     lifetimes = ("5m", "1h")
     lifted: ClassVar = {"compact.reserve": 0}
+
+    def lifetime_obstacle(self, seen: Sequence[InForce]) -> str | None:
+        if any(_is_version_2(one.client_version) for one in seen):
+            return "No other cache lifetime was tried, since OpenCode 2 does not obey that setting."
+        return None
 
     def checks(self, conversation: Conversation) -> Iterator[Check]:
         """Version 1 judges the last usage alone."""

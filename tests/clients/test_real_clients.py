@@ -40,7 +40,7 @@ SCENARIOS = {
     "codex-custom-provider": Scenario("codex", clients.CodexElsewhere, "gpt-5.5", (34,), 150_000),
     "gemini-cli": Scenario("gemini-cli", clients.GeminiCli, "gemini-3.1-pro-preview", (5, 8), 62_000),
     "opencode": Scenario("opencode", clients.OpenCode, "claude-haiku-4-5", (21,), 116_000, "1h"),
-    "opencode-2": Scenario("opencode", clients.OpenCode2, "claude-haiku-4-5", (21,), 116_000, "1h"),
+    "opencode-2": Scenario("opencode", clients.OpenCode2, "claude-haiku-4-5", (21,), 116_000),
     "pi": Scenario("pi", clients.Pi, "claude-haiku-4-5", (23,), 100_000, "1h"),
 }
 

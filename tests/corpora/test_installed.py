@@ -57,5 +57,5 @@ def test_a_database_that_we_found_and_cannot_read_stops_no_other_client(tmp_path
         found = simulator.advise(jobs=1)
         with pytest.raises(simulator.InputError, match=r"opencode\.db"):
             simulator.advise(path, jobs=1)
-    assert found.sessions == 1
+    assert (found.sessions, found.other_clients) == (1, ["qwen-code"])
     assert "Skipped opencode.db" in found.text

@@ -14,7 +14,7 @@ from benchmarks.manual.pages import fill, marked
 from benchmarks.manual.reference import REFERENCE
 from corpora.scenarios import FOLDER
 from corpora.synthetic import script
-from simulator import Usage
+from simulator import Usage, client_facts
 from simulator.core.strategy import HOOKS
 from simulator.transcript import files
 from simulator.user_code.plugins import find, registered
@@ -124,6 +124,19 @@ def test_every_key_of_a_scenario_is_documented(heading, table):
 
 def test_every_bundled_scenario_is_documented():
     assert {path.stem for path in FOLDER.glob("*.toml")} - names_in(text_of("sessions")) == set()
+
+
+def test_the_table_of_clients_agrees_with_the_readers_the_facts_and_the_findings():
+    text = text_of("sessions")
+    assert registered("reader").keys() - names_in(text) == {"export", "scenario", "unreadable"}
+    errors = dict(re.findall(r"^\| `([\w-]+)` .* ([\d.]+)% \|$", text_of("findings").split("## Calibration")[1], re.M))
+    rows = re.findall(
+        r"^\| `([\w-]+)`.*\| ([^|]*) \| (?:(Within|Over) (\d+)%|\w+ \w+) \|$", text.split("\n###")[0], re.M
+    )
+    assert len(rows) == 15
+    for client, versions, side, bound in rows:
+        assert (client_facts(client).tested_version or "") in versions
+        assert (float(errors[client]) <= int(bound)) == (side == "Within") if side else client not in errors
 
 
 def test_the_documented_message_list(tmp_path):

@@ -99,3 +99,10 @@ def test_a_habit_that_is_set_already_is_not_offered():
 def test_pis_lifetime_goes_to_the_profile_of_the_users_shell(monkeypatch, shell, file):
     monkeypatch.setenv("SHELL", shell)
     assert controls("pi").setting(None, "1h").files == {file: "export PI_CACHE_RETENTION=long"}
+
+
+@pytest.mark.parametrize(("version", "is_possible"), [("1.19.5", True), ("2.2.5", False)])
+def test_opencode_2_can_be_told_a_threshold_but_no_lifetime(version, is_possible):
+    seen = [InForce("unseen", None, 168_000, 90_000, "5m", {}, (("anthropic", "claude-haiku-4-5", 200_000),), version)]
+    assert (controls("opencode").setting(None, "1h", seen).obstacle is None) == is_possible
+    assert controls("opencode").setting(100_000, None, seen).obstacle is None
