@@ -1,6 +1,5 @@
 """The share of the user's own lines that are still in the context."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 
@@ -22,13 +21,13 @@ class Retention(Observer):
     def __init__(self, history: History) -> None:
         self._history = history
         self._messages: dict[int, tuple[Block, list[str]]] = {}
-        self._said: Counter[str] = Counter()
+        self._said: dict[str, int] = {}
         self._lengths: dict[str, set[int]] = {}
         """Of the lines that were said, by how they start."""
         self._short_lines: set[str] = set()
         self._held: dict[int, tuple[Block, Collection[str]]] = {}
         """The live blocks that hold lines, with those lines."""
-        self._holders: Counter[str] = Counter()
+        self._holders: dict[str, int] = {}
         self._changed_ids: set[int] = set()
         self._lines = self._kept_lines = 0
 
@@ -59,9 +58,9 @@ class Retention(Observer):
         return self._kept_lines / self._lines if self._lines else None
 
     def _say(self, line: str, times: int) -> None:
-        self._said[line] += times
+        self._said[line] = self._said.get(line, 0) + times
         self._lines += times
-        if self._holders[line]:
+        if self._holders.get(line):
             self._kept_lines += times
 
     def _recount(self, block_id: int) -> None:
@@ -76,11 +75,11 @@ class Retention(Observer):
             self._hold(lines, 1)
 
     def _hold(self, lines: Collection[str], step: int) -> None:
-        holders = self._holders
+        holders, said = self._holders, self._said
         for line in lines:
-            was_kept = holders[line] > 0
-            holders[line] += step
-            self._kept_lines += ((holders[line] > 0) - was_kept) * self._said[line]
+            holders[line] = count = holders.get(line, 0) + step
+            if count == (step > 0):  # Its first holder has come, or its last has gone.
+                self._kept_lines += step * said[line]
 
     def _lines_in(self, block: Block) -> Collection[str]:
         message, lines = self._messages.get(block.id, (None, []))
