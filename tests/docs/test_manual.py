@@ -128,7 +128,7 @@ def test_every_bundled_scenario_is_documented():
 
 def test_the_table_of_clients_agrees_with_the_readers_the_facts_and_the_findings():
     text = text_of("sessions")
-    assert registered("reader").keys() - names_in(text) == {"export", "scenario", "unreadable"}
+    assert registered("reader").keys() - names_in(text) == {"export", "unreadable"}
     errors = dict(re.findall(r"^\| `([\w-]+)` .* ([\d.]+)% \|$", text_of("findings").split("## Calibration")[1], re.M))
     rows = re.findall(
         r"^\| `([\w-]+)`.*\| ([^|]*) \| (?:(Within|Over) (\d+)%|\w+ \w+) \|$", text.split("\n###")[0], re.M
