@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from corpora.copilot_cli.conversation import AgentConversation
 from corpora.copilot_cli.records import USAGE, Call, Data, Event
@@ -15,7 +16,8 @@ from corpora.drift import Drift
 from corpora.groups import read_each, split_sessions
 from corpora.subagents import join_session
 from corpora.values import parse_time_s
-from simulator import Reader, Session, Skip, SourceFile, depends_on
+from simulator import Reader, Session, Skip, SourceFile, Step, depends_on, model_facts
+from simulator.messages import LIFETIMES_S
 
 _OWN_TYPES = re.compile(rb'"type"\s*:\s*"(?:session\.start|user\.message|assistant\.(?:message|turn_start))"')
 _USED_TYPES = frozenset(
@@ -34,6 +36,7 @@ _OTHER_TYPES = """
 _FAMILIAR_TYPES = _USED_TYPES | frozenset(_OTHER_TYPES.split())
 _STORE, _TABLE = "session-store.db", "assistant_usage_events"
 _ONLY_USAGE = "holds only Copilot CLI's usage; the sessions are in the folder `session-state` beside it"
+_HOUR_S = LIFETIMES_S["1h"]
 _COLUMNS = {
     "model": "model",
     "input_tokens": "inputTokens",
@@ -131,6 +134,16 @@ def _with_usage(events: list[Event], stored: list[Event]) -> list[Event]:
     return [*paired, *events[end:]]
 
 
+def _set_lifetimes(steps: list[Step], events: list[Event]) -> None:
+    """A checkpoint follows the requests that it describes, and gives each model's lifetime."""
+    states = (state for event in events for state in event.data.model_cache_state or ())
+    ttls_s = {state.model_id: state.cache_ttl_seconds for state in states}
+    for step in steps:
+        if ttls_s.get(step.model) == _HOUR_S and model_facts(step.model).is_claude:
+            step.ttl_s = _HOUR_S
+            step.usage = step.usage and replace(step.usage, cache_write_1h_tokens=step.usage.cache_write_tokens)
+
+
 def _session(session_id: str, events: list[Event], file_drift: Drift) -> Session:
     ids, start, drift = count(), events[0].data, Drift()
     drift.add(file_drift)
@@ -152,6 +165,7 @@ def _session(session_id: str, events: list[Event], file_drift: Drift) -> Session
             drift.logged_prompt_tokens = max(drift.logged_prompt_tokens, total_tokens)
     for agent in agents.values():
         agent.end()
+    _set_lifetimes([request.step for agent in agents.values() for request in agent.builder.requests], events)
     peak_tokens = max((one.step.usage.prompt_tokens for one in main.builder.requests if one.step.usage), default=0)
     return join_session(
         session_id,

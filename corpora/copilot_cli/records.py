@@ -62,6 +62,11 @@ class _ModelMetrics(Struct, gc=False):
     usage: _Total = field(default_factory=_Total)
 
 
+class _CacheState(Struct, rename="camel", gc=False):
+    model_id: str = ""
+    cache_ttl_seconds: float | None = None
+
+
 class Data(Struct, rename="camel", gc=False):
     """The fields that are used, of every type of event."""
 
@@ -86,6 +91,7 @@ class Data(Struct, rename="camel", gc=False):
     summary_content: str | None = None
     compaction_tokens_used: Call | None = None
     model_metrics: dict[str, _ModelMetrics] | None = None
+    model_cache_state: list[_CacheState] | None = None
 
     @property
     def outcome_text(self) -> str:

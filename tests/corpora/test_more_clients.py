@@ -65,6 +65,19 @@ def test_copilot_keeps_what_arrived_while_it_summarised_and_bills_the_call_once(
     assert usage_rows(recorded(path)) == [("summary", 7000, 5000, 0, 300)]
 
 
+@pytest.mark.parametrize(("ttl_s", "usd_per_million"), [(300, 6.25), (3600, 10)])
+def test_copilots_checkpoint_gives_the_lifetime_that_a_write_is_billed_at(tmp_path, ttl_s, usd_per_million):
+    model = "claude-opus-4.8"
+    events = [
+        event("user.message", START_S, content="First"),
+        event("session.usage_record", START_S + 1, usage={"inputTokens": 10_000, "cacheWriteTokens": 10_000}),
+        event("assistant.message", START_S + 2, content="", model=model),
+        event("session.usage_checkpoint", START_S + 3, modelCacheState=[{"modelId": model, "cacheTtlSeconds": ttl_s}]),
+    ]
+    cost_usd = recorded(write(tmp_path / "events.jsonl", events)).runs["cost_usd"].item()
+    assert cost_usd == pytest.approx(usd_per_million / 100)
+
+
 def test_a_copilot_subagent_has_a_context_of_its_own(tmp_path):
     events = FORMATS["copilot-cli"].build(ROUNDS)
     child = [one | {"agentId": "helper"} for one in FORMATS["copilot-cli"].build(generate(4, 2))[1:]]
