@@ -1,6 +1,7 @@
 """Where the clients on this machine keep their sessions. No place here holds a client's settings or keys as a file."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 _DESKTOP = ("Claude/local-agent-mode-sessions/*/*/local_*/.claude/projects",)
@@ -23,16 +24,27 @@ _PLACES = (
     ),
     (("$QWEN_RUNTIME_DIR", "$QWEN_HOME", "~/.qwen"), ("projects/*/chats",)),
 )
+_UNREADABLE_PLACES = (
+    (("~/.cursor",), ("projects/*/agent-transcripts/**/*.jsonl",)),
+    (("~/.factory",), ("sessions/**/*.jsonl",)),
+    (("$XDG_DATA_HOME", "~/.local/share"), ("goose/sessions/sessions.db",)),
+    (("~/.hermes",), ("state.db",)),
+    (("~",), (".kimi*/sessions/**/wire.jsonl",)),
+)
 
 
 def session_paths() -> list[Path]:
-    """Those that exist."""
-    found: list[Path] = []
-    for choices, patterns in _PLACES:
-        if folder := next(filter(None, map(_expanded, choices)), None):
-            for pattern in patterns:
-                found += sorted(folder.glob(pattern)) if pattern else [folder] * folder.is_dir()
-    return found
+    """Those that exist. Failing any, one file of each client that we cannot read, so that a run can say why."""
+    found = [path for place in _PLACES for path in _paths(*place)]
+    return found or [path for place in _UNREADABLE_PLACES for path in _paths(*place)[:1]]
+
+
+def _paths(choices: Sequence[str], patterns: Sequence[str]) -> list[Path]:
+    """An empty pattern stands for the folder itself."""
+    folder = next(filter(None, map(_expanded, choices)), None)
+    if folder is None or not os.path.isdir(folder):  # noqa: PTH112 (Path's own raises without permission)
+        return []
+    return [path for pattern in patterns for path in (sorted(folder.glob(pattern)) if pattern else [folder])]
 
 
 def _expanded(choice: str) -> Path | None:

@@ -59,3 +59,16 @@ def test_a_database_that_we_found_and_cannot_read_stops_no_other_client(tmp_path
             simulator.advise(path, jobs=1)
     assert (found.sessions, found.other_clients) == (1, ["qwen-code"])
     assert "Skipped opencode.db" in found.text
+
+
+def test_someone_who_has_only_an_unreadable_client_is_told_why(tmp_path):
+    for name in "ab":
+        write(
+            tmp_path / f".cursor/projects/app/agent-transcripts/{name}.jsonl",
+            {"role": "user", "message": {"content": []}},
+        )
+    with at_home(tmp_path):
+        with pytest.raises(simulator.InputError, match="written by Cursor, which cannot be replayed: it logs no usage"):
+            simulator.advise(jobs=1)
+        (tmp_path / ".codex/sessions").mkdir(parents=True)
+        assert session_paths() == [tmp_path / ".codex/sessions"]
