@@ -31,6 +31,9 @@ real-model: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[real-model]"
 	$(BIN)/python -m benchmarks.real_model --server $(LLAMA_SERVER)
 
+test-lowest:
+	PYTHON=$(PYTHON) .ci/lowest
+
 notebooks: .venv/.installed
 	$(BIN)/python notebooks/refresh.py
 

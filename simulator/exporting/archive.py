@@ -66,7 +66,8 @@ def write_export(sessions: Iterable[Session], path: Path, *, must_keep: Collecti
         if not lines:
             raise InputError("No session to export.")
         compression = {".gz": "gz", ".zst": "zst", ".bz2": "bz2"}.get(path.suffix, "xz")
-        with xopen(draft, "wb", format=compression, threads=0) as stream:
+        level = 1 if compression == "xz" else None  # The usual level takes ten times as long, to save a fifth.
+        with xopen(draft, "wb", format=compression, compresslevel=level, threads=0) as stream:
             stream.write(msgspec.json.encode(_Header(FORMAT_NAME, FORMAT_VERSION)) + b"\n")
             for line in lines:
                 stream.write(line.read_bytes() + b"\n")

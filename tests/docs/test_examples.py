@@ -41,7 +41,7 @@ def run_example(cli, example, names):
         for points in tomllib.loads(example.code)["project"]["entry-points"].values():
             for module, _, name in (point.partition(":") for point in points.values()):
                 assert name in runpy.run_path(f"{module}.py")
-    else:
+    elif example.language != "text":  # A picture.
         assert example.commands, f"no way to run this block; save it under a name:\n{example.code}"
         for command in example.commands:
             run_command(cli, *command)
