@@ -55,7 +55,11 @@ def assemble(job: Job, plan: Plan, skips: Sequence[Skip]) -> dict[str, pl.LazyFr
         if job.selection.keeps(session.row)
     ]
     if not selected:
-        raise InputError(f"No session {job.selection}.") if str(job.selection) else _no_session(skips)
+        rows = [session.row for _, description in described for session in description.sessions]
+        clients = sorted({row.client or row.format for row in rows})
+        is_other = clients and job.selection.client not in (None, *clients)
+        hint = f" The sessions here are of: {', '.join(clients)}." if is_other else ""
+        raise InputError(f"No session {job.selection}.{hint}") if str(job.selection) else _no_session(skips)
     found = pl.DataFrame([astuple(one.row) for one, _ in selected], schema_of(SessionRow), orient="row")
     found = found.with_columns(session=pl.int_range(pl.len(), dtype=pl.Int64))
     unbilled = _unbilled([one for one, _ in selected], found)

@@ -237,3 +237,9 @@ def test_a_client_that_we_cannot_read_is_named_and_stops_no_other(cli, tmp_path,
     assert f"was written by {client}, which cannot be replayed: " in skip.reason
     result = cli(path, "--jobs", 1)
     assert (result.status, client in " ".join(result.err.split())) == (2, True)
+
+
+def test_a_wrong_name_for_a_client_gets_the_right_ones(cli, tmp_path):
+    result = cli(FORMATS["cline-cli"].write(tmp_path / "s.json", ROUNDS), "--client", "cline", "--jobs", 1)
+    assert result.status == 2
+    assert "The sessions here are of: cline-cli." in " ".join(result.err.split())

@@ -1,9 +1,12 @@
 """GPT-5.6 Sol's input cost $5, then $4 from 21 August 2026, and $5 again from 1 December. Priority doubles it."""
 
 import json
-from datetime import date
+import re
+from datetime import date, datetime
 
 import pytest
+import time_machine
+from support.format_writers import FORMATS, MODEL, START_S, generate, iso, write
 
 import simulator
 from simulator import Service
@@ -89,3 +92,20 @@ def test_the_estimated_part_of_a_bill_is_stated(tmp_path):
     del saved["messages"][-1]["usage"]
     path.write_text(json.dumps(saved))
     assert [note for note in caveats(simulator.run(path, "recorded", jobs=1)) if "$0.25 of the bill (50.0%)" in note]
+
+
+def test_advice_keeps_the_bill_of_its_day_and_counts_savings_at_the_present_price(tmp_path):
+    def advice(day):
+        rounds = generate(0, 3)
+        text = FORMATS["pi"].text(FORMATS["pi"].build(rounds)).replace(MODEL, SOL)
+        moved_s = round(datetime.fromisoformat(day).timestamp()) - START_S
+        for one in rounds:
+            text = text.replace(str(one.start_s * 1000), str((one.start_s + moved_s) * 1000))
+        text = re.sub(r'"timestamp": "\d{4}-\d\d-\d\d', f'"timestamp": "{day[:10]}', text)
+        with time_machine.travel("2027-01-02"):
+            return simulator.advise(write(tmp_path / day[:10] / "s.jsonl", text), jobs=1)
+
+    cheap, dear = (advice(f"{day}{iso(START_S)[10:]}") for day in ("2026-09-01", "2026-12-15"))
+    assert cheap.bill_usd < 0.9 * dear.bill_usd
+    assert cheap.advice[0].simulated_usd == pytest.approx(dear.advice[0].simulated_usd)
+    assert ["A price has changed" in one.text for one in (cheap, dear)] == [True, False]
