@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 120
 LLAMA_SERVER ?= llama-server
 PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow test-clients real-model fuzz lint gate baseline benchmark peers reference figures
+.PHONY: notebooks demo test test-slow test-clients test-lowest real-model fuzz lint gate baseline benchmark peers reference figures
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
