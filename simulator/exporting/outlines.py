@@ -29,7 +29,7 @@ class Outline(Struct, array_like=True, omit_defaults=True):
     marks: list[tuple[Count, Count]] = []
     """Where a needed name ends, and the number of that piece."""
     passages: list[tuple[Count, Count]] = []
-    """The same for a needed line."""
+    """Where a needed line ends, and the number of that piece."""
     pairs: list[tuple[Count, Count, Count]] = []
     """The two lines of a needed pair, and the number of that piece."""
 
@@ -55,7 +55,7 @@ def outlines_of(texts: Sequence[str], pieces: Sequence[str]) -> list[Outline]:
 
 
 def stand_ins(outlines: Sequence[Outline], pieces: int) -> list[str]:
-    """What each piece becomes, by its number: a name a word, a line a line's worth, and a pair two halves."""
+    """The filler for each piece, by its number: a word for a name, a marker for a line, and two for a pair."""
     texts = [marker(number, pieces) for number in range(pieces)]
     for outline in outlines:
         for _, number in outline.passages:
@@ -122,7 +122,7 @@ def _outline(text: str) -> Outline:
 
 
 def _ends(text: str, piece: str) -> list[int]:
-    """The first few and the last: enough to tell whether a cut from either end keeps the piece."""
+    """The first few places of a piece and its last, which tell whether a text cut at either end still holds it."""
     starts = list(mentions(text, piece)) or [max(text.find(piece), 0)]
     return [min(start + len(piece), len(text)) for start in sorted({*starts[: _MAX_MARKS_PER_PIECE - 1], starts[-1]})]
 

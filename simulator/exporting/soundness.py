@@ -1,4 +1,4 @@
-"""What a replay takes for granted of a session, and a right checksum does not prove of an export."""
+"""Checks that an exported session can be replayed. Its checksum shows only that the file is as it was written."""
 
 from msgspec.structs import astuple
 

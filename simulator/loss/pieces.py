@@ -128,7 +128,7 @@ def _search(texts: "pl.Series", patterns: Collection[bytes]) -> Holders:
 
 
 def _grouped(found: Iterable[tuple[int, str]]) -> Holders:
-    """A query would take longer to start than this takes."""
+    """Group in Python, since for so few rows a polars query takes longer just to start."""
     holders: Holders = {}
     for place, piece in found:
         holders.setdefault(piece, []).append(place)

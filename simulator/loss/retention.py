@@ -23,7 +23,7 @@ class Retention(Observer):
         self._messages: dict[int, tuple[Block, list[str]]] = {}
         self._said: dict[str, int] = {}
         self._lengths: dict[str, set[int]] = {}
-        """Of the lines that were said, by how they start."""
+        """The lengths of the user's lines, by their first characters."""
         self._short_lines: set[str] = set()
         self._held: dict[int, tuple[Block, Collection[str]]] = {}
         """The live blocks that hold lines, with those lines."""

@@ -12,9 +12,9 @@ from simulator.transcript.model import Block, Kind
 MIN_PREVIEW_BYTES = 500
 """A preview must show this much of a persisted result to count as one."""
 MIN_SUMMARY_CHARS = 150
-"""A shorter summary does not stand for a longer block that its call read."""
+"""A summary must be this long to stand for a block that its call read, unless the block is shorter still."""
 _STRETCH_CHARS = 200
-"""In a line that was cut, this much recorded text around a name does what a neighbouring line would."""
+"""A name in a line that was cut still counts, if this much of the recorded line stands beside it."""
 _SHRED_CHARS = 32
 _MOST = 0.5
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -103,7 +103,7 @@ class SurvivingText(Observer):
         return passage in self._joined or any(passage in _plain(block.text) for block in self._state.prefix)
 
     def has_name(self, name: str, holders: Sequence[Block]) -> bool:
-        """Whether written text holds the name with what gave it meaning. A list of names does not."""
+        """Whether text that a strategy wrote holds the name in its recorded surroundings, or in a real summary."""
         if any(block.id >= 0 and list(mentions(block.text, name)) for block in self._state.prefix):
             return True
         texts = self._refresh()
@@ -144,7 +144,7 @@ class SurvivingText(Observer):
         return len(self._state.history.live_ids(reading.context)) <= _MOST * len(reading.context)
 
     def _stands(self, reading: _Reading, least_chars: int) -> bool:
-        """Whether this much of a summary's lines, and a quarter of them, is in the context."""
+        """Whether the context still holds `least_chars` of a summary, and at least a quarter of it."""
         least_chars = max(least_chars, len(reading.text) // 4, 1)
         if reading.text in self._joined:
             return len(reading.text) - reading.text.count("\n") >= least_chars
@@ -157,7 +157,7 @@ class SurvivingText(Observer):
         return self._texts
 
     def _tells(self, reading: _Reading, name: str, holders: Sequence[Block], held: str) -> bool:
-        """Whether `held` has a line of this summary with the name, which its call read in usable form."""
+        """Whether `held` has a line of this summary with the name, and its call saw where the name came from."""
         if not any(_line_at(reading.text, start) in held for start in mentions(reading.text, name)):
             return False
         if reading.whole_ids is None or any(holder.id in reading.whole_ids for holder in holders):
@@ -184,7 +184,7 @@ def _line_at(text: str, position: int) -> str:
 
 
 def _stands_as_recorded(text: str, position: int, holders: Sequence[Block]) -> bool:
-    """Whether the line at this position is a recorded one, beside a line that was its neighbour."""
+    """Whether the line at this position is as recorded, and still stands next to one of its recorded neighbours."""
     start, line = text.rfind("\n", 0, position) + 1, _line_at(text, position)
     end = start + len(line)
     passages = [f"\n{_line_at(text, start - 1)}\n{line}\n"] if start else []
@@ -201,12 +201,12 @@ def _stands_as_recorded(text: str, position: int, holders: Sequence[Block]) -> b
 
 @lru_cache(maxsize=2048)
 def _squeezed(text: str) -> str:
-    """Without what a tidying may change."""
+    """The text without colour codes, line numbers and white space, which a strategy may remove without loss."""
     return "".join(_plain(_COLOUR.sub("", text)).split()) or text
 
 
 def _is_mostly_in(text: str, others: Sequence[str]) -> bool:
-    """By short runs of the text. Most of them span the end of a line, so order counts."""
+    """Whether over half of the text's short runs are in the others. Most runs span two lines, so order counts."""
     squeezed, joined = _squeezed(text), "\0".join(map(_squeezed, dict.fromkeys(others)))
     shreds = {squeezed[start : start + _SHRED_CHARS] for start in range(0, len(squeezed), _SHRED_CHARS)}
     spare = len(shreds) * (1 - _MOST)

@@ -147,7 +147,7 @@ class Billing:
         self._publish(row, prompt.blocks, 0)
 
     def side_request(self, *, caches_reply: bool) -> None:
-        """Refresh a cache that is still warm and unedited; anything more would be an unbilled write."""
+        """Refresh the entry if it is still warm and unedited. Otherwise we would write to the cache for free."""
         state, expires_s = self._state, self._position.cache_expires_s
         if expires_s is None or self._position.now_s >= expires_s:
             return
@@ -202,18 +202,18 @@ class Billing:
             warm_tokens, system_tokens = 0, None
         return environment.cache(model).serve(
             CacheRequest(
-                model,
-                prompt.blocks,
-                prompt.identities,
-                prompt.offsets,
-                marks,
-                position.now_s,
-                position.now_s + first_token_s,
-                min(tail_tokens, max(prompt.offsets[-1], 0)),
-                warm_tokens,
-                reply,
-                None if environment.settings.model else environment.session.started_at_s,
-                system_tokens,
+                model=model,
+                blocks=prompt.blocks,
+                identities=prompt.identities,
+                offsets=prompt.offsets,
+                breakpoints=marks,
+                start_s=position.now_s,
+                visible_s=position.now_s + first_token_s,
+                tail_tokens=min(tail_tokens, max(prompt.offsets[-1], 0)),
+                warm_tokens=warm_tokens,
+                reply=reply,
+                recorded_at_s=None if environment.settings.model else environment.session.started_at_s,
+                system_tokens=system_tokens,
             )
         )
 
@@ -248,7 +248,7 @@ class Billing:
         return predicted
 
     def _bills_usage(self) -> bool:
-        """The recording's own requests, under the recorded lifetime, cost what the provider said."""
+        """Whether to bill the recorded usage: only `recorded` does, and only under the recorded lifetime."""
         return self._carries and self._repeats_recording and self._is_recorded_ttl()
 
     def _is_recorded_ttl(self) -> bool:
@@ -258,7 +258,7 @@ class Billing:
         return (self.ttl_s or FIVE_MINUTES_S) == (position.step.ttl_s or FIVE_MINUTES_S)
 
     def _as_it_happened(self, expected: CacheOutcome, prompt: Prompt, shared: int, usage: Usage | None) -> CacheOutcome:
-        """A step's unexplained read meets the first of its requests that extends the conversation."""
+        """Apply the step's unexplained read, once: to its first request that extends the conversation."""
         step = self._position.step
         if usage is not None and self._bills_usage():
             return _recorded_outcome(usage, expected)

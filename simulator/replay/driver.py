@@ -72,7 +72,7 @@ def find_unexplained_reads(session: Session, tokenizer: str) -> None:
 
 @cache
 def recorded_type() -> type[Strategy]:
-    """The one strategy that may state sizes and go without refetches, since the recording vouches for both."""
+    """The class of `recorded`. Only it may set its own sizes and skip refetches, as it repeats what happened."""
     return plugins.find("strategy", "recorded")  # type: ignore[no-any-return]
 
 

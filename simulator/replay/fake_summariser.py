@@ -142,7 +142,7 @@ def _texts_newest_first(blocks: Sequence[Block], kind: Kind) -> list[str]:
 
 
 def _holding(lines: Sequence[str], words: Sequence[str]) -> list[str]:
-    """Most words are in no line, which one search of them all shows."""
+    """Most words occur in no line. One search of all the lines together rules those out."""
     everything = "\n".join(lines).lower()
     present = [word for word in words if word in everything]
     return [line for line in lines if any(map(line.lower().__contains__, present))] if present else []

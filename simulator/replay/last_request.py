@@ -11,7 +11,7 @@ from simulator.replay.rows import RequestRow
 PROVIDER_CAUSES = ("system_changed", "tools_changed", "messages_changed", "model_changed")
 """The provider's reasons that name a cause. Its others say only that it could not compare the two prompts."""
 _UNEXPLAINED_SHARE = 0.01
-"""A smaller loss is carried, but is too small to call a miss."""
+"""A read that falls short by less than this is still carried over, but is not named as a miss."""
 
 
 class LastRequest:
@@ -27,7 +27,7 @@ class LastRequest:
         self.sent_s = 0.0
         """When its prompt last went out, if only to keep it warm."""
         self.unstored_tokens = 0
-        """The end of its prompt that even a perfect follow-up could not read."""
+        """The tokens at the end of its prompt that were not cached, so that no later request could read them."""
 
     def judge(self, row: RequestRow, prompt: Prompt, shared: int, expected: CacheOutcome, marks: Marks) -> None:
         """How stable the prompt was, and why it read less than it could have."""

@@ -74,7 +74,7 @@ def is_tool_definition(block: Block) -> bool:
 
 
 def is_rewrite(old: Block, new: Block) -> bool:
-    """Whether one block became the other, and did not just make way for it."""
+    """Whether the new block is an edit of the old one, and not another block that moved up into its place."""
     return old.id == new.id or (old.kind is new.kind and old.tool is None and bool(old.text))
 
 

@@ -14,7 +14,7 @@ _EPOCH = date(1970, 1, 1)
 
 
 def billed_parts(outcome: CacheOutcome, prompt_tokens: int) -> tuple[int, int, int, int]:
-    """Uncached, read, written, and of that for an hour."""
+    """The tokens that are uncached, read, written, and written for an hour, which are among the written."""
     read, write, write_1h = outcome.read_tokens, outcome.write_tokens, outcome.write_1h_tokens
     if read + write > prompt_tokens:  # A recorded prompt can be smaller than the cached prefix that it starts with.
         read = min(read, prompt_tokens)
@@ -24,7 +24,7 @@ def billed_parts(outcome: CacheOutcome, prompt_tokens: int) -> tuple[int, int, i
 
 
 class Pricing:
-    """Prices each request for its own day and service. Under `--model` neither says anything of the run."""
+    """Prices each request for its own day and service. Under `--model`, the newest standard rates apply instead."""
 
     def __init__(self, position: ReplayPosition) -> None:
         self._position = position

@@ -12,7 +12,7 @@ from simulator.transcript.tokens import DEFAULT_TOKENIZER
 
 TTLS_S = {"5m": FIVE_MINUTES_S, "1h": ONE_HOUR_S}
 RECOVERY_SCALES = {"low": 0.7, "central": 1.0, "high": 1.3}
-"""The ends of the interval of real recovery, against its mean."""
+"""Real agents look up between 0.7 and 1.3 times the mean amount after a compaction; see findings.md."""
 
 EXECUTION_SETTINGS = ("prepared", "jobs", "scheduler", "strict")
 """These say how a run is carried out. They change no row, so results do not record them."""
@@ -47,5 +47,5 @@ class Settings:
 
     @property
     def changes_provider(self) -> bool:
-        """Then what happened to the recorded provider's cache does not carry over."""
+        """Whether the run has another model or cache, so that the recording's unexplained reads do not apply."""
         return bool(self.model or self.cache or self.cache_parameters)

@@ -39,7 +39,7 @@ class PromptSizes(NamedTuple):
 
 
 def ever_caches(conversation: Conversation) -> bool:
-    """An agent that never caches has a fault of its own, which is no event of the world."""
+    """If it never did, the agent is at fault and not the provider, so its misses are not carried over."""
     return any(s.usage and s.usage.cache_read_tokens + s.usage.cache_write_tokens for s in conversation.steps)
 
 

@@ -142,11 +142,12 @@ class UnexplainedRead(Struct, frozen=True, gc=False):
 
     prefix_share: float
     history_share: float
-    """How much of each was read: of what the cache model expects, or of all that was sent before if it `lived`."""
+    """The shares of the prefix and of the history that were read. They are shares of the read that the cache model
+    expects or, if the entry `lived`, of all that was sent before."""
     lived: bool = False
-    """More was read than the model expects."""
+    """The entry lived on, so more was read than the cache model expects."""
     written_share: float = 1.0
-    """How much of what the model expects to be stored, and was not read, was billed as a write."""
+    """Of the tokens that the cache model would store and that were not read, the share that was billed as a write."""
 
 
 class Event(Struct, kw_only=True, tag=True):
@@ -233,7 +234,7 @@ class RecordedCall(Struct, frozen=True):
     estimated: bool = False
     """The client logs no usage, so the reader sized the call."""
     marked_id: int | None = None
-    """The block of the history that bears its last cache mark, where what follows is sent uncached."""
+    """The block that has the call's last cache mark, if the rest of its prompt was sent uncached."""
 
 
 class SideCall(Event):
@@ -276,11 +277,11 @@ class RecordedEdit(Event):
     """The recorded agent changed its history. Only strategies that see the future are told."""
 
     block_ids: frozenset[int]
-    """These leave."""
+    """The ids of the blocks that the agent removed."""
     blocks: tuple[Block, ...] = ()
-    """Each takes the place of the next leaving block of its kind and call, if there is one."""
+    """The blocks that it added. Each replaces the next removed block of the same kind and call, if there is one."""
     before_id: int | None = None
-    """The others go before this block, else before the first that leaves, else at the end."""
+    """Added blocks that replace nothing go before this one. Without it they go where the first was removed, or last."""
 
 
 class Need(Struct, frozen=True, gc=False):
@@ -325,7 +326,7 @@ class Step(Struct, kw_only=True, gc=False):
     keeps_thinking: bool = False
     """The client asks the provider to keep earlier thinking, on a model that would strip it."""
     warm_tokens: int | None = None
-    """What other sessions keep cached once this one's entries expire, where not the conversation's `warm_tokens`."""
+    """How much other sessions keep cached after this one's entries expire. None means the conversation's figure."""
     system_tokens: int | None = None
     """How much of the prefix lies before its cache breakpoint, where an earlier request showed that."""
     # Set by sizing, by the index of needs and by the search for unexplained reads.
@@ -410,4 +411,4 @@ class Session(Struct, kw_only=True):
     format: str = ""
     source: str = ""
     digest: str = ""
-    """Changes when the files' content does. The corpus fills these three in, unless the reader has."""
+    """Changes when the files' content does. A reader may leave this, `source` and `format` empty."""

@@ -80,7 +80,7 @@ def _total(blocks: Sequence[Block]) -> int:
 
 
 def plausible_tokens(estimate: int) -> int:
-    """Beyond this, a recorded size holds more than the visible text."""
+    """If a prompt grew by more than this, the client sent something that the file does not show."""
     return 2 * estimate + 300
 
 
@@ -111,7 +111,7 @@ def _estimate(conversation: Conversation, tokenizer: str) -> None:
 
 
 def fit_reply(reply: Sequence[Block], output_tokens: int, thinking_tokens: int) -> None:
-    """Thinking is often blank or abridged, so it takes what the visible reply leaves."""
+    """Thinking is often blank or abridged, so it gets the output tokens that the visible reply does not explain."""
     thinking = [block for block in reply if block.kind is Kind.THINKING]
     estimate = _total(reply)
     if 0 < thinking_tokens < output_tokens:
@@ -148,7 +148,7 @@ class _Anchoring:
         self._hidden_prefix: tuple[Block, ...] = ()
         self._prefix_ids = {block.id for block in conversation.prefix}
         self._prefix_scale = 1.0
-        """Of the first prefix's size to its estimate."""
+        """The first prefix's recorded size, divided by its estimate."""
         # Where writes go unreported, every new token looks uncached, and says nothing of a breakpoint.
         self._shows_tails = any(step.usage and step.usage.cache_write_tokens for step in conversation.steps)
 
@@ -190,7 +190,7 @@ class _Anchoring:
                 self._change_prefix(event)
 
     def _change_prefix(self, event: NewPrefix) -> None:
-        """New blocks are as dense as the first ones, and what the log never showed of the prefix stays."""
+        """Size a new prefix as densely as the first one. Any part that the log never showed keeps its size."""
         for block in event.blocks:
             if block.id not in self._prefix_ids:
                 self._prefix_ids.add(block.id)
@@ -200,7 +200,7 @@ class _Anchoring:
         self._prefix, event.blocks = event.blocks, (*self._hidden_prefix, *event.blocks)
 
     def _was_still_sent(self, ids: frozenset[int], step: Step) -> bool:
-        """A link to an older record is no rewind if the prompt did not shrink, and nothing new can have filled it."""
+        """A reader may mistake a link to an older record for a rewind. A real one makes the prompt smaller."""
         if step.usage is None or self._base_tokens is None or step.usage.prompt_tokens < self._base_tokens:
             return False
         new = [block for block in (*self._unsent, *event_blocks(step.events)) if block.id not in ids]
