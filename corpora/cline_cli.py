@@ -1,6 +1,7 @@
 """Cline CLI: Anthropic's messages with their usage, beside a file about the session and one about its compaction."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,10 +15,24 @@ from corpora.logs.spelling import api_usage
 from corpora.subagents import join_session
 from corpora.summary_calls import cold_summary_call
 from corpora.values import Time, Usd, parse_time_s, returned_text
-from simulator import Block, Breakpoint, Kind, Reader, RecordedCompaction, Service, Session, SourceFile, model_facts
+from simulator import (
+    Block,
+    Breakpoint,
+    Conversation,
+    Input,
+    Kind,
+    Reader,
+    RecordedCompaction,
+    Service,
+    Session,
+    SourceFile,
+    model_facts,
+)
 from simulator.messages import Item, Tokens
 
 _MARKED_TAIL_TOKENS = 500
+_COMPACTED_SHARE = 0.7
+_LOST_COMPACTIONS = "Cline CLI keeps only its latest compaction, so the summary calls of others are not in the bill."
 _SUFFIXES = (".messages", ".compaction")
 
 
@@ -114,7 +129,16 @@ class ClineCliReader(Reader):
                     logged_cost_usd=about.metadata.total_cost,
                 )
                 session.source = file.label
+                session.notes += (_LOST_COMPACTIONS,) * any(map(_has_unlogged_compaction, session.conversations))
                 yield session
+
+
+def _has_unlogged_compaction(conversation: Conversation) -> bool:
+    return any(
+        step.usage.prompt_tokens < _COMPACTED_SHARE * previous.usage.prompt_tokens
+        for previous, step in pairwise(conversation.steps)
+        if step.usage and previous.usage and all(isinstance(event, Input) for event in step.events)
+    )
 
 
 def _base(path: Path) -> Path:

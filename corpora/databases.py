@@ -55,10 +55,13 @@ def open_database(database: Path) -> Iterator[sqlite3.Connection]:
 def _address(database: Path) -> Iterator[str]:
     """Even a read-only connection creates a missing log and its index, and writes to the index, unless told not to."""
     log, (place, mark) = _beside(database, _LOG), _USES_LOG
+    depends_on(database)
     depends_on(log)  # Behind a link, the log is beside the real file, and is none of the source's own files.
-    if SourceFile(database, database.name).head()[place] != mark or (
-        log.exists() and _beside(database, _LOG_INDEX).exists()
-    ):
+    with database.open("rb") as raw:
+        header = raw.read(place.stop)
+    if not header.startswith(_MAGIC):
+        raise InputError("is a compressed database; unpack it first")
+    if header[place] != mark or (log.exists() and _beside(database, _LOG_INDEX).exists()):
         yield f"{file_uri(database)}?mode=ro&readonly_shm=1"
     elif log.exists():  # Copied from elsewhere without the index, which SQLite must then build.
         with Scratch() as folder:

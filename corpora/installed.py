@@ -34,9 +34,9 @@ _UNREADABLE_PLACES = (
 
 
 def session_paths() -> list[Path]:
-    """Those that exist. Failing any, one file of each client that we cannot read, so that a run can say why."""
+    """Those that exist. Then one file of each client that we cannot read, so that a run can say why."""
     found = [path for place in _PLACES for path in _paths(*place)]
-    return found or [path for place in _UNREADABLE_PLACES for path in _paths(*place)[:1]]
+    return found + [path for place in _UNREADABLE_PLACES for path in _paths(*place)[:1]]
 
 
 def _paths(choices: Sequence[str], patterns: Sequence[str]) -> list[Path]:

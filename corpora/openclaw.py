@@ -12,11 +12,12 @@ from xopen import xopen
 from corpora.databases import columns_of, database_files, database_of, has_columns, open_database
 from corpora.groups import read_each
 from corpora.pi import Entry, file_sessions, is_pi_log, session_of
-from simulator import Reader, Session, SourceFile
+from simulator import Reader, RecordedCompaction, Session, SourceFile
 
 _CLIENT = "openclaw"
 _TABLE = "transcript_events"
 _SESSION_FOLDERS = ("sessions", "session-sqlite-import-archive")
+_SUMMARY_CALLS = "OpenClaw may summarise in several calls and logs none. One is estimated, so the bill may be too low."
 _MAX_EVENT_BYTES = 64 << 20
 
 
@@ -48,6 +49,9 @@ class OpenClawReader(Reader):
                 if session.conversations and session.id not in seen_ids:
                     seen_ids.add(session.id)
                     session.source, session.digest = file.label, session.digest or f"{file.digest:08x}"
+                    steps = session.conversations[0].steps
+                    if any(isinstance(event, RecordedCompaction) for step in steps for event in step.events):
+                        session.notes += (_SUMMARY_CALLS,)
                     yield session
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from corpora.databases import database_of, has_columns
-from simulator import InputError, Reader, Session, SourceFile
+from simulator import Reader, Session, Skip, SourceFile
 
 
 class _Client(NamedTuple):
@@ -72,7 +72,7 @@ _CLIENTS = (
 
 
 class UnreadableClientReader(Reader):
-    """Refuses each such file by the name of its client."""
+    """Leaves each such file out, under the name of its client."""
 
     priority = 55  # After every client that we can read, and before the loose readers.
 
@@ -81,4 +81,6 @@ class UnreadableClientReader(Reader):
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         client = next(client for client in _CLIENTS if client.wrote(files[0]))
-        raise InputError(f"was written by {client.title}, which cannot be replayed: {client.reason}")
+        reason = f"was written by {client.title}, which cannot be replayed: {client.reason}"
+        files[0].skips.append(Skip(files[0].label, None, reason, damage=False))
+        return ()

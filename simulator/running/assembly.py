@@ -23,7 +23,7 @@ from simulator.running.totals import add_up, session_totals
 from simulator.tables.columns import SessionRow, schema_of
 from simulator.tables.migrations import NEEDS_VERSION
 from simulator.tables.table_files import FORMAT_VERSION
-from simulator.transcript.files import Skip
+from simulator.transcript.files import UNREADABLE, Skip
 
 _SKIPS_SCHEMA = {"source": pl.String, "line": pl.Int64, "reason": pl.String, "damage": pl.Boolean}
 
@@ -141,7 +141,7 @@ def _totals(job: Job, plan: Plan, cells: Sequence[_Cell]) -> pl.DataFrame:
 
 
 def _no_session(skips: Sequence[Skip]) -> InputError:
-    worst_first = sorted(skips, key=lambda skip: not skip.damage)
+    worst_first = sorted(skips, key=lambda skip: not (skip.damage or skip.reason.startswith(UNREADABLE)))
     return InputError("No session to replay." + "".join(f"\n  {skip}" for skip in worst_first[:5]))
 
 

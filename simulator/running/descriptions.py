@@ -7,7 +7,7 @@ from simulator.running.parts import pack_rows
 from simulator.sessions.identity import request_key
 from simulator.tables.columns import SessionRow
 from simulator.transcript.files import Skip
-from simulator.transcript.model import Session
+from simulator.transcript.model import RecordedCompaction, Session, SideCall, Step
 from simulator.transcript.stamps import Stamps
 
 
@@ -19,6 +19,8 @@ class ClaimRow(Struct, gc=False):
     request: int
     copied: bool
     inherited: bool
+    detail: int
+    """How much its file records of it: its usage, and the compactions and other calls before it."""
 
 
 class SessionDescription(Struct, array_like=True):
@@ -40,9 +42,21 @@ class SourceDescription(Struct, array_like=True):
         return key_of(source_key, sorted(self.stamps.items()))
 
 
+def _detail(step: Step) -> int:
+    compactions = [1 + len(event.calls) for event in step.events if isinstance(event, RecordedCompaction)]
+    return (step.usage is not None) + sum(compactions) + sum([isinstance(event, SideCall) for event in step.events])
+
+
 def describe(session: Session, *, is_sized: bool) -> SessionDescription:
     claims = [
-        ClaimRow(conversation.agent_id, index, request_key(session, step.request_id or ""), step.copied, step.inherited)
+        ClaimRow(
+            conversation.agent_id,
+            index,
+            request_key(session, step.request_id or ""),
+            step.copied,
+            step.inherited,
+            _detail(step),
+        )
         for conversation in session.conversations
         for index, step in enumerate(conversation.steps)
     ]

@@ -25,6 +25,8 @@ MAX_EXPANDED_BYTES = 2 << 30
 MAX_LINES = 5_000_000
 MAX_DAMAGED_LINES = 10_000
 HEAD_BYTES = 64 << 10
+UNREADABLE = "was written by "
+"""How the reason starts for the file of a client that we know and cannot replay."""
 _PIECE_BYTES = 1 << 20
 
 _ARRAY = re.compile(rb"\s*\[\s*\{")

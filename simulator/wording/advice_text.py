@@ -13,8 +13,17 @@ from simulator.wording.units import counted
 
 SCREEN_COLUMNS, SCREEN_LINES = 100, 24
 _LEADING_AMOUNT = re.compile(r" *\$\S+  ")
-_URGENT_NOTES = ("^Invented", "cannot be read", "^Unpriced", "^Skipped", "^Repaired")
-"""Where only one note fits, it is the first of these."""
+_URGENT_NOTES = (
+    "^Invented",
+    "cannot be read",
+    "^Unpriced",
+    "^Skipped",
+    "^Repaired",
+    "^Left out",
+    r"^\$.* is estimated",
+    "^A price",
+)
+"""These change what the dollars mean, so where not all notes fit, the first of each kind is still shown."""
 
 
 class Line(NamedTuple):
@@ -66,8 +75,8 @@ def _laid_out(advice: Advice, layout: _Layout) -> Iterator[Line]:
         yield Line(_wrapped(NEED), "aside")
     for one in advice.advice if layout is _FULL else ():
         yield from (Line(""), Line(_table(*tried_table(one))), Line("")) if one.tried else ()
-    urgent = [note for sign in _URGENT_NOTES for note in advice.notes if re.search(sign, note)]
-    notes = advice.notes if layout.has_all_notes else urgent[:1]
+    firsts = (next((note for note in advice.notes if re.search(sign, note)), None) for sign in _URGENT_NOTES)
+    notes = advice.notes if layout.has_all_notes else list(dict.fromkeys(filter(None, firsts)))
     yield from (Line(_wrapped(note), "note") for note in notes)
     if layout is not _FULL and (advice.advice or len(notes) < len(advice.notes)):
         left = f", and {counted(len(advice.notes) - len(notes), 'more note')}" if len(notes) < len(advice.notes) else ""

@@ -11,6 +11,7 @@ from simulator.analysis.standing import STATUS_QUO
 from simulator.printable import one_line
 from simulator.providers.lookup import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.tables.results import Results
+from simulator.transcript.files import UNREADABLE
 from simulator.user_code import plugins
 from simulator.wording.units import change, counted, dollars
 
@@ -27,6 +28,7 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *invented_notes(results),
         *skip_notes(results),
         *_prices(runs),
+        *_price_dates(runs),
         *_estimates(results),
         *_estimated_bill(with_recorded or results),
         *_readers(with_recorded or results),
@@ -70,7 +72,9 @@ def skip_notes(results: Results) -> list[str]:
     ]
     if damage.height > _SHOWN_SKIPS:
         notes.append(f"The `skips` table lists {damage.height - _SHOWN_SKIPS:,} more damaged lines or files.")
-    if unrelated := skips.height - damage.height:
+    clients = skips.filter(pl.col("reason").str.starts_with(UNREADABLE))["reason"]
+    notes += [f"Left out {reason.removeprefix(UNREADABLE)}." for reason in clients.unique().sort()]
+    if unrelated := skips.height - damage.height - len(clients):
         notes.append(
             f"Passed over {counted(unrelated, 'file')} with no request to bill (see `skips` in a replay's tables)."
         )
@@ -86,9 +90,16 @@ def _prices(runs: list[dict[str, Any]]) -> list[str]:
         f"Unpriced: {', '.join(sorted(models))}. Costs leave out {counted(requests, 'request')}; "
         "give --price MODEL=INPUT,OUTPUT or --model."
     )
+    if tiered := next((model for model in sorted(models) if model.endswith(")")), None):
+        note += f" To price only a tier, name it: --price '{tiered}=INPUT,OUTPUT'."
     if models - {"unknown"}:
         note += " A newer price list may know the model or its tier: `pip install --upgrade genai-prices`."
     return [note]
+
+
+def _price_dates(runs: list[dict[str, Any]]) -> list[str]:
+    days = {json.loads(run["settings"]).get("price_date") for run in runs} - {None}
+    return [f"Costs are at the list prices of {' and '.join(sorted(days))}, not of each request's day."] if days else []
 
 
 def _estimates(results: Results) -> list[str]:
@@ -106,8 +117,8 @@ def _estimated_bill(results: Results) -> list[str]:
     if estimated_usd <= _NOTABLE_SHARE * bill_usd:
         return []
     return [
-        f"{dollars(estimated_usd)} of the bill ({estimated_usd / bill_usd:.1%}) is estimated, because the files lack "
-        "the usage of some summary calls or replies (see `estimated_cost_usd` in the `requests` table)."
+        f"{dollars(estimated_usd)} of the bill ({estimated_usd / bill_usd:.1%}) is estimated: "
+        "the files lack the usage of some calls."
     ]
 
 

@@ -31,6 +31,7 @@ from strategies.stages.clearing import beyond_protection
 from strategies.stages.clip import Clip, ran_in_shell
 from strategies.stages.cuts import flatten
 from strategies.stages.grouping import Message, messages_of, unanswered_from
+from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.measures import Tally, chars_of, guessed_tokens, reported_tokens
 from strategies.stages.summarising import Summarising, acknowledge, has_news, summarise_cold, summary_block
 
@@ -270,5 +271,6 @@ class GeminiCli(ClientPreset):
 
     clip: Clip = Clip(limit=40_000, head_share=0.2, shell_only=True, saved=True)
     compact: Compression = Compression()
+    idle_compact: IdleCompact = IdleCompact(enabled=False)
     masking: OutputMasking = OutputMasking()
     collapse: Collapse = Collapse()

@@ -36,8 +36,9 @@ SCENARIOS = {
 
 @pytest.fixture(scope="module", params=SCENARIOS)
 def name(request):
-    if request.param == "openclaw" and not Path(os.environ["CLIENTS_FOLDER"], "node_modules", "openclaw").exists():
-        pytest.skip("OpenClaw takes minutes to install; `ALL_CLIENTS=1 make test-clients` includes it")
+    package = {"openclaw": "openclaw", "cline-cli": "cline"}.get(request.param)
+    if package and not Path(os.environ["CLIENTS_FOLDER"], "node_modules", package).exists():
+        pytest.skip(f"{package} takes minutes to install; `ALL_CLIENTS=1 make test-clients` includes it")
     return request.param
 
 

@@ -61,7 +61,7 @@ def test_a_database_that_we_found_and_cannot_read_stops_no_other_client(tmp_path
     assert "Skipped opencode.db" in found.text
 
 
-def test_someone_who_has_only_an_unreadable_client_is_told_why(tmp_path):
+def test_an_unreadable_client_is_named_alone_and_beside_others(tmp_path):
     for name in "ab":
         write(
             tmp_path / f".cursor/projects/app/agent-transcripts/{name}.jsonl",
@@ -70,5 +70,5 @@ def test_someone_who_has_only_an_unreadable_client_is_told_why(tmp_path):
     with at_home(tmp_path):
         with pytest.raises(simulator.InputError, match="written by Cursor, which cannot be replayed: it logs no usage"):
             simulator.advise(jobs=1)
-        (tmp_path / ".codex/sessions").mkdir(parents=True)
-        assert session_paths() == [tmp_path / ".codex/sessions"]
+        FORMATS["codex"].write(tmp_path / ".codex/sessions/a.jsonl", generate(1))
+        assert "Left out Cursor, which cannot be replayed" in simulator.advise(jobs=1, strict=True).text

@@ -243,3 +243,38 @@ def test_a_wrong_name_for_a_client_gets_the_right_ones(cli, tmp_path):
     result = cli(FORMATS["cline-cli"].write(tmp_path / "s.json", ROUNDS), "--client", "cline", "--jobs", 1)
     assert result.status == 2
     assert "The sessions here are of: cline-cli." in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_of_two_copies_of_a_session_the_one_that_records_more_is_billed(tmp_path, names):
+    events = FORMATS["copilot-cli"].build(ROUNDS)
+    write(tmp_path / names[0] / "events.jsonl", [one for one in events if "usage" not in one["data"]])
+    write(tmp_path / names[1] / "events.jsonl", events)
+    assert usage_rows(recorded(tmp_path)) == TURNS
+
+
+def test_claude_codes_telemetry_is_not_billed_beside_its_transcript(tmp_path):
+    def span(session_id, source):
+        values = {"session.id": session_id, "query_source": source, "request_id": f"req-{session_id}-{source}"}
+        values |= {"model": MODEL, "input_tokens": "700", "output_tokens": "9"}
+        attributes = [{"key": key, "value": {"stringValue": value}} for key, value in values.items()]
+        return {"name": "claude_code.llm_request", "attributes": attributes}
+
+    FORMATS["claude-code"].write(tmp_path / "s.jsonl", ROUNDS)
+    spans = [span(f"session-{ROUNDS[0].id}", source) for source in ("main", "agent")] + [span("other", "main")]
+    write(tmp_path / "spans.json", {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
+    assert sorted(usage_rows(recorded(tmp_path))) == [("turn", 700, 0, 0, 9), *TURNS]
+
+
+def test_a_cline_compaction_that_was_not_kept_is_said_to_be_missing(tmp_path):
+    path, _ = cline_session(tmp_path, 0)
+    assert read(path)[0][0].notes == ()
+    saved = json.loads(path.read_text())
+    saved["messages"][-2]["metrics"] = {"inputTokens": 5000, "outputTokens": 20}
+    assert "not in the bill" in read(write(path, saved))[0][0].notes[0]
+
+
+def test_a_compressed_database_is_refused_as_that(cli, tmp_path):
+    path = database(tmp_path / "a.db", session=[{"id": "s"}])
+    path.write_bytes(zstd(path.read_bytes()))
+    assert "unpack it first" in " ".join(cli(path).err.split())

@@ -130,13 +130,11 @@ def test_the_table_of_clients_agrees_with_the_readers_the_facts_and_the_findings
     text = text_of("sessions")
     assert registered("reader").keys() - names_in(text) == {"export", "unreadable"}
     errors = dict(re.findall(r"^\| `([\w-]+)` .* ([\d.]+)% \|$", text_of("findings").split("## Calibration")[1], re.M))
-    rows = re.findall(
-        r"^\| `([\w-]+)`.*\| ([^|]*) \| (?:(Within|Over) (\d+)%|\w+ \w+) \|$", text.split("\n###")[0], re.M
-    )
+    rows = re.findall(r"^\| `([\w-]+)`.*\| ([^|]*) \| (?:(Within) (\d+)%|\w+ \w+) \|$", text.split("\n###")[0], re.M)
     assert len(rows) == 15
     for client, versions, side, bound in rows:
         assert (client_facts(client).tested_version or "") in versions
-        assert (float(errors[client]) <= int(bound)) == (side == "Within") if side else client not in errors
+        assert float(errors[client]) <= int(bound) if side else client not in errors
 
 
 def test_the_documented_message_list(tmp_path):

@@ -31,6 +31,9 @@ def write_marked(folder, marker, seed, *, names_too):
         path = folder / (marker if names_too else "") / f"{marker * names_too}{name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(one.text(value), encoding="utf-8")
+    entries = marked(FORMATS["pi"].build(generate(10**6 + seed)), marker, names_too)
+    (openclaw := folder / "agents" / "main" / "sessions").mkdir(parents=True, exist_ok=True)
+    (openclaw / "s.jsonl").write_text(FORMATS["pi"].text(entries), encoding="utf-8")
     request_logs.log(folder, marked(unstable_log(), marker, names_too))
     write_builders_files(folder, lambda value: marked(value, marker, names_too))
     return folder
@@ -75,7 +78,11 @@ def marked(value, marker, names_too, key=""):
 def count_marked_texts(corpus, marker):
     """By format. This shows that the marker does reach the sessions."""
     loaded = simulator.load(corpus)
-    assert {source.format for source in loaded.sources} == {*plugins.registered("reader")} - {"export", "scenario"}
+    assert {source.format for source in loaded.sources} == {*plugins.registered("reader")} - {
+        "export",
+        "scenario",
+        "unreadable",
+    }
     sessions = list(loaded)
     blocks = [[block for step in one.conversations[0].steps for block in step.reply + step.results] for one in sessions]
     return [sum(marker in block.text for block in own) for own in blocks]
