@@ -17,6 +17,8 @@ from .core.client_controls import SettingEntry as SettingEntry
 from .core.context import PERSISTED as PERSISTED
 from .core.context import CompactionPlan as CompactionPlan
 from .core.context import Context as Context
+from .core.guest import Guest as Guest
+from .core.guest import make_guest as make_guest
 from .core.strategy import Pipeline as Pipeline
 from .core.strategy import Stage as Stage
 from .core.strategy import Strategy as Strategy
@@ -55,6 +57,8 @@ from .providers.windows import model_window_tokens as model_window_tokens
 from .providers.windows import session_window_tokens as session_window_tokens
 from .recorder import record as record
 from .replay.fake_summariser import FakeSummariser as FakeSummariser
+from .plugging.writing import plugin as plugin
+from .status_line import status as status
 from .reporting import report as report
 from .running.catalogue import strategies as strategies
 from .running.runner import run as run

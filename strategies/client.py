@@ -10,7 +10,9 @@ from strategies.presets.pi import Pi
 from strategies.recorded import Recorded
 from strategies.stages.after_break import AfterBreak
 from strategies.stages.lifetime import Lifetime
+from strategies.stages.plug_in import PlugIn
 
+_OFF = "off"
 _PRESETS: dict[str | None, type[ClientPreset]] = {
     preset.client_controls.client: preset for preset in (ClaudeCode, Codex, GeminiCli, OpenCode, Pi)
 }
@@ -35,6 +37,13 @@ class Setting(Configurable):
     """The model of Claude Code's subagents, which are taken to do the same work in as many tokens."""
     after_break: Literal["compact", "clear"] | None = None
     """What the user does first on coming back to a large context after an hour."""
+    plugin: str | None = None
+    """The strategy that a plug-in runs in Claude Code or pi, or `off`. By default `adaptive` if a session shows cuts."""
+    plugin_params: tuple[str, ...] = ()
+    """That strategy's parameters, as a list of KEY=VALUE."""
+
+    def calls_users_code(self) -> bool:
+        return self.plugin not in (None, _OFF) and PlugIn(strategy=self.plugin).calls_users_code()
 
 
 class Client(Strategy):
@@ -62,6 +71,9 @@ class Client(Strategy):
             parameters[controls.threshold_parameter] = threshold_tokens or None
         given = self.setting.parameters()
         parameters |= {key: given[name] for name, key in controls.settings.preset_parameters.items() if given[name]}
+        if controls.has_plug_ins and (plugin := self.setting.plugin):
+            parameters |= {"plugin.strategy": None if plugin == _OFF else plugin}
+            parameters |= {"plugin.params": self.setting.plugin_params}
         return preset().with_parameters(parameters | {"after_break.action": self.setting.after_break})
 
     def session_to_replay(self, session: Session) -> Session:

@@ -12,7 +12,7 @@ from pathlib import Path
 from cyclopts import App, CycloptsError
 
 import simulator
-from simulator.cli import advise, calibrate, clean, explain, export, gate, listing, replay, report, sweep, view
+from simulator.cli import advise, calibrate, clean, explain, export, gate, listing, plugin, replay, report, status, sweep, view
 from simulator.cli.project import project_options
 from simulator.cli.terminal import output_failure_told, print_error
 from simulator.errors import SimulatorError, UsageError, as_simulator_error, unknown_name
@@ -48,6 +48,8 @@ def build_app(*, isolated: bool = False, config: Path | None = None) -> App:
         report.report,
         export.export,
         calibrate.calibrate,
+        plugin.plugin,
+        status.status,
         listing.strategies,
         clean.clean,
     ):
@@ -86,11 +88,11 @@ def _app_for(given: Sequence[str]) -> tuple[App, list[str]]:
     return build_app(isolated=isolated, config=user_path(config) if config else None), rest
 
 
-def run_command(arguments: Sequence[str] | None) -> int:
+def run_command(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # So that an ASCII locale can print any name.
     try:
-        app, rest = _app_for(sys.argv[1:] if arguments is None else arguments)
+        app, rest = _app_for(arguments)
         _refuse_mistyped_command(app, rest)
         with one_run_only():
             status = app(rest, exit_on_error=False, print_error=False)

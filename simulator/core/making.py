@@ -1,6 +1,6 @@
 """Turning whatever a user gave as a strategy into one that can run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,15 @@ def make_strategy(given: StrategyLike) -> tuple[str, Strategy]:
         raise UsageError(f"'{given}' is neither a subclass of simulator.Strategy nor a function of messages.")
     check_runnable(strategy)
     return _name_of(given), strategy
+
+
+def make_live_strategy(given: StrategyLike, params: Mapping[str, Any]) -> tuple[str, Strategy]:
+    """As `make_strategy`, with its parameters set, for a conversation that is still going on."""
+    name, strategy = make_strategy(given)
+    if strategy.sees_future:
+        raise UsageError(f"'{name}' sees the future of a recorded session, so it cannot run live.")
+    values = {parameter_key(strategy, name, key) or key: value for key, value in params.items()}
+    return name, strategy.with_parameters(values)
 
 
 def parameter_key(strategy: Strategy, name: str, key: str) -> str | None:

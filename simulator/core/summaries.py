@@ -102,7 +102,7 @@ class Summaries:
             room_chars = round(min(window_tokens - input_tokens, most_tokens) * bytes_per_token)
             max_chars = min(max_chars or room_chars, room_chars)
         seed, self._calls = f"{now.seed}/{self._calls}", self._calls + 1
-        request = SummaryRequest(read, instructions, max_chars, seed)
+        request = SummaryRequest(read, instructions, max_chars, seed, cached)
         reply = self._host.summarise(request)
         tokens = measure.text(reply.text)
         output_tokens = tokens + round(reply.scratch_chars / bytes_per_token)

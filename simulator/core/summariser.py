@@ -17,6 +17,8 @@ class SummaryRequest:
     max_chars: int | None = None
     seed: str = ""
     """Differs for every call, and is the same on every replay."""
+    follows_prefix: bool = False
+    """Whether the blocks are to be sent after the conversation's own prefix, so that the cache can serve them."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
-from platformdirs import user_state_path
-
 from simulator.errors import UsageError
 from simulator.keeping import places
 from simulator.keeping.answers import tidy_answers
@@ -21,6 +19,8 @@ _CONTENTS = {
     "results": "results of replays",
     "answers": "answers of your summariser",
     places.PREPARED_FOLDER_NAME: "copies of sessions",
+    "plug-in": "what plug-ins cut, and their states",
+    "status": "running totals of status lines",
     "prepared-folders": "the list of --prepared folders",
     "summaries": "answers of your summariser",
 }
@@ -55,7 +55,7 @@ def clean(*, prepared: PathLike | None = None) -> list[Removed]:
         removed.append(_removed("copies of sessions", copies.path, copies.files()))
         with suppress(OSError):
             copies.path.rmdir()
-    for root in (places.cache_folder(), user_state_path("compaction-workbench", appauthor=False)):
+    for root in (places.cache_folder(), places.state_folder()):
         for folder in sorted(root.iterdir()) if root.is_dir() else ():
             is_folder = folder.is_dir() and not folder.is_symlink()
             files = (

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 
 OFF = "off"
 """The value of `--prepared` with which a run keeps nothing."""
@@ -13,6 +13,19 @@ PREPARED_FOLDER_NAME = "prepared-sessions"
 
 def cache_folder() -> Path:
     return user_cache_path("compaction-workbench", appauthor=False)
+
+
+def state_folder() -> Path:
+    """For what cannot be made again, and so must not lie where a system clears caches."""
+    return user_state_path("compaction-workbench", appauthor=False)
+
+
+def plug_in_folder() -> Path:
+    return state_folder() / "plug-in"
+
+
+def status_folder() -> Path:
+    return cache_folder() / "status"
 
 
 def results_folder() -> Path:

@@ -49,7 +49,7 @@ class LiveConversation:
         self.progress = Progress(started_at_s)
         self.state = state = State((Block(_UNSEEN_ID, _UNSEEN_ID, Kind.PREFIX, "", setup.prefix_tokens),))
         self.host = host = LiveHost(setup, state, started_at_s)
-        strategy = copy.deepcopy(setup.strategy)
+        self.strategy = strategy = copy.deepcopy(setup.strategy)
         self.agent = Agent(strategy, setup.name, host, state, f"Strategy '{setup.name}'")
         self.memory = StrategyMemory(strategy, self.agent)
         self.renderer = Renderer(state, host.conditions, host.with_file)

@@ -10,7 +10,7 @@ from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.live.setup import Setup
 from simulator.messages.arguments import shared_start
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S, CacheRequest
-from simulator.providers.lookup import cache_class, default_cache_name
+from simulator.providers.lookup import cache_class, default_cache_name, lifetime_s
 from simulator.providers.prices import PriceBook, Rates
 from simulator.transcript.model import Block, Kind, Usage
 
@@ -100,12 +100,10 @@ class LiveHost:
 
     def sent(self, prompt_tokens: int) -> None:
         """A prompt went out. The provider's cache model says whether it was stored, and for how long."""
-        now, marks = self.conditions, [(1, self.ttl_s())]
-        prompt = [Block(0, 0, Kind.OPAQUE, "", prompt_tokens)]
-        request = CacheRequest(now.model, prompt, [0, 1], [0, prompt_tokens], marks, now.now_s, now.now_s)
-        outcome = self._cache_type().serve(request)
+        now = self.conditions
+        lasts_s = lifetime_s(now.model, prompt_tokens, self.ttl_s())
         now.last_model, now.last_prompt_tokens, self.last_sent_s = now.model, prompt_tokens, now.now_s
-        now.cache_expires_s = now.now_s + outcome.lifetime_s if outcome.stored_tokens else None
+        now.cache_expires_s = None if lasts_s is None else now.now_s + lasts_s
 
     def reported(self, usage: Usage) -> None:
         """Where the agent asks for the lifetime, the usage shows what it really asked for."""

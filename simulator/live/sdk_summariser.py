@@ -48,8 +48,7 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
     api = _api_of(create)
 
     def body(messages: list[Any], instructions: str, model: str, limit: int | None, system: list[Any]) -> Any:
-        tokens = min(limit or _USUAL_TOKENS, _USUAL_TOKENS)
-        prompt = _PROMPT.format(words=round(tokens * _WORDS_PER_TOKEN)) + (instructions and _FOCUS + instructions)
+        prompt = summary_prompt(instructions, limit)
         fields = {"model": model} | {key: value for key, value in request.items() if key not in _NOT_FOR_SUMMARIES}
         if api == "anthropic":
             messages, fields = _without_last_system(messages), {"max_tokens": 0} | fields
@@ -57,7 +56,7 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
             # A small self-hosted model can ramble until its window is full.
             fields["max_output_tokens" if api == "responses" else "max_tokens"] = 0
         for key in fields.keys() & _LIMITS:  # The agent's own limit may be too low for a summary.
-            fields[key] = max(fields[key] or 0, min(limit or 2 * tokens, _MOST_OUTPUT_TOKENS))
+            fields[key] = max(fields[key] or 0, min(limit or 2 * _USUAL_TOKENS, _MOST_OUTPUT_TOKENS))
         asking = [*system, *messages, {"role": "user", "content": prompt}]
         return fields | {"input" if api == "responses" else "messages": asking}
 
@@ -77,6 +76,12 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
         return _notes(await create(**asked)) or _notes(await create(**asked | no_tools))
 
     return asummarise if inspect.iscoroutinefunction(inspect.unwrap(create)) else summarise
+
+
+def summary_prompt(instructions: str, max_tokens: int | None) -> str:
+    """The message that follows a conversation and asks for its summary."""
+    words = round(min(max_tokens or _USUAL_TOKENS, _USUAL_TOKENS) * _WORDS_PER_TOKEN)
+    return _PROMPT.format(words=words) + (instructions and _FOCUS + instructions)
 
 
 def _api_of(create: Callable[..., Any]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from simulator.core.making import StrategyLike, make_strategy, parameter_key
+from simulator.core.making import StrategyLike, make_live_strategy
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
 from simulator.live.files import ResultFiles
@@ -34,6 +34,8 @@ class Setup:
     notices: list[str] = field(default_factory=list)
     secret: str = field(default_factory=lambda: secrets.token_hex(16))
     """The names of the conversation's files follow from it."""
+    keeps_files: bool = False
+    """Files stay when their results leave the history, since another branch of it may still name them."""
 
     @property
     def files(self) -> ResultFiles | None:
@@ -67,14 +69,12 @@ def make_setup(
     *,
     marks_cache: bool,
 ) -> Setup:
-    name, strategy = make_strategy(given)
-    if strategy.sees_future:
-        raise UsageError(f"'{name}' sees the future of a recorded session, so it cannot run live.")
+    name, strategy = make_live_strategy(given, params)
     if ttl is not None and ttl not in LIFETIMES_S:
         raise unknown_name("cache lifetime", ttl, LIFETIMES_S)
     folder = persist_dir or next((value for key, value in params.items() if key.endswith("persist_dir")), None)
     setup = Setup(
-        strategy.with_parameters({parameter_key(strategy, name, key) or key: value for key, value in params.items()}),
+        strategy,
         name,
         model,
         FALLBACK_WINDOW_TOKENS,

@@ -53,7 +53,7 @@ class UserSummariser:
         except Exception as error:
             problem: str | None = f"{type(error).__name__}: {error}"
         else:
-            if (problem := _problem_with(answer)) is None:
+            if (problem := problem_with(answer)) is None:
                 return str(answer)
         self._setup.notify(f"A summary failed, and replaced nothing: {problem}")
         return None
@@ -74,7 +74,8 @@ def _is_wanted(parameter: inspect.Parameter) -> bool:
     return parameter.kind is parameter.KEYWORD_ONLY and parameter.default is parameter.empty
 
 
-def _problem_with(answer: object) -> str | None:
+def problem_with(answer: object) -> str | None:
+    """Why this is no summary; None if it is one."""
     if not isinstance(answer, str):
         return f"the summariser returned {type(answer).__name__}, not text."
     if len(answer) > _LONGEST_REFUSAL_CHARS and any(map(str.isalnum, answer)):

@@ -109,7 +109,7 @@ class Timeline:
 
     def _delete_outdated_files(self, given: list[Any], sent: list[Any]) -> None:
         """What the agent took out of its history must not stay readable in a file."""
-        if (files := self._setup.files) is not None:
+        if (files := self._setup.files) is not None and not self._setup.keeps_files:
             results = [part.text for part in decode(given) if part.kind == "result"]
             with suppress(OSError):
                 files.keep_only(results, "\n".join([part.text for part in decode([*given, *sent])]))

@@ -3,7 +3,8 @@
 from functools import cache
 
 from simulator.errors import UsageError
-from simulator.providers.cache import Cache
+from simulator.providers.cache import Cache, CacheRequest
+from simulator.transcript.model import Block, Kind
 from simulator.user_code import plugins
 
 FALLBACK_CACHE = "ideal"
@@ -30,3 +31,11 @@ def default_cache_name(model: str) -> str:
 
 def is_bundled(cache_type: type[Cache]) -> bool:
     return cache_type.__module__.startswith("simulator.providers.")
+
+
+def lifetime_s(model: str, prompt_tokens: int, ttl_s: float | None) -> float | None:
+    """How long the model's own provider keeps a prompt cached that asks for `ttl_s`; None if it is not stored."""
+    cache_type, prompt = cache_class(default_cache_name(model)), [Block(0, 0, Kind.OPAQUE, "", prompt_tokens)]
+    marks = [(1, ttl_s if cache_type.takes_ttl else None)]
+    outcome = cache_type().serve(CacheRequest(model, prompt, [0, 1], [0, prompt_tokens], marks, 0.0, 0.0))
+    return outcome.lifetime_s if outcome.stored_tokens else None

@@ -30,6 +30,7 @@ from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.microcompact import Microcompact
 from strategies.stages.output_limits import OutputLimits
+from strategies.stages.plug_in import ClaudePlugIn
 from strategies.stages.reactive import Reactive
 from strategies.stages.restore import RESTORED, Restore, newest_reads
 
@@ -205,6 +206,7 @@ class ClaudeCode(ClientPreset):
     budget: Budget = Budget()
     limits: OutputLimits = OutputLimits()
     microcompact: Microcompact = Microcompact(enabled=False)
+    plugin: ClaudePlugIn = ClaudePlugIn()
     auto_compact: ClaudeCompact = ClaudeCompact()
     idle_compact: ClaudeIdleCompact = ClaudeIdleCompact()
     restore: ClaudeRestore = ClaudeRestore()

@@ -27,6 +27,7 @@ from strategies.stages.grouping import Message, back_to_call, last_spoken_by, me
 from strategies.stages.idle_compact import IdleCompact
 from strategies.stages.lifetime import Lifetime
 from strategies.stages.measures import guessed_tokens
+from strategies.stages.plug_in import PiPlugIn
 from strategies.stages.summarising import Summarising, as_text, below_window, summarise_cold
 
 _PROMPT_TOKENS = 400
@@ -156,6 +157,7 @@ class Pi(ClientPreset):
     client_controls: ClassVar[Controls] = PiControls()
 
     clip: Clip = PiClip(limit=51_200, unit="bytes", max_lines=2000)
+    plugin: PiPlugIn = PiPlugIn()
     compact: PiCompaction = PiCompaction()
     idle_compact: IdleCompact = IdleCompact(enabled=False)
     cache: Lifetime = Lifetime()

@@ -1,0 +1,1 @@
+"""Plug-ins for ready-made clients: writing one, and the process that makes its decisions."""
