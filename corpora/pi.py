@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -17,11 +18,13 @@ from corpora.summary_calls import cold_summary_call
 from corpora.values import SignedTokens, Time, Usd, exclusive_usage, parse_time_s
 from simulator import (
     Block,
+    Guest,
     Kind,
     PrefixChange,
     Reader,
     RecordedCall,
     RecordedCompaction,
+    RecordedEdit,
     RecordedKeepWarm,
     Rewind,
     Service,
@@ -31,7 +34,7 @@ from simulator import (
     Usage,
     client_facts,
 )
-from simulator.messages import Tokens, describe_tool, image_tokens
+from simulator.messages import Tokens, describe_tool, image_tokens, render_arguments
 
 _CLIENT = "pi"
 _HEADER = re.compile(rb'"type"\s*:\s*"session"')
@@ -47,6 +50,7 @@ _OTHER_TYPES = """
 """
 _FAMILIAR_TYPES = frozenset((*_USED_TYPES, *_STREAMED_TYPES, *_OTHER_TYPES.split()))
 _OMITS_FAILED_REPLIES_FROM = 3
+_TEXT_KINDS = (Kind.USER, Kind.ASSISTANT, Kind.ATTACHMENT)
 
 
 class _Part(Struct, gc=False):
@@ -124,6 +128,7 @@ class Entry(Struct, rename="camel", gc=False):
     provider: str | None = None
     model: str | None = None
     result: _Result | None = None
+    details: Any = None
 
 
 class PiReader(Reader):
@@ -203,6 +208,11 @@ class _Log:
         self._system_changes: list[str] = []
         """What they do to the cache depends on the next request's model."""
         self._summarised_ids: set[int] = set()
+        self._removed_calls: set[str] = set()
+        self._opening: list[Block] = []
+        """What the newest compaction put first."""
+        self._open_edit: RecordedEdit | None = None
+        """Neighbouring entries that change the context are one edit."""
         self._ttl_s: float | None = None
         self._model = ""
         for number, entry in enumerate(entries):
@@ -215,6 +225,8 @@ class _Log:
         time_s = parse_time_s(entry.timestamp)
         if entry.id:
             self._branches.move_to(entry.parent_id, time_s)
+        if entry.type not in ("context_edit", "compaction"):
+            self._open_edit = None
         paid = entry.message if entry.type == "message" and entry.message else entry
         if entry.type in _USED_TYPES and not self._is_copy(time_s):
             self.cost_usd += _cost_usd(paid.usage) or 0.0
@@ -224,6 +236,8 @@ class _Log:
                 self._message(entry.message, time_s)
             elif entry.type == "custom_message":
                 self._input(Kind.ATTACHMENT, entry.content, time_s)
+            elif entry.type == "compaction" and (written := _written_by_plug_in(entry)) and self.builder.requests:
+                self._plug_in_opening(entry, written, time_s)
             elif entry.type == "compaction":
                 self._compaction(entry, time_s)
             elif entry.type == "branch_summary":
@@ -235,6 +249,9 @@ class _Log:
             elif entry.type == "usage" and entry.kind == "cache_warm" and self.builder.requests:
                 if call := _call(entry, cached=True):
                     self.builder.add_event(RecordedKeepWarm(call), time_s)
+            elif entry.type == "usage" and entry.kind == "plug_in_summary" and (usage := _usage(entry.usage)):
+                if call := _call(entry, cached=usage.cache_read_tokens > 0):
+                    self.builder.add_event(RecordedCompaction("manual", calls=(call,), ok=False), time_s)
             elif entry.type == "usage" and (call := _call(entry, cached=False)):
                 self.builder.add_event(SideCall(call, "usage"), time_s)
 
@@ -331,6 +348,25 @@ class _Log:
         if not builder.requests:
             builder.add_input(Kind.SUMMARY, entry.summary or "", time_s)
             return
+        kept_ids, leaving = self._split(entry)
+        summary = builder.block(Kind.SUMMARY, entry.summary or "")
+        calls = self._summary_calls(entry) or (cold_summary_call(builder.requests[-1].step, leaving, summary.text),)
+        builder.add_event(RecordedCompaction(blocks=(summary,), kept_ids=kept_ids, calls=calls), time_s)
+        self._opening = [summary]
+
+    def _plug_in_opening(self, entry: Entry, texts: list[str], time_s: float | None) -> None:
+        """Our plug-in uses a compaction to put text first. No model is called for it."""
+        kept_ids, leaving = self._split(entry)
+        labels = [Guest.note_label if Guest.is_note(text) else "mod" for text in texts]
+        new = [
+            self.builder.block(Kind.ATTACHMENT, text, label=label) for text, label in zip(texts, labels, strict=True)
+        ]
+        edit = self._change([*self._opening, *leaving], new, time_s)
+        edit.before_id, self._opening = min(kept_ids - edit.block_ids, default=None), new
+
+    def _split(self, entry: Entry) -> tuple[frozenset[int], list[Block]]:
+        """The ids of the blocks that a compaction keeps, and the blocks that leave with it."""
+        builder = self.builder
         path, first_kept = self._branches.path, entry.first_kept_entry_id or f"#{entry.first_kept_entry_index}"
         kept = path[path.index(first_kept) :] if first_kept in path else []
         kept += [self._entry_ids.get((message.role, message.timestamp), "") for message in entry.retained_tail or ()]
@@ -338,18 +374,47 @@ class _Log:
         live_ids = {block.id for key in path for block in self._branches.blocks_of(key)} - self._summarised_ids
         leaving = [block for block in builder.blocks if block.id in live_ids and block.id not in kept_ids]
         self._summarised_ids.update(block.id for block in leaving)
-        summary = builder.block(Kind.SUMMARY, entry.summary or "")
-        calls = self._summary_calls(entry) or (cold_summary_call(builder.requests[-1].step, leaving, summary.text),)
-        builder.add_event(RecordedCompaction(blocks=(summary,), kept_ids=kept_ids, calls=calls), time_s)
+        return kept_ids, leaving
 
     def _edit(self, blocks: list[Block], content: _Message | str | list[_Part] | None, time_s: float | None) -> None:
         """An entry's content is replaced, or with None removed."""
         parts = _parts(content.content if isinstance(content, _Message) else content)
         text = "\n".join([part.text for part in parts if part.text])
-        # A call stays as long as its result does, and the other way round.
-        edited = [block for block in blocks if block.kind is not Kind.TOOL_CALL]
-        target = next((block for block in edited if block.kind is not Kind.THINKING), None)
-        self.builder.add_edit([(block, text if block is target else "") for block in edited], time_s)
+        calls = {part.id: part for part in parts if part.type == "toolCall"}
+        has_thinking, said = (
+            any(part.type == "thinking" for part in parts),
+            [b for b in blocks if b.kind in _TEXT_KINDS],
+        )
+        leaving, new = [], []
+        for old in blocks:
+            if old.kind is Kind.TOOL_CALL and old.tool and (call := calls.get(old.tool.call_id)):
+                if call.arguments != old.tool.arguments:
+                    leaving.append(old)
+                    new.append(self.builder.block(old.kind, render_arguments(call.arguments), tool=old.tool))
+            elif old.kind is Kind.TOOL_CALL and old.tool:  # Its result goes with it.
+                leaving += [block for block in self.builder.blocks if block.tool is old.tool]
+                self._removed_calls.add(old.tool.call_id)
+            elif old.tool:  # A result without content is blanked, for as long as its call stays.
+                if old.tool.call_id not in self._removed_calls:
+                    leaving.append(old)
+                    new.append(self.builder.block(old.kind, text, tool=old.tool))
+            elif old.kind is Kind.THINKING:
+                leaving += [old] * (not has_thinking)
+            elif old.kind is Kind.IMAGE:
+                leaving += [old] * (not any(part.type == "image" for part in parts))
+            elif said and text != "\n".join([block.text for block in said]):
+                leaving.append(old)
+                if text and old is said[0]:
+                    new.append(self.builder.block(old.kind, text, label=old.label))
+        if leaving:
+            self._change(leaving, new, time_s)
+
+    def _change(self, leaving: list[Block], new: list[Block], time_s: float | None) -> RecordedEdit:
+        if (edit := self._open_edit) is None:
+            self.builder.add_event(edit := RecordedEdit(frozenset()), time_s)
+        edit.block_ids, edit.blocks = edit.block_ids | {block.id for block in leaving}, (*edit.blocks, *new)
+        self._open_edit = edit
+        return edit
 
     def _summary_calls(self, entry: Entry) -> tuple[RecordedCall, ...]:
         """A summary is written from a rendered copy of the conversation, so it cannot read the cache."""
@@ -358,6 +423,13 @@ class _Log:
             return ()
         last = requests[-1].step
         return (RecordedCall(last.model, usage, entry.summary or "", cached=False, service=last.service),)
+
+
+def _written_by_plug_in(entry: Entry) -> list[str]:
+    with suppress(msgspec.ValidationError):
+        written = entry.details.get("plugIn") if isinstance(entry.details, dict) else None
+        return [text for _, text in msgspec.convert(written, list[tuple[str, str]])]
+    return []
 
 
 def _as_entry(event: Entry) -> Entry:

@@ -49,6 +49,7 @@ from .parameters import Count as Count
 from .parameters import Fraction as Fraction
 from .parameters import Positive as Positive
 from .parameters import expand_size as expand_size
+from .plugging.writing import plugin as plugin
 from .providers.cache import Cache as Cache
 from .providers.cache import CacheOutcome as CacheOutcome
 from .providers.cache import CacheRequest as CacheRequest
@@ -57,14 +58,13 @@ from .providers.windows import model_window_tokens as model_window_tokens
 from .providers.windows import session_window_tokens as session_window_tokens
 from .recorder import record as record
 from .replay.fake_summariser import FakeSummariser as FakeSummariser
-from .plugging.writing import plugin as plugin
-from .status_line import status as status
 from .reporting import report as report
 from .running.catalogue import strategies as strategies
 from .running.runner import run as run
 from .scratch import Scratch as Scratch
 from .sessions.corpus import Corpus as Corpus
 from .sessions.corpus import load as load
+from .status_line import status as status
 from .tables.results import Results as Results
 from .transcript.files import Skip as Skip
 from .transcript.files import SourceFile as SourceFile

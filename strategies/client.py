@@ -38,7 +38,7 @@ class Setting(Configurable):
     after_break: Literal["compact", "clear"] | None = None
     """What the user does first on coming back to a large context after an hour."""
     plugin: str | None = None
-    """The strategy that a plug-in runs in Claude Code or pi, or `off`. By default `adaptive` if a session shows cuts."""
+    """The strategy that a plug-in runs in Claude Code or pi, or `off`. Without it, `adaptive` where ours cut."""
     plugin_params: tuple[str, ...] = ()
     """That strategy's parameters, as a list of KEY=VALUE."""
 
@@ -74,6 +74,8 @@ class Client(Strategy):
         if controls.has_plug_ins and (plugin := self.setting.plugin):
             parameters |= {"plugin.strategy": None if plugin == _OFF else plugin}
             parameters |= {"plugin.params": self.setting.plugin_params}
+        if session.is_headless and parameters.get("plugin.strategy"):
+            parameters["plugin.between_turns"] = False
         return preset().with_parameters(parameters | {"after_break.action": self.setting.after_break})
 
     def session_to_replay(self, session: Session) -> Session:

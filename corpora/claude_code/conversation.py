@@ -9,7 +9,7 @@ from corpora.claude_code.cache_habits import Cues
 from corpora.claude_code.content import parts_of, rendered_text, text_and_media
 from corpora.claude_code.records import CLIENT, Attachment, CompactMetadata, Message, Part, Record
 from corpora.claude_code.replies import Replies, platform_of
-from corpora.claude_code.rewrites import Rewrites, ends_rewrite, rewritten_count
+from corpora.claude_code.rewrites import Rewrites, ends_rewrite, is_our_plug_ins, rewritten_count
 from corpora.claude_code.tools import AgentState, State, make_tool
 from corpora.claude_code.window import WindowEvidence
 from corpora.values import parse_time_s
@@ -94,7 +94,9 @@ class ConversationReader:
 
     def _rewrite(self, boundary: Record, records: list[Record]) -> None:
         builder, time_s = self.builder, parse_time_s(boundary.timestamp)
-        if boundary.compact_metadata and boundary.compact_metadata.trigger == "manual" and self._manual is None:
+        # The client also calls a compaction manual that a mod started.
+        is_manual = boundary.compact_metadata and boundary.compact_metadata.trigger == "manual"
+        if is_manual and self._manual is None and not is_our_plug_ins(records):
             self._manual = builder.add_event(ManualCompaction(), time_s)
         builder.add_event(self._rewrites.edit(records), time_s)
         for record in (boundary, *records):

@@ -8,8 +8,9 @@ from pathlib import Path
 from corpora.claude_code import stream
 from corpora.claude_code.records import CONVERSATION_TYPES, FAMILIAR_TYPES, Record
 from corpora.claude_code.session import SessionReader
+from corpora.claude_code.tools import AgentState, State, make_tool
 from corpora.drift import Drift
-from simulator import InputError, Reader, Session, Skip, SourceFile
+from simulator import InputError, Reader, Session, Skip, SourceFile, Tool
 
 _BOOKKEEPING = re.compile(rb'"type"\s*:\s*"(?:%s)"' % "|".join(sorted(FAMILIAR_TYPES)).encode())
 _BOOKKEEPING_KEYS = ("sessionId", "messageId", "leafUuid", "isSidechain")
@@ -23,6 +24,12 @@ class ClaudeCodeReader(Reader):
     """A session's main file, with its subagents wherever the client put them; or a saved headless stream."""
 
     priority = 70
+
+    describe_call = staticmethod(make_tool)
+    """With `state_after`, this lets a plug-in see the client's tools as a replay does."""
+
+    def state_after(self, tool: Tool, result: str) -> State:
+        return AgentState().after(tool, result)
 
     def recognises(self, file: SourceFile, head: bytes) -> bool:
         if not file.has_keys("type") or file.has_keys("message.parts"):

@@ -79,6 +79,7 @@ class Attachment(Struct, rename="camel", gc=False):
     hook_event: str | None = None
     identity: Identity | None = None
     source: Any = None
+    plugin: Any = None
     sent: Sent | None = None
     came: Came | None = None
     usage: Raw = field(default_factory=Raw)

@@ -6,7 +6,7 @@ from corpora.builder import ConversationBuilder
 from corpora.claude_code.content import parts_of, text_and_media
 from corpora.claude_code.records import Record
 from corpora.values import parse_time_s
-from simulator import Block, Kind, RecordedEdit
+from simulator import Block, Guest, Kind, RecordedEdit
 
 _NO_MODEL_CALL_MS = 1000
 """No summary is written faster than this, and a mod's rows are logged within it."""
@@ -32,6 +32,12 @@ def rewritten_count(boundary: Record, following: Sequence[Record]) -> int | None
             break
         count += 1
     return count
+
+
+def is_our_plug_ins(records: Sequence[Record]) -> bool:
+    """Whether `simulate plugin` wrote the mod that these rows came from."""
+    parts = (part for record in records if record.message for part in parts_of(record.message.content))
+    return any(Guest.is_note(part.text or "") for part in parts)
 
 
 class Rewrites:
@@ -88,6 +94,7 @@ class Rewrites:
                 new.append(self._builder.block(old.kind, text_and_media(part.content)[0], tool=old.tool))
                 blocks.append(old)  # A replacement keeps the id of what it replaces.
             elif part.type == "text" and part.text:
-                new.append(block := self._builder.block(Kind.ATTACHMENT, part.text, label="mod"))
+                label = Guest.note_label if Guest.is_note(part.text) else "mod"
+                new.append(block := self._builder.block(Kind.ATTACHMENT, part.text, label=label))
                 blocks.append(block)
         return blocks

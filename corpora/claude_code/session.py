@@ -11,6 +11,7 @@ from corpora.claude_code.cache_habits import infer_cache_events
 from corpora.claude_code.conversation import ConversationReader
 from corpora.claude_code.records import CLIENT, CONVERSATION_TYPES, Attachment, ModelUsage, Record
 from corpora.claude_code.side_calls import (
+    PLUG_IN_SOURCE,
     SUMMARY_SOURCE,
     LoggedCall,
     mark_summary_calls,
@@ -142,6 +143,7 @@ class SessionReader:
         for reader, conversation in zip(readers, session.conversations, strict=True):
             mark_summary_calls(conversation)
             infer_cache_events(conversation, reader.cues)
+        session.is_headless = not any(cues.is_interactive for cues in main.cues)
         session.tool_bytes = self._tool_bytes
         session.notes = self.drift.notes(session)
         return session
@@ -190,6 +192,7 @@ class SessionReader:
     def _model_call(self, record: Record, attachment: Attachment) -> None:
         """One record has the request, and a later one its answer."""
         source = attachment.source if isinstance(attachment.source, str) else ""
+        source = PLUG_IN_SOURCE if attachment.plugin == "compaction-workbench" else source
         if attachment.sent and attachment.sent.model:
             self._asked_models[source] = attachment.sent.model
         if attachment.came and (recorded := attachment.came.usage) and (usage := recorded.disjoint()):

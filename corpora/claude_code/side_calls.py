@@ -10,6 +10,7 @@ from corpora.builder import Request, Timed
 from corpora.claude_code.records import ModelUsage
 from simulator import Conversation, Event, RecordedCall, RecordedCompaction, Session, SideCall, Step, Usage
 
+PLUG_IN_SOURCE = "plug-in"
 SUMMARY_SOURCE = "compact"
 _SAME_COMPACTION_S = 600.0
 _MAX_UNRECORDED_CALL_TOKENS = 20_000
@@ -29,7 +30,10 @@ def place_calls(
     """Give each summary call to the compaction that it wrote, or book it as one that failed. Others stand alone."""
     for logged in calls:
         event: Event = SideCall(logged.call, logged.source)
-        if logged.source == SUMMARY_SOURCE:
+        if logged.source == PLUG_IN_SOURCE:  # Its text arrives with an edit, and no other strategy would have paid.
+            call = replace(logged.call, cached=logged.call.usage.cache_read_tokens > 0)
+            event = RecordedCompaction("manual", calls=(call,), ok=False)
+        elif logged.source == SUMMARY_SOURCE:
             end_s = logged.end_s
             nearest = min(compactions, key=lambda timed: abs((timed.time_s or 0.0) - end_s), default=None)
             if nearest and abs((nearest.time_s or 0.0) - end_s) <= _SAME_COMPACTION_S:

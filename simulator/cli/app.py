@@ -12,7 +12,21 @@ from pathlib import Path
 from cyclopts import App, CycloptsError
 
 import simulator
-from simulator.cli import advise, calibrate, clean, explain, export, gate, listing, plugin, replay, report, status, sweep, view
+from simulator.cli import (
+    advise,
+    calibrate,
+    clean,
+    explain,
+    export,
+    gate,
+    listing,
+    plugin,
+    replay,
+    report,
+    status,
+    sweep,
+    view,
+)
 from simulator.cli.project import project_options
 from simulator.cli.terminal import output_failure_told, print_error
 from simulator.errors import SimulatorError, UsageError, as_simulator_error, unknown_name

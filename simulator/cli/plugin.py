@@ -39,7 +39,10 @@ def plugin(
         ("Try it for one session", [done["try_once"]]),
         ("Load it in every session", done["install"]),
         ("Remove it again", done["remove"]),
-        ("See what it would have saved and lost on your sessions", [shlex.join(["simulate", "PATH", *done["reproduce"]])]),
+        (
+            "See what it would have saved and lost on your sessions",
+            [shlex.join(["simulate", "PATH", *done["reproduce"]])],
+        ),
     ):
         print_line(f"\n{heading}:")
         for command in commands:

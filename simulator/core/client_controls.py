@@ -28,6 +28,8 @@ class InForce:
     models: tuple[tuple[str | None, str, int], ...] = ()
     """The provider, id and window of each model used, for settings that are written by model."""
     client_version: str | None = None
+    has_plug_in_cuts: bool = False
+    """A plug-in rewrote its history."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class ClientControls(ABC):
     """The lowest size that the client can be told to compact at."""
     lifetimes: tuple[str, ...] = ()
     """The cache lifetimes that it can be told to ask Anthropic for."""
+    has_plug_ins: bool = False
+    """Whether `simulate plugin` can write one for it."""
 
     @abstractmethod
     def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:

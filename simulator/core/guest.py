@@ -3,8 +3,8 @@
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from operator import attrgetter
-from typing import Any
+from operator import attrgetter, is_not
+from typing import Any, ClassVar
 
 from simulator.core.built_in import is_built_in
 from simulator.core.context import Context
@@ -17,12 +17,15 @@ from simulator.transcript.model import Block, Kind
 _ENOUGH_SHARE = 0.8
 SUMMARY_PROMPT_TOKENS = 250
 _USUAL_PATH = "/home/name/.local/state/compaction-workbench/plug-in/0123456789abcdef/0123456789abcdef.txt"
-_NOTE = "[A plug-in shortens this conversation. A shortened result names its file. All else that it removed is in {}]"
-_NOTE_LABEL = "plug-in note"
+_NOTE_START = "[A plug-in shortens this conversation."
+_NOTE = _NOTE_START + " A shortened result names its file. All else that it removed is in {}]"
 
 
 class Guest(Strategy):
     """Does nothing until `take_turn`, which its driver calls wherever the client lets the history be rewritten."""
+
+    note_label: ClassVar[str] = "plug_in"
+    """The label of the note that opens a history after its first cut."""
 
     strategy: Strategy
     name: str
@@ -32,6 +35,11 @@ class Guest(Strategy):
     @property
     def is_built_in(self) -> bool:
         return is_built_in(self.strategy)
+
+    @staticmethod
+    def is_note(text: str) -> bool:
+        """Whether this is that note, by which a reader knows that one of our plug-ins made a cut."""
+        return text.startswith(_NOTE_START)
 
     @staticmethod
     def is_enough(tokens_before: int, tokens_after: int) -> bool:
@@ -54,10 +62,13 @@ class Guest(Strategy):
     def on_background(self, context: Context, summary: Summary) -> None:
         self._put_off("on_background", summary)
 
-    def take_turn(self, context: Context) -> None:
-        """The strategy hears of all that it has missed, and may act."""
+    def take_turn(self, context: Context, *, is_full: bool = False) -> bool:
+        """The strategy hears of all that it has missed, and may act. Returns whether it changed the context.
+
+        With `is_full` the client is about to compact, so the strategy is told that the context has passed its window.
+        """
         self._written_ids &= {block.id for block in context.blocks}
-        limited, before = GuestContext(context, self), context.blocks
+        limited, before = GuestContext(context, self, is_full=is_full), context.blocks
         unseen = [result for result in limited.tool_results() if result.round > self._seen_round]
         for self._seen_round, results in groupby(unseen, attrgetter("round")):
             if live := list(filter(None, map(context.current, results))):
@@ -66,9 +77,10 @@ class Guest(Strategy):
         for hook, arguments in waiting:
             self._run(limited, hook, *arguments)
         self._run(limited, "before_request")
-        has_cut = any(context.current(block) is not block for block in before if block.kind is not Kind.THINKING)
-        if has_cut and not any(block.label == _NOTE_LABEL for block in context.blocks):
-            limited.insert(_NOTE.format(self.archive_path), label=_NOTE_LABEL)
+        has_cut = len(context.blocks) != len(before) or any(map(is_not, context.blocks, before))
+        if has_cut and not any(block.label == self.note_label for block in context.blocks):
+            limited.insert(_NOTE.format(self.archive_path), label=self.note_label)
+        return has_cut
 
     def _put_off(self, hook: str, *arguments: Summary) -> None:
         if (hook, arguments) not in self._waiting:
@@ -91,10 +103,11 @@ class GuestContext(Context):
     has no say in the cache, the tools or the system prompt, and it sends nothing but summary calls to the same model.
     """
 
-    def __init__(self, outer: Context, guest: Guest) -> None:
+    def __init__(self, outer: Context, guest: Guest, *, is_full: bool = False) -> None:
         vars(self).update(vars(outer))
         self._outer, self._strategy, self._written_ids = outer, guest.strategy, guest._written_ids
         self._handlers = {hook: guest.strategy._handlers(hook, guest.name) for hook in HOOKS}
+        self._window_tokens = min(outer.tokens - 1, outer.window_tokens) if is_full else outer.window_tokens
         self._hidden_ids = self._out_of_reach()
         self._seen: tuple[Sequence[Block], Sequence[Block]] = ((), ())
 
@@ -106,7 +119,11 @@ class GuestContext(Context):
         return self._seen[1]
 
     @property
-    def random(self) -> random.Random:  # type: ignore[override]
+    def window_tokens(self) -> int:
+        return self._window_tokens
+
+    @property
+    def random(self) -> random.Random:
         return self._outer.random
 
     def tool_results(self, *, except_newest: int = 0) -> list[Block]:
@@ -157,7 +174,7 @@ class GuestContext(Context):
             return super().summarise(blocks, cached=False, **options)
         options.pop("rendered", None)
         sent = history.blocks[: history.unchanged]
-        usual = {"instructions": "", "background": False, "max_tokens": None, "fail": False}
+        usual: dict[str, Any] = {"instructions": "", "background": False, "max_tokens": None, "fail": False}
         return self._summaries.call(blocks, read=sent, sent=sent, cached=True, **usual | options)
 
     def _ignored(self, *arguments: Any, **options: Any) -> None:

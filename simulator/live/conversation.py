@@ -53,7 +53,7 @@ class LiveConversation:
         self.agent = Agent(strategy, setup.name, host, state, f"Strategy '{setup.name}'")
         self.memory = StrategyMemory(strategy, self.agent)
         self.renderer = Renderer(state, host.conditions, host.with_file)
-        self.feeder = Feeder(self.agent, state, host.conditions, self.renderer)
+        self.feeder = Feeder(self.agent, state, host.conditions, self.renderer, setup.tools)
         self.lists: dict[Base, KnownMessages] = {"given": KnownMessages(), "returned": KnownMessages()}
         self.gaps = Gaps()
         self.sent_blocks: Sequence[Block] = ()

@@ -9,16 +9,19 @@ from simulator.core.state import State
 from simulator.errors import InputError
 from simulator.live.known import Group, Slot
 from simulator.live.rendering import UNREAD, Renderer, citation_digest
-from simulator.messages import Part, describe_tool, todo_state
+from simulator.live.setup import ToolReading
+from simulator.messages import Part
 from simulator.messages.details import Source, cited_source
-from simulator.transcript.model import Block, Kind, Rewind, Role, Tool, Usage
+from simulator.transcript.model import Block, Kind, Rewind, Tool, Usage
 from simulator.transcript.sizing import fit_reply
 
 
 class Feeder:
     """Gives each part a slot and, unless it is blank, a block."""
 
-    def __init__(self, agent: Agent, state: State, conditions: Conditions, renderer: Renderer) -> None:
+    def __init__(
+        self, agent: Agent, state: State, conditions: Conditions, renderer: Renderer, tools: ToolReading
+    ) -> None:
         self.last_id = self.last_order = -1
         self.replied_s = 0.0
         """When the coming reply ended, as far as is known."""
@@ -37,6 +40,7 @@ class Feeder:
         self._state = state
         self._conditions = conditions
         self._renderer = renderer
+        self._tools = tools
         self._calls: dict[str, Slot] = {}
 
     def feed(self, parts: list[Part], before_reply: Callable[[list[Part]], None]) -> list[Slot]:
@@ -55,7 +59,7 @@ class Feeder:
 
     def revise(self, old: Block, part: Part) -> Block:
         """The agent edited a part in place."""
-        tool = describe_tool(part.key, part.name, part.arguments) if part.kind == "call" else old.tool
+        tool = self._tools.describe_call(part.key, part.name, part.arguments) if part.kind == "call" else old.tool
         kept = {name: getattr(old, name) for name in ("kind", "round", "label", "state")}
         now = self._conditions
         block = part.sized_block(old.id, now.model, now.estimator, key=hash((old.id, part.text)), tool=tool, **kept)
@@ -150,10 +154,10 @@ class Feeder:
     def _block(self, slot: Slot, round_: int) -> Block:
         part, fields = slot.part, dict[str, Any](round=round_)
         if part.kind == "call":
-            fields["tool"], self._calls[part.key] = describe_tool(part.key, part.name, part.arguments), slot
+            fields["tool"], self._calls[part.key] = self._tools.describe_call(part.key, part.name, part.arguments), slot
         elif part.kind == "result" and part.key in self._calls:
             tool: Tool = self._calls.pop(part.key).part.blocks[0].tool  # type: ignore[assignment]
-            fields |= {"tool": tool, "state": todo_state(tool) if tool.role is Role.TODO and not part.is_error else ()}
+            fields |= {"tool": tool, "state": () if part.is_error else self._tools.state_after(tool, part.text)}
         elif part.kind == "result":
             if (opening := self.named.get(part.key)) is None:
                 raise InputError(f"The result of tool call '{part.key}' does not follow that call.")

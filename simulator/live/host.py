@@ -9,10 +9,10 @@ from simulator.core.state import State
 from simulator.core.summariser import SummaryReply, SummaryRequest
 from simulator.live.setup import Setup
 from simulator.messages.arguments import shared_start
-from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S, CacheRequest
+from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
 from simulator.providers.lookup import cache_class, default_cache_name, lifetime_s
 from simulator.providers.prices import PriceBook, Rates
-from simulator.transcript.model import Block, Kind, Usage
+from simulator.transcript.model import Block, Usage
 
 _SHORTEST_PATH_CHARS = 6
 _SHORTEST_SAVED_CHARS = 200

@@ -5,18 +5,36 @@ import os
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from simulator.core.making import StrategyLike, make_live_strategy
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError, unknown_name
 from simulator.live.files import ResultFiles
+from simulator.messages import describe_tool, todo_state
 from simulator.outputs import user_path
 from simulator.parameters import Count, Positive, convert
 from simulator.providers.cache import LIFETIMES_S
 from simulator.providers.windows import FALLBACK_WINDOW_TOKENS, model_window_tokens
+from simulator.transcript.model import Role, Tool
 
 _MOST_NOTICES = 100
+
+
+class ToolReading(Protocol):
+    """What a tool call means. A client's reader may know its own tools better than the usual rules do."""
+
+    def describe_call(self, call_id: str, name: str, arguments: Any) -> Tool: ...
+
+    def state_after(self, tool: Tool, result: str) -> tuple[tuple[str, str], ...]:
+        """What a successful result sets, such as the todo list."""
+
+
+class UsualToolReading:
+    describe_call = staticmethod(describe_tool)
+
+    def state_after(self, tool: Tool, result: str) -> tuple[tuple[str, str], ...]:
+        return todo_state(tool) if tool.role is Role.TODO else ()
 
 
 @dataclass
@@ -34,6 +52,7 @@ class Setup:
     notices: list[str] = field(default_factory=list)
     secret: str = field(default_factory=lambda: secrets.token_hex(16))
     """The names of the conversation's files follow from it."""
+    tools: ToolReading = field(default_factory=UsualToolReading)
     keeps_files: bool = False
     """Files stay when their results leave the history, since another branch of it may still name them."""
 

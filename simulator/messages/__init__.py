@@ -13,7 +13,6 @@ from simulator.messages.pydantic_ai import pydantic_ai_items, pydantic_ai_messag
 from simulator.messages.rules import broken_rules
 from simulator.messages.shell import resolve
 from simulator.messages.tools import describe_tool, todo_state
-from simulator.transcript.api_usage import ApiUsage, CacheCreation, Tokens, inclusive_usage
 from simulator.messages.wire import (
     MEDIA_ALLOWANCE_TOKENS,
     ApiMessage,
@@ -28,6 +27,7 @@ from simulator.messages.wire import (
     text_of,
 )
 from simulator.providers.cache import LIFETIMES_S
+from simulator.transcript.api_usage import ApiUsage, CacheCreation, Tokens, inclusive_usage
 from simulator.transcript.model import REPLY_KINDS
 
 __all__ = [

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from msgspec import Struct, convert
 
+from simulator.live.setup import ToolReading
 from simulator.messages import Part, decode
-from simulator.plugging.rows import Cut, Piece, result_block, text_block
-
+from simulator.plugging.rows import Cut, Piece, Versions, result_block, text_block
+from simulator.user_code import plugins
 
 _REMINDER = "<system-reminder>"
 _REMINDERS = re.compile(f"{_REMINDER}.*?</system-reminder>", re.DOTALL)
@@ -46,7 +47,11 @@ class _Row(Struct):
 
 class ClaudeCode:
     title = "Claude Code"
-    versions = ((2, 1, 358), (2, 2))
+    versions: Versions = ((2, 1, 358), (2, 2))
+
+    def tools(self) -> ToolReading:
+        reader: ToolReading = plugins.find("reader", "claude-code")()
+        return reader
 
     def pieces(self, rows: Sequence[Any]) -> Iterator[Piece]:
         read = convert(rows, list[_Row])
@@ -87,12 +92,15 @@ def _blocks(row: _Row) -> list[dict[str, Any]]:
     return [
         *[result_block(r.tool_use_id, r.text, is_error=r.isError, has_image=r.hasImage) for r in row.toolResults],
         *[text_block(row.text)] * bool(row.text.strip() and not row.attached),
-        *[{"type": "tool_use", "id": call.tool_use_id, "name": call.tool, "input": call.input} for call in row.toolUses],
+        *[
+            {"type": "tool_use", "id": call.tool_use_id, "name": call.tool, "input": call.input}
+            for call in row.toolUses
+        ],
     ]
 
 
 def _attached(result: _Result, sent: dict[str, list[str]]) -> str:
-    """What the client sends after a result. That would leave with the result's row, though it may be the user's words."""
+    """What the client sends after a result. It would leave with that row, though it may be the user's words."""
     reminders = _REMINDERS.findall("\n".join(sent.get(result.tool_use_id, ())))
     return "".join([f"{one}\n" for one in reminders if one not in result.text and "<total_tokens>" not in one[:50]])
 

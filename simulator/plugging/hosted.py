@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -28,12 +29,13 @@ from simulator.live.summarising import problem_with
 from simulator.live.timeline import Timeline
 from simulator.messages import Part, decode
 from simulator.plugging.rows import Cut, History
-from simulator.plugging.settings import Settings
+from simulator.plugging.settings import CLIENTS, Settings
 from simulator.private_files import append_private, write_private
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
 from simulator.transcript.model import Usage
 
 STATE_NAME = "state.json"
+_FULL = "full"
 _ARCHIVE_NAME = "removed.txt"
 _WATCHED_SUMMARY_CHARS = 6000
 
@@ -65,13 +67,16 @@ class Outcome(NamedTuple):
 
 
 class _Opened(Guest):
-    """A live conversation is told of a chance to cut by a `focus`. `sizes` then has the context's, before and after."""
+    """A live conversation is told of a chance to cut by a `focus`.
+
+    `last_turn` then has the context's size before and after, and whether it changed.
+    """
 
     def on_manual_compaction(self, context: Context, focus: str) -> None:
         context._actions.trigger = "auto"
         tokens_before = context.tokens
-        self.take_turn(context)
-        self.sizes = tokens_before, context.tokens
+        has_acted = self.take_turn(context, is_full=focus == _FULL)
+        self.last_turn = tokens_before, context.tokens, has_acted
 
 
 class _QuietSetup(Setup):
@@ -92,6 +97,9 @@ class HostedConversation:
         self._setup = _QuietSetup(
             opened, guest.name, model, window_tokens, 0, persist_dir, None, False, secret=secret, keeps_files=True
         )
+        self._setup.tools = CLIENTS[settings.client].tools()
+        self._may_differ = True
+        """Whether the client may have yet to apply a cut."""
         self._timeline = Timeline(self._setup)
         with suppress(OSError, ValueError, LookupError, SimulatorError):  # Without its state it starts afresh.
             saved = read_saved(json.loads((self.folder / STATE_NAME).read_bytes()), self._setup)
@@ -108,13 +116,13 @@ class HostedConversation:
             if step.write:
                 setup.ttl_s = ONE_HOUR_S if step.write_1h else FIVE_MINUTES_S
             if start:
-                self._request(history.messages[:start], step.at_s)
+                self._timeline.request([], history.messages[:start], None, _no_summary, partial(float, step.at_s))
                 usage = Usage(step.input, step.read, step.write, step.output, step.write_1h)
                 # Once it has cut in thought only, the client's sizes are no longer those of its own context.
-                is_measured = not (self._watch and self._timeline.conversation.progress.has_removed)
+                is_measured = not (self._watch and self._has_cut)
                 self._timeline.note(Answered(step.at_s, usage if is_measured else None, []))
 
-    def take_turn(self, history: History, ask: Callable[[Question], str]) -> Outcome:
+    def take_turn(self, history: History, ask: Callable[[Question], str], *, is_full: bool) -> Outcome:
         """Let the strategy act. All that it cuts is in a file before this returns."""
 
         def summarise(messages: list[Any], request: SummaryRequest) -> str | None:
@@ -130,14 +138,15 @@ class HostedConversation:
 
         notices: list[str] = []
         self._setup.notices.clear()
-        self._request(history.messages, time.time(), summarise)
+        self._timeline.request([], history.messages, _FULL * is_full, summarise, time.time)
         conversation = self._timeline.conversation
         notices += [notice for notice in self._setup.notices if " gave up: " in notice]
-        tokens_before, tokens_after = cast(_Opened, conversation.strategy).sizes
-        if self._watch or not conversation.progress.has_removed:
+        tokens_before, tokens_after, has_acted = cast(_Opened, conversation.strategy).last_turn
+        if self._watch or not (has_acted or (self._may_differ and self._has_cut)):
             return Outcome(None, tokens_before, tokens_after, notices)
         if cut := history.cut_to(conversation.lists["returned"].parts):
             self._archive(cut)
+        self._may_differ = cut is not None
         return Outcome(cut, tokens_before, tokens_after, notices)
 
     def save(self) -> None:
@@ -145,15 +154,20 @@ class HostedConversation:
             saved = Saved(FORMAT, VERSION, self._setup.secret, take_snapshot(self._timeline.conversation))
             write_private(self.folder / STATE_NAME, msgspec.json.encode(saved))
 
-    def _request(self, messages: list[Any], at_s: float, summarise: Any = None) -> None:
-        focus = None if summarise is None else ""
-        self._timeline.request([], messages, focus, summarise or (lambda *_: None), lambda: at_s)
+    @property
+    def _has_cut(self) -> bool:
+        """Until it has, the messages differ at most by thinking that is the client's own to send or not."""
+        return any(block.label == Guest.note_label for block in self._timeline.conversation.state.history.blocks)
 
     def _archive(self, cut: Cut) -> None:
         """A shortened result that names a file of its own needs no second copy."""
         folder = str(self.folder)
         lost = [old for old, new in cut.lost if not (new and new.kind == "result" and folder in new.text)]
         append_private(self.folder / _ARCHIVE_NAME, "".join(map(_as_text, lost)).encode(errors="replace"))
+
+
+def _no_summary(messages: list[Any], request: SummaryRequest) -> None:
+    """Between its turns a strategy does not run."""
 
 
 def _as_text(part: Part) -> str:

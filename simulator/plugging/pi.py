@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct, convert
 
+from simulator.live.setup import ToolReading, UsualToolReading
 from simulator.messages import Part
-from simulator.plugging.rows import Cut, Piece, result_block, text_block
+from simulator.plugging.rows import Cut, Piece, Versions, result_block, text_block
 
 _FAILED = ("error", "aborted")
 
@@ -31,7 +32,10 @@ class _Row(Struct, rename="camel"):
 
 class Pi:
     title = "pi"
-    versions = ((1, 10), (2,))
+    versions: Versions = ((1, 10), (2,))
+
+    def tools(self) -> ToolReading:
+        return UsualToolReading()
 
     def pieces(self, rows: Sequence[Any]) -> Iterator[Piece]:
         for number, row in enumerate(convert(rows, list[_Row])):
@@ -53,7 +57,7 @@ class Pi:
 
         In an edit, a number stands for the part that the message has in that place.
         """
-        read, entries = convert(rows, list[_Row]), []
+        read, entries = convert(rows, list[_Row]), list[dict[str, Any]]()
         written, before, first_kept = [(part.role, part.text) for part in cut.opening], [], None
         for number, row in enumerate(read):
             if row.role == "compactionSummary":
@@ -62,7 +66,9 @@ class Pi:
                 written += [(part.role, part.text) for part in staying if part]
                 continue
             places = range(1 if row.role == "toolResult" else len(row.parts))
-            content = [_content(row, at, cut.changed[number, at]) if (number, at) in cut.changed else at for at in places]
+            content = [
+                _content(row, at, cut.changed[number, at]) if (number, at) in cut.changed else at for at in places
+            ]
             left = [one for one in content if one is not None]
             if content != list(places):
                 replacement = {"content": left} if left else None
@@ -70,7 +76,9 @@ class Pi:
             first_kept = first_kept or (row.id if left or not content else None)
         if written != before:
             summary, details = "\n\n".join([text for _, text in written]), {"plugIn": written}
-            entries.append({"type": "compaction", "summary": summary, "firstKeptEntryId": first_kept, "details": details})
+            entries.append(
+                {"type": "compaction", "summary": summary, "firstKeptEntryId": first_kept, "details": details}
+            )
         return entries
 
 
@@ -85,4 +93,4 @@ def _block(row: _Row, part: dict[str, Any]) -> dict[str, Any] | None:
 def _content(row: _Row, place: int, part: Part | None) -> dict[str, Any] | None:
     if part is not None and part.kind == "call":
         return row.parts[place] | {"arguments": part.arguments}
-    return part and text_block(part.text)
+    return None if part is None else text_block(part.text)

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from simulator.live.setup import ToolReading
 from simulator.messages import Part, decode, diff
 
+Versions = tuple[tuple[int, ...], tuple[int, ...]]
+"""The first that is understood, and the first that is not."""
 IMAGE = {"type": "image", "source": {"type": "file", "file_id": "kept by the client"}}
 
 
@@ -36,8 +39,10 @@ class Client(Protocol):
     """What differs from one client to another."""
 
     title: str
-    versions: tuple[tuple[int, ...], tuple[int, ...]]
-    """The first that is understood, and the first that is not."""
+    versions: Versions
+
+    def tools(self) -> ToolReading:
+        """As the client's reader has them."""
 
     def pieces(self, rows: Sequence[Any]) -> Iterable[Piece]: ...
 

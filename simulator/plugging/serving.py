@@ -77,7 +77,7 @@ class Server:
         conversation.catch_up(history, event.steps, event.model, event.window_tokens)
         answer: dict[str, object] = {}
         if event.chance and history.messages:
-            outcome = conversation.take_turn(history, self._ask)
+            outcome = conversation.take_turn(history, self._ask, is_full=event.chance != "free")
             answer["notices"] = outcome.notices
             if outcome.cut or outcome.tokens_after < outcome.tokens_before:
                 answer["report"] = self._record(event, outcome)

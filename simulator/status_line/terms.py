@@ -26,7 +26,7 @@ class Terms(Struct, frozen=True):
 class _Kept(Stored):
     release: str = simulator.__version__
     made_s: float = field(default_factory=time.time)
-    terms: dict[str, Terms] = {}
+    terms: dict[str, Terms] = field(default_factory=dict)
 
 
 class TermsBook:

@@ -84,8 +84,8 @@ class _Read(Struct):
 
 
 class Totals(Stored):
-    files: dict[str, _Read] = {}
-    costs_usd: dict[str, float | None] = {}
+    files: dict[str, _Read] = field(default_factory=dict)
+    costs_usd: dict[str, float | None] = field(default_factory=dict)
     """By request. A client writes a line for each block of a reply, and copies old lines."""
     last: Request | None = None
     opening_tokens: int = 0
@@ -137,7 +137,9 @@ class Follower:
         key = call.id or line.request_id or line.uuid or line.id or str(read.offset)
         is_first_line = key not in totals.costs_usd
         costs_usd = [self._cost_usd(model, service, usage, at_s)]
-        costs_usd += [self._cost_usd(one.model, one.service, one.usage, at_s) for _, one in call.usage.extra_calls(model)]
+        costs_usd += [
+            self._cost_usd(one.model, one.service, one.usage, at_s) for _, one in call.usage.extra_calls(model)
+        ]
         known_usd = sum(filter(None, costs_usd))
         totals.costs_usd[key] = None if None in costs_usd else max(known_usd, totals.costs_usd.get(key) or 0.0)
         if not is_main:

@@ -403,6 +403,8 @@ class Session(Struct, kw_only=True):
     """The client's own total, which may hold calls that the transcript leaves out."""
     notes: tuple[str, ...] = ()
     """What a run must say about the file, such as usage that was not billed. Never transcript text."""
+    is_headless: bool = False
+    """The client ran without its own terminal interface, as under `claude -p`."""
     is_export: bool = False
     estimated: bool = False
     """Times or sizes rest on defaults, since the file has none."""

@@ -9,11 +9,13 @@ from simulator import (
     ClientFacts,
     ClientSetting,
     Conversation,
+    Guest,
     HabitChange,
     HabitSigns,
     InForce,
     OwnSettings,
     Pipeline,
+    RecordedEdit,
     Session,
     Step,
     UsageError,
@@ -21,7 +23,7 @@ from simulator import (
     session_window_tokens,
 )
 from simulator.messages import LIFETIMES_S
-from strategies.clients.evidence import Check, checks_before_requests, threshold_shown
+from strategies.clients.evidence import Check, checks_before_requests, events_of, threshold_shown
 from strategies.clients.settings.base import ClientSettings, Model, Switch
 from strategies.clients.settings.files import Values
 from strategies.stages.after_break import AfterBreak
@@ -46,6 +48,8 @@ class Controls(ClientControls):
     threshold_parameter = "compact.threshold"
     lifted: ClassVar[Mapping[str, object]] = {}
     """The parameters that let the preset go past the factory's threshold."""
+    edits_history = True
+    """Whether the client itself records edits of its history, so that an edit is no sign of a plug-in."""
     slack = _SIZING_SLACK
     """How far the client's own measure of a prompt can be from ours."""
 
@@ -98,7 +102,11 @@ class Controls(ClientControls):
         models = dict.fromkeys((_provider(step), step.model, window_tokens) for step in main.steps)
         peak_tokens = fullest.prompt_tokens or 0
         sizes = threshold_tokens, factory_tokens, peak_tokens
-        return InForce(evidence, *sizes, ttl, parameters, tuple(models), main.steps[-1].client_version)
+        edits = [event for event in events_of(session) if isinstance(event, RecordedEdit)] if self.has_plug_ins else []
+        if is_ours := any(block.label == Guest.note_label for edit in edits for block in edit.blocks):
+            parameters["plugin.strategy"] = "adaptive"  # The files do not say which, and this is the usual one.
+        has_cuts = is_ours or bool(edits and not self.edits_history)
+        return InForce(evidence, *sizes, ttl, parameters, tuple(models), main.steps[-1].client_version, has_cuts)
 
     def own_settings(self, folder: str | None) -> OwnSettings:
         return self.settings.read(folder)

@@ -173,6 +173,7 @@ class ClaudeControls(Controls):
     settings = ClaudeSettings()
     threshold_parameter = "auto_compact.threshold"
     lifetimes = ("5m", "1h")
+    has_plug_ins, edits_history = True, False
     lifted: ClassVar[Mapping[str, object]] = {"auto_compact.usual_trigger": False}
 
     def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:

@@ -129,6 +129,7 @@ class PiControls(Controls):
     client, title = "pi", "pi"
     settings = PiSettings()
     lifetimes = ("5m", "1h")
+    has_plug_ins = True
     lifted: ClassVar = {"compact.reserve": 0}
 
     def habits(self, session: Session) -> dict[str, object]:

@@ -50,7 +50,7 @@ class ClaudePlugIn(PlugIn):
     def before_request(self, context: Context) -> None:
         if self._guest and (own := context.find_stage(AutoCompact)) and own.enabled and own.is_due(context):
             tokens_before = context.tokens
-            self._guest.take_turn(context)
+            self._guest.take_turn(context, is_full=True)
             if not (Guest.is_enough(tokens_before, context.tokens) or own.is_due(context)):
                 own.compact(context)
 

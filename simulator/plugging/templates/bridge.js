@@ -33,11 +33,21 @@ export class Bridge {
   // `steps` is emptied once Python has taken it in.
   report(host, { rows, steps, ...event }, summarise, lookUp) {
     return this.inTurn(host, async () => {
-      const texts = rows.map(asJson);
-      let kept = 0;
-      while (kept < texts.length && texts[kept] === this.texts[kept]) kept += 1;
+      const texts = rows.map((row) => JSON.stringify(row));
+      const send = () => {
+        let kept = 0;
+        while (kept < texts.length && texts[kept] === this.texts[kept]) kept += 1;
+        return this.exchange(host, { type: "event", ...event, kept, rows: rows.slice(kept), steps });
+      };
       const count = steps.length;
-      let answer = await this.exchange(host, { type: "event", ...event, kept, rows: rows.slice(kept), steps });
+      let answer = await send().catch(async (error) => {
+        // A process that was killed while it waited is replaced at once, so that no chance to cut is lost.
+        if (!error.wasKilled) throw error;
+        await this.stop(host);
+        const second = await send();
+        this.tellOnce(host, "its Python process had ended, and was started again.");
+        return second;
+      });
       while (answer.summarise || answer.lookUp) {
         const reply = answer.lookUp ? lookUp() : summarise(answer.summarise).catch(() => "");
         answer = await this.exchange(host, await reply);
@@ -108,7 +118,9 @@ export class Bridge {
     let [out, err] = ["", ""];
     while (!out.endsWith("\n")) {
       const piece = await host.read(child);
-      if (piece.hasEnded) throw new Error(err.trim().split("\n").at(-1) || "the Python process ended");
+      if (piece.hasEnded) {
+        throw Object.assign(new Error(err.trim().split("\n").at(-1) || "its Python process ended"), { wasKilled: !err });
+      }
       out += piece.out ?? "";
       err += piece.err ?? "";
     }

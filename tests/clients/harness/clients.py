@@ -79,8 +79,8 @@ class Client:
         (self.project / f"part_{number}.txt").write_text("\n".join(lines) + "\n")
         return self.shell(f"cat part_{number}.txt")
 
-    def _run(self, command, url):
-        environment = {
+    def environment(self, url):
+        return {
             "HOME": str(self.home),
             "TMPDIR": str(self.home),
             "PATH": os.pathsep.join([os.environ["CLIENTS_NODE_FOLDER"], "/usr/bin", "/bin"]),
@@ -92,6 +92,9 @@ class Client:
             "NO_PROXY": "127.0.0.1",
             **self.variables,
         }
+
+    def _run(self, command, url):
+        environment = self.environment(url)
         launch = ["sh", "-c", '[ -f ~/.profile ] && . ~/.profile; exec "$@"', "sh", *command]
         # A file, since a helper process that outlives the client would hold a pipe open.
         with TemporaryFile() as log:

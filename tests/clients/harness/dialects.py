@@ -19,13 +19,15 @@ class Reply:
     text: str = ""
     tool: str | None = None
     arguments: dict | None = None
+    thinking: str = ""
+    signature: str = ""
 
 
-def _text(value):
+def billed_text(value):
     """Every string in a value, less what steers the cache or names a part."""
     if isinstance(value, dict):
-        return " ".join(_text(part) for key, part in sorted(value.items()) if key not in _UNBILLED)
-    return " ".join(map(_text, value)) if isinstance(value, list) else value if isinstance(value, str) else ""
+        return " ".join(billed_text(part) for key, part in sorted(value.items()) if key not in _UNBILLED)
+    return " ".join(map(billed_text, value)) if isinstance(value, list) else value if isinstance(value, str) else ""
 
 
 _UNBILLED = {"cache_control", "id", "status", "type", "internal_chat_message_metadata_passthrough"}
@@ -51,7 +53,7 @@ class Anthropic:
         controls = {end: block.get("cache_control") for end, block in enumerate(blocks, start=1)}
         controls[len(blocks)] = controls[len(blocks)] or body.get("cache_control")
         marks = {end: control.get("ttl", "5m") for end, control in controls.items() if control}
-        pieces = [_text(block) for block in blocks]
+        pieces = [billed_text(block) for block in blocks]
         # With the tools, the call ends in a long request for a summary, after the cache's last breakpoint.
         asks = len(blocks) not in marks and any(
             len(piece) > 3000 and _asks_for_summary(piece) for piece in pieces[max(marks, default=0) :]
@@ -72,16 +74,26 @@ class Anthropic:
             "output_tokens": entry.output,
         }
         message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request.model, "content": []}
+        blocks = []
+        if reply.thinking:
+            deltas = [{"type": f"{key}_delta", key: getattr(reply, key)} for key in ("thinking", "signature")]
+            blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
+        if reply.text or not reply.tool:
+            blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": reply.text}]))
         if reply.tool:
-            block = {"type": "tool_use", "id": _id("toolu"), "name": reply.tool, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
-        else:
-            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}
+            blocks.append(({"type": "tool_use", "id": _id("toolu"), "name": reply.tool, "input": {}}, [delta]))
         return [
             {"type": "message_start", "message": {**message, "stop_reason": None, "usage": usage}},
-            {"type": "content_block_start", "index": 0, "content_block": block},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
+            *[
+                event
+                for index, (block, deltas) in enumerate(blocks)
+                for event in (
+                    {"type": "content_block_start", "index": index, "content_block": block},
+                    *[{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas],
+                    {"type": "content_block_stop", "index": index},
+                )
+            ],
             {
                 "type": "message_delta",
                 "delta": {"stop_reason": "tool_use" if reply.tool else "end_turn"},
@@ -93,7 +105,7 @@ class Anthropic:
 
 class OpenAI:
     def read(self, path, body):
-        pieces = [_text(part) for part in (body.get("tools", []), body.get("instructions", ""), *body["input"])]
+        pieces = [billed_text(part) for part in (body.get("tools", []), body.get("instructions", ""), *body["input"])]
         self._is_remote = body["input"][-1].get("type") == "compaction_trigger"
         return Request(body["model"], pieces, self._is_remote or not body.get("tools"))
 
@@ -124,7 +136,7 @@ class OpenAI:
 class Gemini:
     def read(self, path, body):
         parts = [part for content in body["contents"] for part in content["parts"]]
-        pieces = [_text(part) for part in (body.get("tools", []), body.get("systemInstruction", ""), *parts)]
+        pieces = [billed_text(part) for part in (body.get("tools", []), body.get("systemInstruction", ""), *parts)]
         return Request(path.partition("/models/")[2].partition(":")[0], pieces, not body.get("tools"))
 
     def events(self, request, reply, entry):

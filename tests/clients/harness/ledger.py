@@ -9,6 +9,7 @@ PRICES = {
     "claude-haiku-4-5": (1, 0.1, 5),
     "claude-opus-4-6": (5, 0.5, 25),
     "claude-opus-4-8": (5, 0.5, 25),
+    "claude-opus-5-5": (4, 0.2, 20),
     "gpt-5.5": (5, 0.5, 30),
     "gemini-3.1-pro-preview": (2, 0.2, 12),
 }
@@ -17,7 +18,7 @@ GRAIN_TOKENS = 128
 
 
 def tokens_in(text, model):
-    bytes_per_token = 2.2 if "opus-4-8" in model else 3.0 if "claude" in model else 3.7
+    bytes_per_token = 2.2 if "opus-4-8" in model or "opus-5" in model else 3.0 if "claude" in model else 3.7
     return round(len(text.encode()) / bytes_per_token)
 
 

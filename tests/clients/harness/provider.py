@@ -17,6 +17,10 @@ def summary_text(seed):
     return f"<state_snapshot><summary>\n## Objective\n{seed} {_PROSE}</summary></state_snapshot>"
 
 
+class Refusal(Exception):
+    """The request is invalid."""
+
+
 class Provider(ThreadingHTTPServer):
     """Gives each turn request the script's next reply, and each summary call a summary of one length."""
 
@@ -61,7 +65,17 @@ class _Handler(BaseHTTPRequestHandler):
         if dialect is None or not path.startswith("/"):
             self._send(404, "application/json", "{}")
             return
-        events = self.server.answer(dialect(), path, json.loads(data))
+        try:
+            events = self.server.answer(dialect(), path, body := json.loads(data))
+        except Refusal as refusal:
+            error = {"type": "invalid_request_error", "message": str(refusal)}
+            self._send(400, "application/json", json.dumps({"type": "error", "error": error}))
+            return
+        if dialect is Anthropic and not body.get("stream"):
+            content = [{"type": "text", "text": "".join(one.get("delta", {}).get("text", "") for one in events)}]
+            whole = events[0]["message"] | {"content": content, "stop_reason": "end_turn"}
+            self._send(200, "application/json", json.dumps(whole))
+            return
         if path.endswith(":generateContent"):
             self._send(200, "application/json", json.dumps(events[0]))
             return
