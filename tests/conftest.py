@@ -41,6 +41,7 @@ def own_cache(request, monkeypatch):
     """No test finds another's kept results, except those on real sessions, which are slow to replay."""
     if "real_transcripts" not in request.fixturenames:
         monkeypatch.setenv("XDG_CACHE_HOME", str(Path.home() / "caches" / uuid.uuid4().hex))
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path.home() / "states" / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")

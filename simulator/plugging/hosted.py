@@ -28,7 +28,7 @@ from simulator.live.snapshot import FORMAT, VERSION, Saved
 from simulator.live.summarising import problem_with
 from simulator.live.timeline import Timeline
 from simulator.messages import Part, decode
-from simulator.plugging.rows import Cut, History
+from simulator.plugging.rows import Cut, History, opening_of
 from simulator.plugging.settings import CLIENTS, Settings
 from simulator.private_files import append_private, write_private
 from simulator.providers.cache import FIVE_MINUTES_S, ONE_HOUR_S
@@ -98,8 +98,6 @@ class HostedConversation:
             opened, guest.name, model, window_tokens, 0, persist_dir, None, False, secret=secret, keeps_files=True
         )
         self._setup.tools = CLIENTS[settings.client].tools()
-        self._may_differ = True
-        """Whether the client may have yet to apply a cut."""
         self._timeline = Timeline(self._setup)
         with suppress(OSError, ValueError, LookupError, SimulatorError):  # Without its state it starts afresh.
             saved = read_saved(json.loads((self.folder / STATE_NAME).read_bytes()), self._setup)
@@ -108,6 +106,9 @@ class HostedConversation:
     def catch_up(self, history: History, steps: list[Step], model: str, window_tokens: int) -> None:
         """Take in the requests that went out since the last call. The newest replies are theirs."""
         setup = self._setup
+        if not (self._watch or history.opens_with(self._opening())):
+            # The client has compacted by itself, gone back to before a cut, or could not apply one.
+            self._timeline = Timeline(setup)
         if (model, window_tokens) != (setup.model, setup.window_tokens):
             snapshot = take_snapshot(self._timeline.conversation) if self._timeline.has_begun else None
             setup.model, setup.window_tokens = model, window_tokens
@@ -119,7 +120,7 @@ class HostedConversation:
                 self._timeline.request([], history.messages[:start], None, _no_summary, partial(float, step.at_s))
                 usage = Usage(step.input, step.read, step.write, step.output, step.write_1h)
                 # Once it has cut in thought only, the client's sizes are no longer those of its own context.
-                is_measured = not (self._watch and self._has_cut)
+                is_measured = not (self._watch and self._opening())
                 self._timeline.note(Answered(step.at_s, usage if is_measured else None, []))
 
     def take_turn(self, history: History, ask: Callable[[Question], str], *, is_full: bool) -> Outcome:
@@ -142,11 +143,10 @@ class HostedConversation:
         conversation = self._timeline.conversation
         notices += [notice for notice in self._setup.notices if " gave up: " in notice]
         tokens_before, tokens_after, has_acted = cast(_Opened, conversation.strategy).last_turn
-        if self._watch or not (has_acted or (self._may_differ and self._has_cut)):
+        if self._watch or not has_acted:
             return Outcome(None, tokens_before, tokens_after, notices)
         if cut := history.cut_to(conversation.lists["returned"].parts):
             self._archive(cut)
-        self._may_differ = cut is not None
         return Outcome(cut, tokens_before, tokens_after, notices)
 
     def save(self) -> None:
@@ -154,10 +154,9 @@ class HostedConversation:
             saved = Saved(FORMAT, VERSION, self._setup.secret, take_snapshot(self._timeline.conversation))
             write_private(self.folder / STATE_NAME, msgspec.json.encode(saved))
 
-    @property
-    def _has_cut(self) -> bool:
-        """Until it has, the messages differ at most by thinking that is the client's own to send or not."""
-        return any(block.label == Guest.note_label for block in self._timeline.conversation.state.history.blocks)
+    def _opening(self) -> list[Part]:
+        """What the strategy has written. From its first cut on, there is always something."""
+        return opening_of(self._timeline.conversation.lists["returned"].parts) if self._timeline.has_begun else []
 
     def _archive(self, cut: Cut) -> None:
         """A shortened result that names a file of its own needs no second copy."""

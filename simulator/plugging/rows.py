@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
 from simulator.live.setup import ToolReading
@@ -72,11 +73,14 @@ class History:
     def reply_starts(self) -> list[int]:
         return [place for place, message in enumerate(self.messages) if message["role"] == "assistant"]
 
+    def opens_with(self, parts: Sequence[Part]) -> bool:
+        return [piece.block.get("text") for piece in self._pieces[: len(parts)]] == [part.text for part in parts]
+
     def cut_to(self, returned: Sequence[Part]) -> Cut | None:
         """How to get from these messages to those that a live conversation returned. None if they say the same."""
         old = decode(self.messages)
-        opening = [part for part in returned if not part.blocks or part.blocks[0].id < 0]
-        new = [part for part in returned if part.blocks and part.blocks[0].id >= 0]
+        opening = opening_of(returned)
+        new = returned[len(opening) :]
         found = diff(old, new)
         places = [sources[0] for sources in found.sources if len(sources) == 1]
         if len(places) != len(new) or places != sorted(places) or len(old) != len(self._pieces):
@@ -90,6 +94,11 @@ class History:
             {self._pieces[place][:2]: part for place, part in after.items()},
             [(old[place], part) for place, part in sorted(after.items()) if old[place].text not in texts],
         )
+
+
+def opening_of(returned: Sequence[Part]) -> list[Part]:
+    """The parts that a strategy wrote, which always come first."""
+    return list(takewhile(lambda part: not part.blocks or part.blocks[0].id < 0, returned))
 
 
 def _paired(pieces: list[Piece]) -> list[Piece]:

@@ -136,7 +136,7 @@ export function register(on) {
       const isLeft = planned && (await $.session.compact()).skip !== undefined;
       if (answer?.report && !isLeft) $.ui.log(answer.report);
     } catch {
-      // The next turn has begun. The cut is offered again when that one ends.
+      // The next turn has begun. Python sees that nothing was cut, and decides afresh when that one ends.
     } finally {
       planned = undefined;
     }
