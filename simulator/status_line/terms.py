@@ -1,5 +1,6 @@
 """A model's prices and cache rules, as a replay has them. They are slow to look up, so they are kept for a day."""
 
+import math
 import time
 from datetime import date
 from pathlib import Path
@@ -19,6 +20,7 @@ class Terms(Struct, frozen=True):
     rates: Rates | None
     lifetimes_s: tuple[float | None, float | None]
     """Of a cache entry, without and with the long lifetime. 0 is no cache, and None one that never expires."""
+    bytes_per_token: float
     summary_tokens: int
     """The usual length of a client's summary."""
 
@@ -48,7 +50,7 @@ def _looked_up(model: str, service: Service | None, day: date | None) -> Terms:
     from simulator.providers.lookup import lifetime_s
     from simulator.replay.fake_summariser import FakeSummariser
 
-    short_s, long_s = (lifetime_s(model, _LARGE_PROMPT_TOKENS, ttl_s) for ttl_s in LIFETIMES_S.values())
-    lifetimes_s = tuple(None if one == float("inf") else one or 0.0 for one in (short_s, long_s))
-    summary_tokens = round(FakeSummariser().size_chars / model_facts(model).bytes_per_token)
-    return Terms(PriceBook(None, {}).rates(model, service, day), (lifetimes_s[0], lifetimes_s[1]), summary_tokens)
+    found_s = [lifetime_s(model, _LARGE_PROMPT_TOKENS, ttl_s) or 0.0 for ttl_s in LIFETIMES_S.values()]
+    short_s, long_s = [None if math.isinf(one) else one for one in found_s]
+    rates, per_token = PriceBook(None, {}).rates(model, service, day), model_facts(model).bytes_per_token
+    return Terms(rates, (short_s, long_s), per_token, round(FakeSummariser().size_chars / per_token))

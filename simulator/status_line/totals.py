@@ -10,10 +10,10 @@ from typing import BinaryIO
 from zlib import crc32
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field, structs
 
 from simulator.status_line.store import Stored
-from simulator.status_line.terms import TermsBook
+from simulator.status_line.terms import Terms, TermsBook
 from simulator.transcript.api_usage import ApiUsage
 from simulator.transcript.model import Service, Usage
 
@@ -38,7 +38,17 @@ class _Usage(ApiUsage):
         return usage if usage.prompt_tokens else None
 
 
+class _Said(Struct, gc=False):
+    """A block of a reply, as it lies in the file."""
+
+    text: Raw = field(default_factory=Raw)
+    thinking: Raw = field(default_factory=Raw)
+    input: Raw = field(default_factory=Raw)
+
+
 class _Call(Struct, gc=False):
+    content: Raw = field(default_factory=Raw)
+    stop_reason: str | None = None
     id: str | None = None
     role: str | None = None
     model: str | None = None
@@ -81,6 +91,8 @@ class _Read(Struct):
     checksum: int = 0
     """Of the bytes just before `offset`, which shows whether the file was replaced."""
     asked_model: str | None = None
+    reply: tuple[str, int] = ("", 0)
+    """The newest request, and the bytes of its reply so far."""
 
 
 class Totals(Stored):
@@ -135,13 +147,19 @@ class Follower:
         # pi gives a reply the time at which it was asked for.
         at_s = _seconds(call.timestamp or line.timestamp)
         key = call.id or line.request_id or line.uuid or line.id or str(read.offset)
-        is_first_line = key not in totals.costs_usd
+        is_first_line, is_final = key not in totals.costs_usd, call.stop_reason is not None
+        if line.type == "assistant" and not is_final and len(call.content):  # The count of output is a placeholder.
+            said = msgspec.json.decode(call.content, type=list[_Said] | str)
+            size = sum([len(one.text) + len(one.thinking) + len(one.input) for one in said if isinstance(one, _Said)])
+            read.reply = key, size + read.reply[1] * (read.reply[0] == key)
+            estimate = round(read.reply[1] / self._terms(model, service, at_s).bytes_per_token)
+            usage = structs.replace(usage, output_tokens=max(usage.output_tokens, estimate))
         costs_usd = [self._cost_usd(model, service, usage, at_s)]
         costs_usd += [
             self._cost_usd(one.model, one.service, one.usage, at_s) for _, one in call.usage.extra_calls(model)
         ]
-        known_usd = sum(filter(None, costs_usd))
-        totals.costs_usd[key] = None if None in costs_usd else max(known_usd, totals.costs_usd.get(key) or 0.0)
+        known_usd = max(sum(filter(None, costs_usd)), 0.0 if is_final else totals.costs_usd.get(key) or 0.0)
+        totals.costs_usd[key] = None if None in costs_usd else known_usd
         if not is_main:
             return
         last = totals.last
@@ -157,9 +175,11 @@ class Follower:
         elif last and line.kind == "cache_warm":
             last.cached_at_s = at_s
 
+    def _terms(self, model: str, service: Service | None, at_s: float) -> Terms:
+        return self._book.terms(model, service, datetime.fromtimestamp(at_s, UTC).date() if at_s else None)
+
     def _cost_usd(self, model: str, service: Service | None, usage: Usage, at_s: float) -> float | None:
-        day = datetime.fromtimestamp(at_s, UTC).date() if at_s else None
-        if (rates := self._book.terms(model, service, day).rates) is None:
+        if (rates := self._terms(model, service, at_s).rates) is None:
             return None
         written = usage.cache_write_tokens, usage.cache_write_1h_tokens
         return rates.cost_usd(usage.uncached_tokens, usage.cache_read_tokens, *written, usage.output_tokens)

@@ -110,3 +110,10 @@ def test_its_sessions_are_read_with_their_bill_and_cuts_and_without_them(without
         replay(plugged, "client", plugin="off", threshold=150_000 * (plugged.name != "pi")).runs["cost_usd"].item()
     )
     assert off_usd == pytest.approx(without.provider.ledger.cost_usd, rel=0.03)
+
+
+def test_the_status_line_has_the_bill_and_the_size(plugged):
+    found = [simulator.status(path) for path in (plugged.home / plugged.sessions).glob("*/*.jsonl")]
+    ledger, last = plugged.provider.ledger, plugged.provider.ledger.of("turn")[-1]
+    assert sum(one.cost_usd for one in found) == pytest.approx(ledger.cost_usd, rel=0.005)
+    assert last.prompt + last.output in [one.context_tokens for one in found]

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
+import polars as pl
 import pytest
 
 import simulator
@@ -129,9 +131,12 @@ def test_the_bar_never_gets_a_traceback(given, monkeypatch, capfd):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("client", ["claude-code", "pi"])
-def test_real_sessions_cost_what_their_recorded_requests_do_in_a_replay(client, real_transcripts):
+def test_real_sessions_cost_about_what_they_do_in_a_replay(client, real_transcripts):
     folder = real_transcripts / client
-    for path in sorted(one for one in folder.rglob("*.jsonl") if "subagents" not in one.parts)[::4]:
-        replayed = simulator.run(path, "recorded", jobs=1).runs.row(0, named=True)
-        if not replayed["compactions"]:  # A replay estimates the summary calls that a client does not record.
-            assert simulator.status(path).cost_usd == pytest.approx(replayed["priced_cost_usd"], rel=0.01), path
+    sessions = simulator.run(folder, "recorded", jobs=1).sessions.filter(pl.col("priced_cost_usd") > 0)
+    shares = [
+        simulator.status(folder / source).cost_usd / cost_usd
+        for source, cost_usd in sessions.select("source", "priced_cost_usd").iter_rows()
+    ]
+    # A replay also estimates the calls that earlier clients did not record.
+    assert median(shares) > 0.97 and max(shares) < 1.05
