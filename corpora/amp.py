@@ -8,6 +8,7 @@ from msgspec import Raw, Struct, field
 
 from corpora.chat import Message
 from corpora.chat_conversation import ChatConversation
+from corpora.cut_documents import message_documents
 from corpora.subagents import join_session
 from corpora.values import Time, parse_time_s, returned_text
 from simulator import Reader, Session, SourceFile
@@ -90,7 +91,7 @@ class AmpReader(Reader):
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
         (file,) = files
-        return [_session(file, thread) for thread in file.documents(_Thread)]
+        return [_session(file, thread) for thread in message_documents(file, _Thread)]
 
 
 def _session(file: SourceFile, thread: _Thread) -> Session:

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct, field
 from corpora.builder import ConversationBuilder
 from corpora.chat import Message
 from corpora.chat_conversation import ChatConversation
+from corpora.cut_documents import message_documents
 from corpora.groups import read_each
 from corpora.logs.spelling import api_usage
 from corpora.subagents import join_session
@@ -115,7 +116,11 @@ class ClineCliReader(Reader):
         return [file for suffix in ("", *_SUFFIXES) if (file := base.with_name(f"{base.name}{suffix}.json")).exists()]
 
     def read(self, files: Sequence[SourceFile]) -> Iterable[Session]:
-        found = [(file, one) for file, saved in read_each(files, lambda file: file.documents(_Saved)) for one in saved]
+        found = [
+            (file, one)
+            for file, saved in read_each(files, lambda file: message_documents(file, _Saved))
+            for one in saved
+        ]
         about = next((saved for _, saved in found if saved.cwd), _Saved())
         compacted = next(((file, saved) for file, saved in found if saved.source_message_count), None)
         for file, saved in found:

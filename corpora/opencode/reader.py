@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from corpora.cut_documents import message_documents
 from corpora.databases import database_files, database_of
 from corpora.drift import Drift
 from corpora.groups import read_each, root_in_folder, root_of
@@ -99,7 +100,7 @@ def _exports(file: SourceFile) -> list[Export]:
     if not _is_flat_export(file):
         return file.documents(Export, start_byte=_start_byte(file))
     exports = []
-    for saved in file.documents(FlatExport):
+    for saved in message_documents(file, FlatExport):
         exports.append(export := Export(saved.info, []))
         for number, data in enumerate(saved.messages, 1):
             if flat := file.value(number, bytes(data), FlatMessage):

@@ -141,7 +141,8 @@ def test_a_cut_file_is_counted_and_strict_refuses_it(name, cli, tmp_path):
     cut = FORMATS[name].write(tmp_path / "in" / "cut.json", generate(2))
     cut.write_bytes(cut.read_bytes()[:-20])
     counts = replay(tmp_path / "in").runs.select("sessions", "skipped_files", "skipped_lines").row(0)
-    assert counts == (2, 0, 1) if FORMATS[name].has_lines else counts[:2] == (1, 1)
+    keeps_the_rest = FORMATS[name].has_lines or name in ("cline-cli", "amp", "opencode-2")
+    assert counts == (2, 0, 1) if keeps_the_rest else counts[:2] == (1, 1)
     result = cli(tmp_path / "in", "--strict", "--jobs", 1)
     assert result.status == 2
     assert "cut.json" in result.err

@@ -278,3 +278,13 @@ def test_a_compressed_database_is_refused_as_that(cli, tmp_path):
     path = database(tmp_path / "a.db", session=[{"id": "s"}])
     path.write_bytes(zstd(path.read_bytes()))
     assert "unpack it first" in " ".join(cli(path).err.split())
+
+
+@pytest.mark.parametrize("name", ["cline-cli", "amp", "opencode-2"])
+def test_a_half_written_document_keeps_its_whole_messages(tmp_path, name):
+    path = FORMATS[name].write(tmp_path / "s.json", ROUNDS)
+    data = path.read_bytes()
+    path.write_bytes(data[: data.rindex(b"Next, the")])  # Within the last reply.
+    (session,), (skip,) = read(path)
+    assert [step.usage for step in session.conversations[0].steps] == [one.usage for one in ROUNDS[:3]]
+    assert skip.damage and skip.line
