@@ -45,7 +45,6 @@ class Job:
     runs: Sequence[Run]
     selection: Selection = EVERY_SESSION
     session_prefix: str = ""
-    strict: bool = False
 
     def replays(self, session_id: str, session: Any) -> bool:
         """Whether a session, given as itself or as its row, is one to replay."""

@@ -15,6 +15,7 @@ from simulator.running.descriptions import SourceDescription
 from simulator.running.jobs import Answer, Job, Order, Parsed, is_ours_alone
 from simulator.running.parts import Head, Part
 from simulator.running.visit import HeldSessions, SourceChangedError, Visit, held_by_process
+from simulator.running.worker import refuse_damage
 from simulator.sessions.finding import Source
 from simulator.transcript.stamps import are_current
 from simulator.user_code import plugins
@@ -101,6 +102,13 @@ class Plan:
         if self._changed:
             message = f"{self._changed[0].files[0][1]} kept changing during the run; try again, or on a copy."
             raise SourceChangedError(message, frozenset(source.files[0][0] for source in self._changed))
+
+    def refuse_damage_if_strict(self) -> None:
+        """Always name the first damage in the order of files, whatever was kept and whichever task ends first."""
+        for progress in self.sources if self._job.runs[0].configuration.settings.strict else ():
+            if progress.description is None:
+                return
+            refuse_damage(progress.description.skips)
 
     def finish(self, recognised: Mapping[bytes, bytes]) -> None:
         """Fix the state that the command has seen, for its later rounds, and keep what the search learnt."""

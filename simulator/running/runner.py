@@ -98,13 +98,14 @@ def _execute(
     settings, visit = configurations[0].settings, visit_of_one_round()
     # Sessions that share an id get a suffix such as `~2` only once all are known.
     session_prefix = (corpus.session or "").partition("~")[0]
-    job = Job(make_runs(configurations, probes), corpus.selection, session_prefix, settings.strict)
+    job = Job(make_runs(configurations, probes), corpus.selection, session_prefix)
     with Database(creates=settings.prepared != OFF) as database:
         with collector_paused():
             plan = Plan(job, corpus.sources, visit, database, is_local=scheduler is None)
         if plan.prepared_folder is not None:
             plan.prepared_folder.make_findable()
         try:
+            plan.refuse_damage_if_strict()
             while orders := plan.orders():
                 _carry_out(job, plan, _tasks(orders, len(job.runs)), settings.jobs, scheduler)
                 plan.refuse_changes()
@@ -114,8 +115,6 @@ def _execute(
                 database.tidy(plan.states())
                 tidy_texts()
                 visit.is_tidied = True
-        if settings.strict:
-            refuse_damage([skip for one in plan.sources if one.description for skip in one.description.skips])
         with collector_paused():
             return Results(assemble(job, plan, corpus.skips))
 
@@ -145,6 +144,7 @@ def _carry_out(job: Job, plan: Plan, tasks: list[_Task], jobs: int | None, sched
     with _progress(sum(sizes_bytes)) as advance, run_tasks(job, orders_of, sizes_bytes, jobs, scheduler) as finished:
         for number, answers in finished:
             plan.take([(progress, answer) for (progress, _), answer in zip(tasks[number], answers, strict=True)])
+            plan.refuse_damage_if_strict()
             advance(sizes_bytes[number])
 
 

@@ -30,10 +30,8 @@ def run_task(job: Job, orders: Sequence[Order]) -> list[Answer]:
     with plugins.prints_diverted(), collector_paused():
         for order in orders:
             with asking_for(order.source.files[0][0]):
-                answers.append(answer := _from_parsed(job, order) or _from_files(job, order))
+                answers.append(_from_parsed(job, order) or _from_files(job, order))
             gc.collect(1)
-            if job.strict:
-                refuse_damage(answer.description.skips)
     return answers
 
 

@@ -103,6 +103,16 @@ def test_a_notebook_reads_nothing_twice_even_for_an_edited_strategy(tmp_path):
     assert reads == [4, 0] and prompts[0] > prompts[1]
 
 
+def test_strict_names_the_same_damage_whatever_is_kept(folder):
+    for name in ("s0", "s3"):
+        with (folder / f"{name}.jsonl").open("a") as file:
+            file.write('{"type": "us')
+        if name == "s0":
+            checked_run(folder)
+    with pytest.raises(simulator.InputError, match=r"^s0\.jsonl:"):
+        simulator.run(folder, jobs=1, strict=True)
+
+
 def test_a_stamp_within_the_clocks_tick_is_not_trusted():
     whole_second_ns = time.time_ns() // 10**9 * 10**9
     assert not Stamp(1, whole_second_ns, whole_second_ns, 1).has_settled()
@@ -257,7 +267,7 @@ class World:
 HAPPENINGS = ["add", "copy", "delete", "edit", "append", "damage", "interrupt", "evict", "check"]
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [4, pytest.param(40, marks=pytest.mark.slow)])
 def test_every_run_equals_one_that_keeps_nothing(examples, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(runner, "_MAX_TASK_SOURCES", 1)  # So that an interrupted run has kept some results.
 

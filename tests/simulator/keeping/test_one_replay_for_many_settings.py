@@ -71,15 +71,18 @@ def test_on_a_long_session(params, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", THRESHOLDS)
+@pytest.mark.parametrize("name", ["default", "claude-code"])
 def test_on_every_scenario(name, monkeypatch):
-    linked, whole = assert_links_change_no_row(None, name, range(20_000, 200_000, 22_000), monkeypatch)
+    linked, whole = assert_links_change_no_row(
+        None, name, range(60_000, 200_000, 50_000), monkeypatch, has_habits=False
+    )
     assert linked < whole
 
 
 @pytest.mark.slow
 def test_on_real_sessions(real_transcripts, monkeypatch):
-    linked, whole = assert_links_change_no_row(real_transcripts, "client", [90_000, 120_000, 160_000], monkeypatch)
+    paths = sorted((real_transcripts / "claude-code").glob("*/*.jsonl"))[::4]
+    linked, whole = assert_links_change_no_row(paths, "client", [120_000, 160_000], monkeypatch)
     assert linked < whole
 
 

@@ -152,7 +152,7 @@ class TestOnCluster:
         assert runs.select("sessions", "requests", "skipped_files").row(0) == (1, 6, 1)
 
     def test_another_release_on_a_worker_is_refused(self, cluster, split_corpus, monkeypatch):
-        monkeypatch.setattr(cluster_module, "version", lambda _: "99.0")
+        monkeypatch.setattr(simulator, "__version__", "99.0")
         with pytest.raises(UsageError, match=r"it needs 99\.0"):
             simulator.run(split_corpus, scheduler=cluster.client)
 

@@ -124,7 +124,7 @@ class TestLocalPool:
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        ("sys.exit(main([corpus, '--jobs', '1']))", "simulate: Could not write temporary tables"),
+        ("sys.exit(main([corpus, '--jobs', '1']))", "simulate: Could not write results"),
         ("results.write('results')", "Earlier results are intact"),
     ],
 )
