@@ -10,6 +10,7 @@ class Recorded(Strategy):
 
     sees_future: ClassVar[bool] = True
     server_side: ClassVar[bool] = True  # The recorded sizes already show whatever became of the thinking.
+    takes_filter: ClassVar[bool] = False
 
     def on_start(self, context: Context) -> None:
         self._live_ids: dict[int | None, int] = {}

@@ -189,7 +189,7 @@ def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[s
     own_keys = [[key for key in axes if any(one is other for other in accepting[key])] for one in strategies]
     if sum(math.prod(len(axes[key]) for key in keys) for keys in own_keys) > MAX_CONFIGURATIONS:
         raise UsageError(f"The grid is larger than the limit of {MAX_CONFIGURATIONS} configurations.")
-    unique: dict[tuple[type, str], Configuration] = {}
+    unique: dict[tuple[object, ...], Configuration] = {}
     points = (
         one.changed(dict(zip(keys, values, strict=True)))
         for one, keys in zip(strategies, own_keys, strict=True)
@@ -197,5 +197,7 @@ def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[s
     )
     for configuration in (baseline, *points):
         # A point that equals the baseline takes its place, so that it lies on the swept axis.
-        unique[type(configuration.strategy), configuration.run_id] = configuration
+        # Two functions can have one name, and so one `run_id`.
+        functions = [id(value) for value in configuration.changes.values() if callable(value)]
+        unique[type(configuration.strategy), configuration.run_id, *functions] = configuration
     return list(unique.values())

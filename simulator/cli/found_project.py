@@ -61,6 +61,11 @@ def _effect_beyond_run(given: ProjectOption) -> str | None:
         return "connects to an address"
     if given.option == "--prepared" and given.text != "off":
         return "keeps copies of your transcripts"
+    key = given.text.partition("=")[0].strip() if given.option in ("--set", "--vary") else ""
+    if given.option == "--filter-command" or key.endswith("filter.command"):
+        return "runs a program"
+    if given.option == "--filter" or key.endswith("filter.function"):
+        return "loads code"
     if given.option in _MAY_NAME_CODE and _REFERENCE.search(given.text):
         return "downloads a vocabulary" if given.option == "--tokenizer" else "loads code"
     return None

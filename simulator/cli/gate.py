@@ -10,7 +10,7 @@ import msgspec
 from cyclopts import Parameter, Token
 
 from simulator.cli.found_project import FILE_NAME
-from simulator.cli.options import Flag, RunOptions, StrategyOptions, pairs
+from simulator.cli.options import Flag, RunOptions, StrategyOptions
 from simulator.cli.terminal import print_json, print_line
 from simulator.errors import UsageError
 from simulator.outputs import check_replaceable, user_path
@@ -97,7 +97,7 @@ def gate(
             raise UsageError("The gate judges one strategy at a time; name the other with --against.")
         strategy = chosen.strategy[0] if chosen.strategy else None
         load_params = partial(getattr, chosen, "params") if chosen.hook or chosen.settings else None
-        params = pairs("--set", chosen.set)
+        params = chosen.named_params
         checker = Gate(run.corpus(paths), strategy, params, run.options, limits, ignores_text, load_params)
         verdict = run_gate(checker, baseline, against, update=update, out=out)
     if markdown is not None:
@@ -112,7 +112,8 @@ def gate(
 
 
 def _code(chosen: StrategyOptions, against: str | None) -> list[str]:
-    return [reference.rpartition(":")[0] for reference in (*chosen.strategies, *(chosen.hook or ()), against or "")]
+    references = (*chosen.strategies, *(chosen.hook or ()), chosen.filter or "", against or "")
+    return [reference.rpartition(":")[0] for reference in references]
 
 
 def _is_input(output: str, given: Path | str | None) -> bool:

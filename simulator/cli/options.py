@@ -36,6 +36,10 @@ class StrategyOptions:
     """STAGE.PARAM=VALUE, or summariser.PARAM or cache.PARAM. Repeatable; `simulate strategies` lists them."""
     hook: Repeatable = None
     """file.py:function to call around compactions. Repeatable."""
+    filter: str | None = None
+    """file.py:function, of (text, call), that rewrites each tool result before the strategy sees it."""
+    filter_command: str | None = None
+    """A program with its arguments that does the same, from standard input to standard output. No shell runs."""
     settings: Path | None = None
     """A settings.json whose `compact` object configures `funnel`."""
 
@@ -53,7 +57,13 @@ class StrategyOptions:
                 if not callable(plugins.load_object(reference)):  # A wrong name is reported before any work.
                     raise UsageError(f"--hook takes a function, and '{reference}' is none.")
             values["hooks.functions"] = tuple(self.hook)
-        return values | pairs("--set", self.set)
+        return values | self.named_params
+
+    @property
+    def named_params(self) -> dict[str, Any]:
+        """Those that can be had without loading any code."""
+        given = {"filter.function": self.filter, "filter.command": self.filter_command}
+        return {key: value for key, value in given.items() if value is not None} | pairs("--set", self.set)
 
 
 @Parameter(name="*", group="Sessions and simulation")

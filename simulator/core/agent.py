@@ -13,8 +13,9 @@ from simulator.core.state import State
 from simulator.core.strategy import HOOKS, Strategy
 from simulator.core.summaries import Summaries
 from simulator.core.validity import check_order
-from simulator.errors import StrategyError
+from simulator.errors import SimulatorError, StrategyError
 from simulator.facts import model_facts
+from simulator.filtering.stage import FILTER, Filter
 from simulator.transcript.model import (
     Block,
     Event,
@@ -50,11 +51,20 @@ class Agent:
     """A driver calls `start`, and for each request `apply` and `receive`, `prepare`, `sent`, `reply`, `end_round`.
 
     `title` names the strategy and the conversation in errors. The agent owns `strategy`, so pass a copy.
+    `output_filter` is for a strategy that stands in for the one that was given the filter.
     """
 
     def __init__(
-        self, strategy: Strategy, name: str, host: Host, state: State, title: str, recording: Recording | None = None
+        self,
+        strategy: Strategy,
+        name: str,
+        host: Host,
+        state: State,
+        title: str,
+        recording: Recording | None = None,
+        output_filter: Filter | None = None,
     ) -> None:
+        self._filter = output_filter or strategy._output_filter()
         self._strategy = strategy
         self._conditions = host.conditions
         self._state = state
@@ -120,6 +130,7 @@ class Agent:
                 state.history.remove(self._thinking_ids)
                 self._thinking_ids = []
         state.arrive(blocks)
+        self._filtered(blocks)
 
     def prepare(self) -> Sequence[Block]:
         """The blocks to send after the prefix, once the strategy has had its turn."""
@@ -154,7 +165,7 @@ class Agent:
         self._state.index += 1
         if results:
             self._state.arrive(results)
-            self._hook("on_results", results)
+            self._hook("on_results", self._filtered(results))
         else:
             self._hook("on_turn_end")
 
@@ -165,9 +176,11 @@ class Agent:
         self._actions.finish()
         self._validate(may_overflow=False)
 
-    def review(self, result: Block) -> None:
-        """An earlier tool result has new text, which the strategy has yet to see."""
-        self._hook("on_results", [result])
+    def review(self, result: Block, *, was_cut: bool) -> None:
+        """An earlier tool result has new text. The filter sees it, and so does a strategy that had cut the old one."""
+        results = self._filtered([result])
+        if was_cut:
+            self._hook("on_results", results)
 
     def parts(self) -> list[object]:
         """The objects that a strategy may hold on to, and that belong to this conversation."""
@@ -192,6 +205,24 @@ class Agent:
         self._state.set_prefix(held["prefix"])
         if held["random"] is not None:
             vars(self._context)["random"] = held["random"]
+
+    def _filtered(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        """Blocks that have just arrived, as the strategy gets them. A result with an image cannot be rewritten."""
+        if self._filter is None:
+            return blocks
+        state, passed = self._state, []
+        state.stage, self._actions.trigger = FILTER, "auto"
+        for block in blocks:
+            if block.kind is Kind.TOOL_RESULT and block.tool and not block.media_tokens and state.history.get(block.id):
+                try:
+                    text = self._filter.filtered(block)
+                except SimulatorError as error:
+                    raise self._error(str(error)) from error.__cause__
+                if text != block.text:
+                    state.provenance.filtered(block, self._context.replace(block, text))
+            passed.append(state.provenance.origin(block).original)
+        self._actions.finish()
+        return passed
 
     def _switch(self, setting: str) -> None:
         """Switching back restores the key, and with it any entry that is still alive."""

@@ -7,6 +7,7 @@ from typing import Any
 from simulator.core.hooks import check_runnable
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
+from simulator.filtering.stage import FILTER_KEYS
 from simulator.user_code import plugins
 
 StrategyLike = str | Strategy | type[Strategy] | Callable[..., Any]
@@ -44,7 +45,7 @@ def make_live_strategy(given: StrategyLike, params: Mapping[str, Any]) -> tuple[
 
 def parameter_key(strategy: Strategy, name: str, key: str) -> str | None:
     """The strategy's own name for a key, which may start with the strategy's `name`. None if it has no such key."""
-    known = strategy.parameters()
+    known = {*strategy.parameters(), *(FILTER_KEYS if strategy.takes_filter else ())}
     first, _, rest = key.partition(".")
     own_names = (name, name.replace("-", "_"), name.rpartition(":")[2])
     return key if key in known else rest if first in own_names and rest in known else None

@@ -22,6 +22,13 @@ class Origin(Struct, frozen=True, gc=False):
     """The first stage that dropped or changed it."""
     persisted: bool = False
     """Its full text stays in a file."""
+    unfiltered: Block | None = None
+    """What the tool returned, if a filter changed that. Strategies never see it."""
+
+    @property
+    def recorded(self) -> Block:
+        """What loss is measured against."""
+        return self.unfiltered or self.original
 
 
 class Provenance:
@@ -39,6 +46,12 @@ class Provenance:
         origins = self.origins
         for block in blocks:
             origins[block.id] = Origin(block)
+
+    def filtered(self, result: Block, new: Block) -> None:
+        """From now on, `new` counts as what arrived."""
+        self.note(result, original=new, unfiltered=result, removed_by=None)
+        place = next(place for place in reversed(range(len(self.past))) if self.past[place].id == result.id)
+        list.__setitem__(self.past, place, new)
 
     def revised(self, block: Block) -> None:
         self.origins[block.id] = Origin(block)

@@ -1,13 +1,17 @@
 """The strategy interface."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from simulator.core.client_controls import ClientControls, ClientSetting
 from simulator.core.context import CompactionPlan, Context, Handler
 from simulator.core.summaries import Summary
+from simulator.errors import UsageError
+from simulator.filtering.stage import FILTER, FILTER_KEYS, Filter
 from simulator.parameters import Configurable
 from simulator.transcript.model import Block, RecordedClearing, RecordedCompaction, RecordedEdit, Session
+
+NO_FILTER = "{name} repeats the recorded sizes, so a filter cannot change its bill; put the filter on `client`."
 
 
 class Strategy(Configurable):
@@ -25,6 +29,23 @@ class Strategy(Configurable):
     """For a built-in: the parameters, None by default, that `without_effect` can vouch for."""
     client_controls: ClassVar[ClientControls | None] = None
     """For a preset: what its real client's settings can express."""
+    takes_filter: ClassVar[bool] = True
+    """False for a strategy under which a filter of tool output could not change the bill."""
+    __filter = None
+
+    def set(self, key: str, value: object) -> None:
+        """Beside its own parameters, every strategy takes those of a filter, and gains that stage with the first."""
+        if key in FILTER_KEYS and self.__filter is None and key not in self.parameters():
+            if not self.takes_filter:
+                raise UsageError(NO_FILTER.format(name=type(self).__name__))
+            self.__filter = Filter()
+        if key in FILTER_KEYS and self.__filter is not None:
+            self.__filter.set(key.partition(".")[2], value)
+        else:
+            super().set(key, value)
+
+    def calls_users_code(self) -> bool:
+        return self._output_filter() is not None
 
     def on_start(self, context: Context) -> None:
         """The conversation begins. Set up state here, in attributes whose names start with `_`."""
@@ -80,6 +101,14 @@ class Strategy(Configurable):
     def client_setting(self, window_tokens: int, ttl: str | None = None) -> ClientSetting | None:
         """How to make the real client behave like this, where it can be told to. Sweeps print it."""
         return None
+
+    def _output_filter(self) -> Filter | None:
+        return self.__filter if self.__filter and self.__filter.calls_users_code() else None
+
+    def _leaves(self, path: str) -> Iterator[tuple[str, Configurable, str]]:
+        yield from super()._leaves(path)
+        if self.__filter is not None:
+            yield from self.__filter._leaves(f"{path}{FILTER}.")
 
     def _handlers(self, hook: str, name: str) -> list[Handler]:
         return self._own_handlers(hook, name)

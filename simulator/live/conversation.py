@@ -239,8 +239,8 @@ class LiveConversation:
                 new.blocks = (self.feeder.revise(old.blocks[0], new),)
                 self.host.forgotten_texts.pop(new.blocks[0].id, None)
                 edited.append(slot)
-                if was_cut and new.blocks[0].kind is Kind.TOOL_RESULT:
-                    self.agent.review(new.blocks[0])
+                if new.blocks[0].kind is Kind.TOOL_RESULT:
+                    self.agent.review(new.blocks[0], was_cut=was_cut)
         return edited
 
     def _set_system(self, messages: list[Any]) -> bool:

@@ -17,6 +17,7 @@ _STRETCH_CHARS = 200
 """A name in a line that was cut still counts, if this much of the recorded line stands beside it."""
 _SHRED_CHARS = 32
 _MOST = 0.5
+_LINE_NUMBER = re.compile(r"^ *\d+(?:[\t→]|[:|] ?)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
@@ -71,7 +72,7 @@ class SurvivingText(Observer):
         whole_ids, others = set(), []
         for block in blocks:
             origin = self._origins.get(source_id := source_of.get(block.id, block.id))
-            if origin and source_id >= 0 and origin.original.text == block.text:
+            if origin and source_id >= 0 and origin.recorded.text == block.text:
                 whole_ids.add(source_id)
             elif block.text:
                 others.append(block.text)
@@ -90,7 +91,7 @@ class SurvivingText(Observer):
         ids = self._holders.get(piece, ())
         for key in ids[ids.index(source_id) :: -1] if source_id in ids else (source_id,):
             if key not in self._abandoned_ids and (origin := self._origins.get(key)):
-                yield origin.original
+                yield origin.recorded
 
     def is_whole(self, block: Block) -> bool:
         """Whether a recorded block is there unchanged, or was refetched and still is."""
@@ -101,6 +102,17 @@ class SurvivingText(Observer):
         """Whether written text or the prefix holds the lines, in their order."""
         self._refresh()
         return passage in self._joined or any(passage in _plain(block.text) for block in self._state.prefix)
+
+    def is_exact(self, passage: str, holders: Sequence[Block]) -> bool:
+        """Whether a passage that is there also has the white space that an edit must repeat.
+
+        A summary's lines pass without it, since the fake summariser is calibrated on that.
+        """
+        written = [block for block, _ in self._written.values() if passage in _plain(block.text)]
+        if not written or any(block.kind is Kind.SUMMARY for block in written):
+            return True
+        recorded = {form for holder in holders for form in _spaced_forms(holder.text, passage)}
+        return not recorded or any(form in recorded for block in written for form in _spaced_forms(block.text, passage))
 
     def has_name(self, name: str, holders: Sequence[Block]) -> bool:
         """Whether text that a strategy wrote holds the name in its recorded surroundings, or in a real summary."""
@@ -176,6 +188,27 @@ class SurvivingText(Observer):
 @lru_cache(maxsize=2048)
 def _plain(text: str) -> str:
     return "\n".join(lines_of(text))
+
+
+def _spaced_forms(text: str, passage: str) -> Iterator[str]:
+    """Wherever a passage stands: the indentation of its lines, and the blank lines between them."""
+    plain, start = _plain(text), -1
+    while (start := plain.find(passage, start + 1)) >= 0:
+        first = plain.count("\n", 0, start)
+        rows, indents = _layout(text)
+        yield "\n".join(indents[rows[first] : rows[first + passage.count("\n")] + 1])
+
+
+@lru_cache(maxsize=256)
+def _layout(text: str) -> tuple[list[int], list[str]]:
+    """The row of each line of `_plain`, and the indentation of every row."""
+    lines = text.split("\n")
+    rows = [row for row, line in enumerate(lines) if lines_of(line)]
+    indents = [""] * len(lines)
+    for row in rows:
+        line = _LINE_NUMBER.sub("", lines[row])
+        indents[row] = line[: len(line) - len(line.lstrip(" \t"))]
+    return rows, indents
 
 
 def _line_at(text: str, position: int) -> str:

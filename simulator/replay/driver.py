@@ -42,9 +42,11 @@ REFETCH_LATENCY_S = 4.0
 
 def replay(environment: Environment, strategy: Strategy, name: str) -> None:
     """Replay the environment's session, leaving the rows in the environment."""
+    output_filter = strategy._output_filter()
     if strategy.sees_future:
         recorded, environment.session = environment.session, strategy.session_to_replay(environment.session)
         strategy = strategy.for_session(recorded)
+    environment.output_filter = output_filter if strategy.takes_filter else None
     for probe in environment.probes:
         probe.on_session(environment.session)
     children: defaultdict[tuple[str | None, int], list[tuple[Spawn, Conversation]]] = defaultdict(list)
@@ -104,7 +106,7 @@ class ConversationReplay:
         host, session = ReplayHost(position, state, self._billing, is_repeated=repeats), environment.session
         subagent = f", subagent {position.agent_id}" if position.agent_id else ""
         title = f"Strategy '{name}', session {session.id} ({session.source}){subagent}"
-        self.agent = Agent(copy.deepcopy(prototype), name, host, state, title, recording=host)
+        self.agent = Agent(copy.deepcopy(prototype), name, host, state, title, host, environment.output_filter)
         self.completion = Completion()
         self._is_compacted_idle = False
         """The cached prompt was summarised during this pause, so there is nothing to keep warm."""

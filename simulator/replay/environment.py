@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from simulator.core.host import Action
 from simulator.core.state import ThresholdUse
+from simulator.filtering.stage import Filter
 from simulator.providers.cache import Cache
 from simulator.providers.checked import CheckedCache
 from simulator.providers.lookup import cache_class, default_cache_name, is_bundled
@@ -27,6 +28,7 @@ class Environment:
         self.clock = Clock()
         self.ttl_s = TTLS_S[settings.ttl] if settings.ttl else None
         self.window_tokens = settings.window or session_window_tokens(session, settings.model)
+        self.output_filter: Filter | None = None
         self.finds_unexplained_reads = False
         """Set for the one replay of `recorded` that notes them in the session."""
         self.scores_needs = True

@@ -1,11 +1,14 @@
 """Scoring a request's needs against the simulated context, and fetching again what is missing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import mode
 
 from msgspec.structs import replace
 
+from simulator.core.provenance import Origin
+from simulator.filtering.stage import FILTER
 from simulator.loss.needs import BLOCK_KINDS, NAME_KINDS
+from simulator.loss.pieces import lines_of
 from simulator.loss.surviving import SurvivingText
 from simulator.replay.position import ReplayPosition
 from simulator.replay.probes import ObservedConversation
@@ -48,15 +51,15 @@ class Scoring:
             rows.append(row)
             is_whole = True
             for source_id in need.source_ids:
-                source = origins[source_id].original
-                if live(source_id) is not source:
+                source = (origin := origins[source_id]).original
+                if live(source_id) is not source or origin.unfiltered:
                     is_whole = False
                 if source.round < index - 1:
                     row.rated = True
             if not is_whole and (lost := self._lost(need)):
                 self._miss(row, lost, refetched)
         for source_id, (_, result) in refetched.items():
-            self._surviving.refetched(origins[source_id].original, result)
+            self._surviving.refetched(origins[source_id].recorded, result)
         return list(refetched.values())
 
     def _lost(self, need: Need) -> dict[str, list[Block]]:
@@ -76,16 +79,16 @@ class Scoring:
     def _is_in_written_text(self, need: Need, piece: str, holders: Sequence[Block]) -> bool:
         if need.kind in BLOCK_KINDS:
             return self._surviving.has_most_of(holders[0])
-        return (
-            self._surviving.has_name(piece, holders) if need.kind in NAME_KINDS else self._surviving.has_passage(piece)
-        )
+        if need.kind in NAME_KINDS:
+            return self._surviving.has_name(piece, holders)
+        return self._surviving.has_passage(piece) and (need.kind != "quote" or self._surviving.is_exact(piece, holders))
 
     def _miss(self, row: NeedRow, lost: dict[str, list[Block]], refetched: Refetches) -> None:
         sources = [_best_source(holders) for holders in lost.values()]
         origin = self._state.provenance.origins[mode([source.id for source in sources])]
-        main_source = origin.original
+        main_source = origin.recorded
         row.met, row.rated = False, True
-        row.removed_by = origin.removed_by
+        row.removed_by = FILTER if self._was_filtered_out(origin, row.kind, lost) else origin.removed_by
         row.source_index = main_source.round
         row.source_tool = main_source.tool.name if main_source.tool else None
         row.recoverable = main_source.role in _FILE_ROLES or origin.persisted
@@ -97,6 +100,13 @@ class Scoring:
             if _can_be_fetched(source) and not any(holder.id in refetched for holder in holders):
                 refetched[source.id] = call, result = self._copy(source)
                 row.refetch_tokens += call.tokens + result.tokens
+
+    def _was_filtered_out(self, origin: Origin, kind: str, pieces: Iterable[str]) -> bool:
+        """Whether the filter, and no later stage, is to blame."""
+        if origin.unfiltered is None:
+            return False
+        kept = "\n".join(lines_of(origin.original.text))
+        return origin.removed_by is None or (kind not in BLOCK_KINDS and any(piece not in kept for piece in pieces))
 
     def _copy(self, source: Block) -> tuple[Block, Block]:
         state, scale = self._state, self._position.environment.settings.recovery_scale

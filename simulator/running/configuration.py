@@ -1,6 +1,7 @@
 """Turning names and options into checked configurations."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -13,8 +14,9 @@ import msgspec
 
 from simulator.core.making import StrategyLike as StrategyLike
 from simulator.core.making import make_strategy, parameter_key
-from simulator.core.strategy import Strategy
+from simulator.core.strategy import NO_FILTER, Strategy
 from simulator.errors import UsageError, unknown_name
+from simulator.filtering.stage import FILTER_KEYS
 from simulator.keeping.places import OFF
 from simulator.outputs import user_path
 from simulator.parameters import Configurable, Positive, convert
@@ -144,7 +146,10 @@ def accepting_key(key: str, configurations: list[Configuration]) -> list[Configu
         return configurations
     if accepting := [one for one in configurations if one.parameter_key(key)]:
         return accepting
-    raise unknown_name("parameter", key, {key for one in configurations for key in one.strategy.parameters()})
+    if key in FILTER_KEYS:
+        raise UsageError(NO_FILTER.format(name=f"`{configurations[0].name}`"))
+    known = {key for one in configurations for key in one.strategy.parameters()}
+    raise unknown_name("parameter", key, known.union(FILTER_KEYS))
 
 
 def make_settings(options: Options, base: Settings) -> Settings:
@@ -196,6 +201,9 @@ def to_json(value: Any) -> str:
 
 
 def _describe(value: Any) -> str:
+    if isinstance(value, functools.partial):
+        given = [*map(_plain, value.args), *(f"{key}={_plain(one)}" for key, one in value.keywords.items())]
+        return f"{_describe(value.func)}({', '.join(given)})"
     return getattr(value, "__qualname__", type(value).__qualname__)
 
 

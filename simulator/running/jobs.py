@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from simulator.core.built_in import is_built_in
+from simulator.filtering.answers import SharedAnswers
 from simulator.keeping.keys import key_of
 from simulator.parameters import Configurable
 from simulator.providers.lookup import cache_class, is_bundled
@@ -45,6 +46,7 @@ class Job:
     runs: Sequence[Run]
     selection: Selection = EVERY_SESSION
     session_prefix: str = ""
+    filter_answers: SharedAnswers | None = None
 
     def replays(self, session_id: str, session: Any) -> bool:
         """Whether a session, given as itself or as its row, is one to replay."""

@@ -98,7 +98,8 @@ def _execute(
     settings, visit = configurations[0].settings, visit_of_one_round()
     # Sessions that share an id get a suffix such as `~2` only once all are known.
     session_prefix = (corpus.session or "").partition("~")[0]
-    job = Job(make_runs(configurations, probes), corpus.selection, session_prefix)
+    answers = visit.filter_answers() if any(one.strategy._output_filter() for one in configurations) else None
+    job = Job(make_runs(configurations, probes), corpus.selection, session_prefix, answers)
     with Database(creates=settings.prepared != OFF) as database:
         with collector_paused():
             plan = Plan(job, corpus.sources, visit, database, is_local=scheduler is None)

@@ -15,11 +15,13 @@ from typing import NamedTuple, ParamSpec, TypeVar
 import msgspec
 
 from simulator.errors import InputError
+from simulator.filtering.answers import SharedAnswers
 from simulator.keeping.keys import code_key
 from simulator.keeping.lifetime import may_run_again
 from simulator.keeping.spool import Spool, Spooled
 from simulator.running.descriptions import SourceDescription
 from simulator.running.jobs import Parsed
+from simulator.scratch import Scratch
 from simulator.sessions.finding import Source
 
 MAX_HELD_BYTES = 4 << 30
@@ -85,6 +87,17 @@ class Visit:
     code_key: bytes | None = field(default_factory=code_key)
     """Taken once, since the key of each source is made from it."""
     is_tidied: bool = False
+    _filtered: tuple[Scratch, SharedAnswers] | None = field(default=None, init=False)
+
+    def filter_answers(self) -> SharedAnswers:
+        """Their folder goes with this visit."""
+        if self._filtered is None:
+            self._filtered = (scratch := Scratch()), SharedAnswers.create(scratch.path)
+        return self._filtered[1]
+
+    def __getstate__(self) -> dict[str, object]:
+        """The other side of a gate may have another filter under the same name."""
+        return vars(self) | {"_filtered": None}
 
     def is_restless(self, source: Source) -> bool:
         return source.files[0][0] in self.restless

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
 from simulator.errors import InputError
+from simulator.filtering.answers import sharing
 from simulator.replay.driver import find_unexplained_reads, recorded_type, replay
 from simulator.replay.environment import Environment
 from simulator.replay.settings import Settings
@@ -27,7 +28,7 @@ from simulator.user_code import plugins
 def run_task(job: Job, orders: Sequence[Order]) -> list[Answer]:
     """It writes nothing, so a lost task can be run again."""
     answers = []
-    with plugins.prints_diverted(), collector_paused():
+    with plugins.prints_diverted(), collector_paused(), sharing(job.filter_answers):
         for order in orders:
             with asking_for(order.source.files[0][0]):
                 answers.append(_from_parsed(job, order) or _from_files(job, order))
