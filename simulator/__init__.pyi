@@ -2,6 +2,7 @@
 
 from . import plots as plots
 from .advising.advise import advise as advise
+from .advising.savers import compare_savers as compare_savers
 from .advising.sweep import sweep as sweep
 from .analysis.comparison import compare as compare
 from .analysis.standing import league as league

@@ -1,4 +1,4 @@
-"""Replaying a corpus over a grid of settings."""
+"""Replaying a corpus over a grid of settings, or over the best that a search finds."""
 
 import math
 import os
@@ -9,11 +9,14 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any, Unpack
 
+import polars as pl
 from msgspec import structs
 
 from simulator.advising.evidence import controls_of
 from simulator.advising.present import LIFETIME, THRESHOLD
+from simulator.advising.ranges import Axis, is_range, read_range
 from simulator.advising.replays import under
+from simulator.advising.trials import SEARCH_TABLES, Space, search
 from simulator.analysis.choice import Choice, Verdict, choose
 from simulator.analysis.comparison import compare
 from simulator.analysis.matrix import SessionMatrix
@@ -24,7 +27,7 @@ from simulator.core.client_controls import ClientSetting
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
 from simulator.outputs import user_path
-from simulator.parameters import expand_size
+from simulator.parameters import Positive, convert, expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
 from simulator.running.runner import execute
 from simulator.running.visit import on_one_state
@@ -49,6 +52,7 @@ def sweep(
     baseline: StrategyLike = "default",
     params: Mapping[str, Any] | None = None,
     max_missed: float | str = MAX_MISSED,
+    trials: int | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Results:
@@ -63,8 +67,14 @@ def sweep(
         strategy: One strategy or several.
         baseline: What differences are measured from.
         max_missed: The largest share of needs that a recommendation may lose, as a fraction or `"5%"`.
+        trials: Search with so many replays in place of a grid; `vary` then also takes `"LOW:HIGH"`. The search sees
+            about half of the sessions, and the results are those of its best settings on the others. The table
+            `search` has every trial, and `split` says which sessions were held out.
     """
-    axes = {key: axis_values(key, values) for key, values in (vary or {}).items()}
+    if (trials := convert(trials, Positive | None, "trials")) and trials > MAX_CONFIGURATIONS:
+        raise UsageError(f"A search takes at most {MAX_CONFIGURATIONS} trials.")
+    ranges = {key: str(values) for key, values in (vary or {}).items() if trials and is_range(values)}
+    axes = {key: axis_values(key, values) for key, values in (vary or {}).items() if key not in ranges}
     strategies = list(strategy) if isinstance(strategy, list | tuple) else [strategy]
     if "strategy" in axes:
         strategies = [*(() if strategies == ["default"] else strategies), *axes.pop("strategy")]
@@ -75,21 +85,24 @@ def sweep(
     is_own_baseline = first.name == "client"
     if is_own_baseline:  # It stands for what the user has now, so `--set` changes only the other runs.
         first = _plain("client", first)
-    configurations = _grid(first, varied, axes)
-    if not is_own_baseline and first.name != "default" and all(one.label != "default" for one in configurations):
-        configurations.append(_plain("default", first))  # Overflows and open breakers are judged against it.
-    if len({one.settings.cache for one in configurations}) > 1:
+    if "cache" in axes and len({first.settings.cache, *axes["cache"]}) > 1:
         # What the recorded cache did unasked cannot be carried to another, and all sides must be treated alike.
-        configurations = [replace(one, settings=replace(one.settings, blind=True)) for one in configurations]
+        first, *varied = (replace(one, settings=replace(one.settings, blind=True)) for one in (first, *varied))
+    points, space = (_grid(varied, axes), None) if trials is None else ([], _space(varied, axes, ranges))
     if out is not None:
-        check_writable(out := user_path(out), (*CORE_TABLES, "comparison", *CHOICE_TABLES))
-    corpus = as_corpus(corpus)
+        check_writable(
+            out := user_path(out), (*CORE_TABLES, "comparison", *CHOICE_TABLES, *SEARCH_TABLES * bool(trials))
+        )
+    corpus, search_tables = as_corpus(corpus), dict[str, pl.DataFrame]()
+    if space and trials:
+        points, corpus, search_tables = search(corpus, _with_standards(first, []), space, trials)
+    configurations = _with_standards(first, points)
     results, with_recorded = execute_calibrated(corpus, configurations)
     bill_usd = with_recorded.runs.filter(strategy="recorded")["priced_cost_usd"][0] if is_own_baseline else None
     choice = _chosen(corpus, configurations, results, max_missed, bill_usd)
     advice = describe(choice, dict(results.runs.select("run_id", "label").iter_rows()), first.label)
     comparison = compare(results, results.runs["run_id"][0], seed=first.settings.seed)
-    results = results.with_tables(comparison=comparison, **choice_tables(choice, advice))
+    results = results.with_tables(comparison=comparison, **choice_tables(choice, advice), **search_tables)
     if out is not None:
         results.write(out)
     return results
@@ -172,7 +185,10 @@ def _range(key: str, text: str) -> list[str]:
             raise OverflowError
         count = math.floor((stop - start) / step) + 1
     except (ArithmeticError, ValueError):
-        raise UsageError(f"'{text}' is not a range for {key}: write START:STOP:STEP, as in 60k:160k:20k.") from None
+        raise UsageError(
+            f"'{text}' is not a range for {key}: write START:STOP:STEP, as in 60k:160k:20k, "
+            "or give --trials to search from LOW:HIGH."
+        ) from None
     if count < 1:
         raise UsageError(f"The range '{text}' for {key} is empty: its step leads away from its stop.")
     return [f"{(start + step * position).normalize():f}" for position in range(min(count, MAX_CONFIGURATIONS + 1))]
@@ -184,20 +200,37 @@ def _varied_in(key: str, strategies: list[Configuration]) -> list[Configuration]
     return [one for one in accepting if not (one.strategy.sees_future and one.parameter_key(key))] or accepting
 
 
-def _grid(baseline: Configuration, strategies: list[Configuration], axes: dict[str, list[Any]]) -> list[Configuration]:
-    accepting = {key: _varied_in(key, strategies) for key in axes}
-    own_keys = [[key for key in axes if any(one is other for other in accepting[key])] for one in strategies]
-    if sum(math.prod(len(axes[key]) for key in keys) for keys in own_keys) > MAX_CONFIGURATIONS:
-        raise UsageError(f"The grid is larger than the limit of {MAX_CONFIGURATIONS} configurations.")
-    unique: dict[tuple[object, ...], Configuration] = {}
-    points = (
+def _with_keys(strategies: list[Configuration], keys: Iterable[str]) -> list[tuple[Configuration, list[str]]]:
+    """Each strategy, with the keys that it is varied in."""
+    accepting = {key: _varied_in(key, strategies) for key in keys}
+    return [(one, [key for key in accepting if any(one is other for other in accepting[key])]) for one in strategies]
+
+
+def _grid(strategies: list[Configuration], axes: dict[str, list[Any]]) -> list[Configuration]:
+    with_keys = _with_keys(strategies, axes)
+    if sum(math.prod(len(axes[key]) for key in keys) for _, keys in with_keys) > MAX_CONFIGURATIONS:
+        raise UsageError(f"The grid is larger than the limit of {MAX_CONFIGURATIONS} configurations; try --trials.")
+    return [
         one.changed(dict(zip(keys, values, strict=True)))
-        for one, keys in zip(strategies, own_keys, strict=True)
+        for one, keys in with_keys
         for values in product(*(axes[key] for key in keys))
-    )
-    for configuration in (baseline, *points):
-        # A point that equals the baseline takes its place, so that it lies on the swept axis.
-        # Two functions can have one name, and so one `run_id`.
-        functions = [id(value) for value in configuration.changes.values() if callable(value)]
-        unique[type(configuration.strategy), configuration.run_id, *functions] = configuration
-    return list(unique.values())
+    ]
+
+
+def _space(strategies: list[Configuration], lists: dict[str, list[Any]], ranges: dict[str, str]) -> Space:
+    """Every value is checked now, since a search might come upon a wrong one only at its end."""
+    if not (lists or ranges):
+        raise UsageError("A search needs something to vary, such as --vary auto_compact.threshold=80k:400k.")
+    axes: dict[str, Axis] = {key: read_range(key, text, _varied_in(key, strategies)[0]) for key, text in ranges.items()}
+    for key, values in lists.items():
+        axes[key] = [_varied_in(key, strategies)[0].changed({key: value}).changes[key] for value in values]
+    return Space(_with_keys(strategies, axes), axes)
+
+
+def _with_standards(baseline: Configuration, points: list[Configuration]) -> list[Configuration]:
+    """The runs of a sweep, the baseline first."""
+    # A point that equals the baseline takes its place, so that it lies on the swept axis.
+    configurations = list({one.identity: one for one in (baseline, *points)}.values())
+    if baseline.name not in ("client", "default") and all(one.label != "default" for one in configurations):
+        configurations.append(_plain("default", baseline))  # Overflows and open breakers are judged against it.
+    return configurations

@@ -118,6 +118,12 @@ def spending(results: Results, run_id: str) -> list[Cause]:
     )
 
 
+def rewriting_usd(results: Results, run_id: str) -> float:
+    """What a run pays for cache misses and summaries."""
+    causes = {*_REWRITING.values(), _WHOLE_REQUESTS["summary"]}
+    return sum(one.cost_usd for one in spending(results, run_id) if one.cause in causes)
+
+
 def _gathered(parts: Iterable[tuple[str, str, int, float]]) -> list[Cause]:
     tokens: Counter[tuple[str, str]] = Counter()
     costs_usd: dict[tuple[str, str], float] = {}

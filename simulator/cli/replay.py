@@ -1,5 +1,6 @@
 """`simulate PATH...`"""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,9 +12,12 @@ from simulator.wording import units
 from simulator.wording.labels import NEEDS_NOTE, STANDING_NOTES
 
 if TYPE_CHECKING:
+    from simulator.running.configuration import Configuration
+    from simulator.sessions.corpus import Corpus
     from simulator.tables.results import Results
 
 _MAX_UNPARTED_ROWS = 4
+_WIDTH = 80
 
 
 def replay(
@@ -39,17 +43,48 @@ def replay(
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     configurations = configure(chosen.strategies, chosen.params, run.options)
     check_writable(out)
-    results, with_recorded = execute_calibrated(run.corpus(paths), configurations, probes=[ToolTimes])
+    if len(configurations) == 1 and configurations[0].strategy._output_filter() and not json:
+        results, with_recorded, effect = _with_and_without_filter(run.corpus(paths), configurations[0])
+    else:
+        results, with_recorded = execute_calibrated(run.corpus(paths), configurations, probes=[ToolTimes])
+        effect = None
     results.write(out)
     if json:
         print_json(results.runs.to_dicts())
         return
-    shown = with_recorded if with_recorded.runs.filter(strategy="recorded")["recorded_requests"].sum() else results
+    shown = with_recorded
+    if not shown.runs.filter(strategy="recorded")["recorded_requests"].sum():
+        unasked = shown.runs.filter(strategy="recorded")["run_id"]
+        shown = shown.only({*shown.runs["run_id"]} - {*unasked} | {*results.runs["run_id"]})
     print_heading(results)
     _print_league(shown)
+    if effect:
+        print_line(f"\n{textwrap.fill(effect, _WIDTH)}")
     print_notes(results, out, shown)
     if any(map(controls_of, results.sessions["client"].drop_nulls().unique())):
         print_line("For a setting to paste into your client, run `simulate advise` on the same sessions.", "dim")
+
+
+def _with_and_without_filter(corpus: "Corpus", filtered: "Configuration") -> tuple["Results", "Results", str]:
+    """The run to store; the runs to show, which include the strategy without its filter; and the filter's effect."""
+    from simulator.advising.savers import PROBES, Saver, table_of
+    from simulator.analysis.savers import SaverRuns
+    from simulator.calibrating.calibrate import execute_calibrated
+    from simulator.tables.results import Results
+    from simulator.wording.savers import filter_effect
+
+    saver = Saver.of_filter(filtered)
+    without, _, *unfetched = saver.configurations
+    results, with_recorded = execute_calibrated(corpus, [filtered, without, *unfetched], probes=PROBES)
+    own_id, without_id, *unfetched_ids = results.runs["run_id"]
+    effect = table_of(results, [saver], [SaverRuns(without_id, own_id, *unfetched_ids)]).row(0, named=True)
+    shown = with_recorded.only({*with_recorded.runs["run_id"]} - {*unfetched_ids})
+    own = results.only([own_id])
+    return (
+        Results({name: own.scan(name) for name in own.table_names if name != "tool_costs"}),
+        shown,
+        filter_effect(effect),
+    )
 
 
 def print_heading(results: "Results") -> None:

@@ -30,6 +30,7 @@ _MIN_NAME_WIDTH = 12
 def sweep(
     *paths: Path,
     vary: Repeatable = None,
+    trials: int | None = None,
     against: str = "default",
     max_missed: str = "5%",
     chosen: StrategyOptions | None = None,
@@ -42,12 +43,14 @@ def sweep(
     Args:
         paths: Transcripts, scenarios or folders. Without any, the bundled scenarios.
         vary: KEY=A,B,C or KEY=START:STOP:STEP, for a parameter, window, ttl, cache or strategy. Repeatable.
+        trials: Search with so many replays in place of a grid. --vary then also takes KEY=LOW:HIGH.
         against: The baseline strategy.
         max_missed: The largest share of needs that the recommendation may lose.
         out: The folder for the tables.
         json: Print only the rows of `runs`, as JSON.
     """
     from simulator.advising.sweep import sweep as run_sweep
+    from simulator.wording.search import search_text
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
     if not vary and not chosen.strategy:
@@ -59,12 +62,16 @@ def sweep(
         baseline=against,
         params=chosen.params,
         max_missed=max_missed,
+        trials=trials,
         out=out,
         **run.options,
     )
     if json:
         print_json(results.runs.to_dicts())
         return
+    if trials:
+        print_line(_wrapped(search_text(results.table("search"), results.table("split"))))
+        print_line()
     print_heading(results)
     _print_findings(results)
     print_notes(results, out)

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Any, TypedDict
 
 import msgspec
@@ -63,7 +64,7 @@ class Configuration:
 
     @property
     def label(self) -> str:
-        return " ".join([self.name, *(f"{key}={_plain(value)}" for key, value in self.changes.items())])
+        return " ".join([self.name, *(f"{key}={_shown(key, value)}" for key, value in self.changes.items())])
 
     @property
     def params_json(self) -> str:
@@ -86,6 +87,11 @@ class Configuration:
     def run_id(self) -> str:
         digest = hashlib.sha256((self.params_json + self.settings_json).encode()).hexdigest()
         return f"{self.name}-{digest[:8]}"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal only for the same replay. Two classes or functions can have one name, and so one `run_id`."""
+        return type(self.strategy), self.run_id, *(id(value) for value in self.changes.values() if callable(value))
 
     def price_book(self) -> PriceBook:
         return PriceBook(self.settings.price_date, self.settings.prices)
@@ -205,6 +211,13 @@ def _describe(value: Any) -> str:
         given = [*map(_plain, value.args), *(f"{key}={_plain(one)}" for key, one in value.keywords.items())]
         return f"{_describe(value.func)}({', '.join(given)})"
     return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _shown(key: str, value: Any) -> str:
+    if callable(value):
+        return _describe(value)
+    is_placed = key == "filter.function" and isinstance(value, str) and Path(value).is_absolute()
+    return Path(value).name if is_placed else _plain(value)
 
 
 def _plain(value: Any) -> str:

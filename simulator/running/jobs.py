@@ -47,10 +47,12 @@ class Job:
     selection: Selection = EVERY_SESSION
     session_prefix: str = ""
     filter_answers: SharedAnswers | None = None
+    session_ids: frozenset[str] | None = None
 
     def replays(self, session_id: str, session: Any) -> bool:
         """Whether a session, given as itself or as its row, is one to replay."""
-        return self.selection.keeps(session) and session_id.startswith(self.session_prefix)
+        is_named = self.session_ids is None or session_id in self.session_ids
+        return is_named and self.selection.keeps(session) and session_id.startswith(self.session_prefix)
 
 
 class Parsed(Struct, array_like=True):

@@ -1,9 +1,7 @@
 """Replaying a corpus."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,6 +17,7 @@ from simulator.running.jobs import Job, Order, ProbeMaker, make_runs
 from simulator.running.own_summariser import OwnSummariser, calls_announced
 from simulator.running.planning import Plan, Progress
 from simulator.running.pool import run_tasks
+from simulator.running.progress import progress
 from simulator.running.visit import on_one_state, visit_of_one_round
 from simulator.running.worker import collector_paused, refuse_damage
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
@@ -99,7 +98,8 @@ def _execute(
     # Sessions that share an id get a suffix such as `~2` only once all are known.
     session_prefix = (corpus.session or "").partition("~")[0]
     answers = visit.filter_answers() if any(one.strategy._output_filter() for one in configurations) else None
-    job = Job(make_runs(configurations, probes), corpus.selection, session_prefix, answers)
+    runs = make_runs(configurations, probes)
+    job = Job(runs, corpus.selection, session_prefix, answers, corpus.session_ids)
     with Database(creates=settings.prepared != OFF) as database:
         with collector_paused():
             plan = Plan(job, corpus.sources, visit, database, is_local=scheduler is None)
@@ -139,24 +139,13 @@ def _carry_out(job: Job, plan: Plan, tasks: list[_Task], jobs: int | None, sched
     """Each task's replays are kept as soon as they arrive, so an interrupted run loses little."""
 
     def orders_of(number: int) -> list[Order]:
-        return [replace(order, parsed=plan.parsed(progress)) for progress, order in tasks[number]]
+        return [replace(order, parsed=plan.parsed(source)) for source, order in tasks[number]]
 
     sizes_bytes = [sum(order.work_bytes(len(job.runs)) for _, order in task) for task in tasks]
-    with _progress(sum(sizes_bytes)) as advance, run_tasks(job, orders_of, sizes_bytes, jobs, scheduler) as finished:
+    with (
+        progress("Replaying", sum(sizes_bytes)) as advance,
+        run_tasks(job, orders_of, sizes_bytes, jobs, scheduler) as finished,
+    ):
         for number, answers in finished:
-            plan.take([(progress, answer) for (progress, _), answer in zip(tasks[number], answers, strict=True)])
-            plan.refuse_damage_if_strict()
+            plan.take([(source, answer) for (source, _), answer in zip(tasks[number], answers, strict=True)])
             advance(sizes_bytes[number])
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-        bar = bars.add_task("Replaying", total=total)
-        yield lambda done: bars.advance(bar, done)

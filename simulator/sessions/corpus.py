@@ -34,6 +34,8 @@ class Corpus:
     """Replay only the sessions whose id starts with this. The others still decide who is billed for a copy."""
     recognised: Mapping[bytes, bytes] = field(default_factory=dict, repr=False, compare=False)
     """What the search learnt about each folder's files, for a run to keep."""
+    session_ids: frozenset[str] | None = field(default=None, repr=False)
+    """As `session`, for several whole ids."""
 
     @property
     def selection(self) -> Selection:

@@ -59,14 +59,16 @@ class MessagesFunction(Strategy):
 
     def parameters(self) -> dict[str, Any]:
         """A framework's hook itself decides on the form and the history."""
-        return self._arguments.parameters() | (super().parameters() if self._is_plain else {})
+        own = {key: value for key, value in super().parameters().items() if self._is_plain or _is_of_filter(key)}
+        return self._arguments.parameters() | own
 
     def descriptions(self) -> dict[str, str]:
         own = dict.fromkeys(self._arguments.parameters(), "") | self._adapter.options
         return own | (super().descriptions() if self._is_plain else {})
 
     def set(self, key: str, value: object) -> None:
-        if not self._is_plain or (key in self._arguments.parameters() and key not in super().parameters()):
+        is_argument = not self._is_plain or (key in self._arguments.parameters() and key not in super().parameters())
+        if is_argument and not _is_of_filter(key):
             self._arguments.set(key, value)
         else:
             super().set(key, value)
@@ -188,3 +190,7 @@ def _adapter_for(code: Any, name: str) -> type[Hook]:
             f"'{name}' is neither a subclass of simulator.Strategy nor a function of messages, nor a framework's hook."
         )
     return RequestHook if required_arguments(code) == ["request"] else MessagesHook
+
+
+def _is_of_filter(key: str) -> bool:
+    return key.startswith("filter.")
