@@ -1,4 +1,4 @@
-"""Headroom, offline and without telemetry. It needs `pip install headroom-ai`.
+"""Headroom, offline and without telemetry. It needs `pip install "headroom-ai[code]" onnxruntime`.
 
 simulate corpus/ --filter examples/savers/with_headroom.py:newest
 simulate corpus/ --strategy examples/savers/with_headroom.py:whole_history
@@ -7,6 +7,9 @@ simulate corpus/ --strategy examples/savers/with_headroom.py:whole_history
 import os
 
 os.environ.update(HEADROOM_OFFLINE="1", HEADROOM_TELEMETRY="off", DO_NOT_TRACK="1", HF_HUB_OFFLINE="1")
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HEADROOM_CCR_BACKEND"] = "memory"  # Otherwise it keeps the originals in ~/.headroom.
 
 from headroom import compress
 

@@ -12,7 +12,8 @@ BLOCKS = {"tool_use": "toolUse", "tool_result": "toolResult"}
 
 def sliding_window(messages, window_tokens, count_tokens, window_size=40):
     """Strands trims when a turn has ended, and when the provider refuses a prompt as too long."""
-    if "tool_result" in kinds(messages[-1]) and count_tokens(messages) < 0.8 * window_tokens:
+    is_mid_turn = not messages or "tool_result" in kinds(messages[-1])
+    if is_mid_turn and count_tokens(messages) < 0.8 * window_tokens:
         return messages
     # The manager looks only at roles and kinds of block, so it gets an outline of each message.
     outlines = [

@@ -17,6 +17,10 @@ _STRETCH_CHARS = 200
 """A name in a line that was cut still counts, if this much of the recorded line stands beside it."""
 _SHRED_CHARS = 32
 _MOST = 0.5
+_NEARLY_ALL = 0.9
+_MOST_SKIPPED_CHARS = 2000
+_PLACE = re.compile(r"^[^\s:]+(?::\d+[:-]|-\d+-|:(?=\S))|^\S*/(?=[^\s/]+$)")
+"""The file before a match, or the folder before a file. A tidying says it once for all the lines that share it."""
 _LINE_NUMBER = re.compile(r"^ *\d+(?:[\t→]|[:|] ?)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
@@ -121,6 +125,8 @@ class SurvivingText(Observer):
         texts = self._refresh()
         if name not in self._joined:
             return False
+        if any(self._share_in_place(holder, name) >= _NEARLY_ALL for holder in holders):
+            return True
         return any(self._tells(reading, name, holders, self._joined) for reading in reversed(self._readings)) or any(
             _stands_as_recorded(text, start, holders) for text in texts for start in mentions(text, name)
         )
@@ -137,7 +143,14 @@ class SurvivingText(Observer):
         if len(preview.encode(errors="replace")) >= MIN_PREVIEW_BYTES and _is_mostly_in(preview, [block.text]):
             return True
         recent = [one.text for one, index in self._written.values() if index > block.round]
-        return not block.media_tokens and _is_mostly_in(block.text, recent)
+        return not block.media_tokens and (_is_mostly_in(block.text, recent) or self._share_in_place(block) > _MOST)
+
+    def _share_in_place(self, block: Block, name: str = "") -> float:
+        """How much of a result's lines its own rewritten form holds; 0 if that lacks the name."""
+        live = self._live(block.id)
+        if live is None or block.kind is not Kind.TOOL_RESULT or (name and not list(mentions(live.text, name))):
+            return 0.0
+        return _share_in_order(block.text, live.text)
 
     def _is_summarised(self, block: Block) -> bool:
         self._refresh()
@@ -236,6 +249,18 @@ def _stands_as_recorded(text: str, position: int, holders: Sequence[Block]) -> b
 def _squeezed(text: str) -> str:
     """The text without colour codes, line numbers and white space, which a strategy may remove without loss."""
     return "".join(_plain(_COLOUR.sub("", text)).split()) or text
+
+
+@lru_cache(maxsize=256)
+def _share_in_order(text: str, rewritten: str) -> float:
+    """By length, of the distinct lines without their places, those that the rewritten text has in their order."""
+    lines = dict.fromkeys(lines_of("\n".join([_PLACE.sub("", line) for line in lines_of(_COLOUR.sub("", text))])))
+    rewritten, position, kept_chars = _COLOUR.sub("", rewritten), 0, 0
+    for line in lines:
+        # A line that is gone may have a namesake far ahead, which must not hide all those between.
+        if (found := rewritten.find(line, position, position + len(line) + _MOST_SKIPPED_CHARS)) >= 0:
+            position, kept_chars = found + len(line), kept_chars + len(line)
+    return kept_chars / sum(map(len, lines)) if lines else 0.0
 
 
 def _is_mostly_in(text: str, others: Sequence[str]) -> bool:
