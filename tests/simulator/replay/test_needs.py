@@ -62,7 +62,7 @@ def read_wait_then(*calls, text=NUMBERED):
 )
 def test_a_quote_needs_all_its_lines_in_order(kept, met):
     script = read_wait_then(call(role=Role.EDIT, quote="\n".join(LINES)))
-    (need,) = of_kind(play(script, Rewrite(text="\n".join([*(LINES[n] for n in kept), "[cut]"]))), "quote")
+    (need,) = of_kind(play(script, Rewrite(text="\n".join([*(f"    {LINES[n]}" for n in kept), "[cut]"]))), "quote")
     assert (need.index, need.met, need.removed_by) == (2, met, None if met else "Rewrite")
 
 
