@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from unittest.mock import patch
 
 import polars as pl
@@ -36,9 +35,6 @@ SCENARIOS = {
 
 @pytest.fixture(scope="module", params=SCENARIOS)
 def name(request):
-    package = {"openclaw": "openclaw", "cline-cli": "cline"}.get(request.param)
-    if package and not Path(os.environ["CLIENTS_FOLDER"], "node_modules", package).exists():
-        pytest.skip(f"{package} takes minutes to install; `ALL_CLIENTS=1 make test-clients` includes it")
     return request.param
 
 

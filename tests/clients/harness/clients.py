@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
+import pytest
+
 from harness.dialects import Reply
 from harness.ledger import Ledger
 from harness.provider import serving
@@ -28,6 +30,8 @@ class Client:
     """One run, in a home of its own."""
 
     sessions: str
+    optional_package = None
+    """Set for a client that takes too long to install for every run."""
     part_lines = 350
     """Of 80 bytes each: the client passes a result of this size on whole."""
 
@@ -36,6 +40,8 @@ class Client:
         self.home, self.project = folder / "home", folder / "project"
         self.modules = Path(os.environ["CLIENTS_FOLDER"], "node_modules")
         self.variables = {}
+        if self.optional_package and not (self.modules / self.optional_package).exists():
+            pytest.skip(f"`ALL_CLIENTS=1 make test-clients` also installs {self.optional_package}")
 
     def record(self, rounds_by_turn, pasted=None):
         """Print one file in each round. `pasted` holds lines to put in the user's files, by their name."""
@@ -227,6 +233,8 @@ class Pi(Client):
 
 
 class OpenCode2(OpenCode):
+    optional_package = "@opencode/cli"
+
     def command(self, text, resumes):
         options = ["--standalone", "--auto", "--title", "Parts", "--model", f"anthropic/{self.model}"]
         return [self.program("@opencode/cli-*/bin/opencode"), "run", *options, *["--continue"] * resumes, text]
@@ -260,6 +268,7 @@ class CopilotCli(Client):
 
 
 class ClineCli(Client):
+    optional_package = "cline"
     sessions = ".cline/data/sessions"
 
     def set_up(self, url):
@@ -302,6 +311,7 @@ class QwenCode(Client):
 
 
 class OpenClaw(Client):
+    optional_package = "openclaw"
     sessions = ".openclaw/agents"
     part_lines = 150
 
