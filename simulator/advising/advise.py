@@ -88,7 +88,7 @@ def advise(
     elif any(filters.values()):
         raise UsageError("A loaded corpus is filtered already; give since, until, client and sample to `load`.")
     if out is not None:
-        check_writable(out := user_path(out), (*CORE_TABLES, ADVICE_TABLE))
+        check_writable(out := user_path(out), (*CORE_TABLES, ADVICE_TABLE, "names"))
     selection = [
         word for name in ("since", "until", "sample") if filters[name] for word in (f"--{name}", str(filters[name]))
     ]
@@ -193,7 +193,7 @@ def advise_with_results(corpus: Corpus, options: Options, question: Question) ->
     named = bill.sessions.select(pl.coalesce("client", "format")).to_series()
     advice.other_clients = sorted(set(named) - {one.client for one in advice.advice})
     advice.text = as_text(advice)
-    return advice, _for_report(kept, bill.table("calibration"), advice)
+    return advice, _for_report(kept, advice, calibration=bill.table("calibration"), names=names)
 
 
 def _day_of_new_prices(recorded: Configuration, bill: Results) -> date | None:
@@ -240,8 +240,8 @@ def _as_arguments(options: Mapping[str, Any]) -> Sequence[str]:
     return [word for name, value in written for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
-def _for_report(results: Results, calibration: pl.DataFrame, advice: Advice) -> Results:
+def _for_report(results: Results, advice: Advice, **added: pl.DataFrame) -> Results:
     probed = {Evidence.table, *(probe.table for probe in content_probes(KEYS))}
     tables = {name: results.scan(name) for name in results.table_names if name not in probed}
     stored = pl.DataFrame({"json": [msgspec.json.encode(advice).decode()]})
-    return Results(tables).with_tables(calibration=calibration, **{ADVICE_TABLE: stored})
+    return Results(tables).with_tables(**added, **{ADVICE_TABLE: stored})

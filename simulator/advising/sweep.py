@@ -231,6 +231,8 @@ def _with_standards(baseline: Configuration, points: list[Configuration]) -> lis
     """The runs of a sweep, the baseline first."""
     # A point that equals the baseline takes its place, so that it lies on the swept axis.
     configurations = list({one.identity: one for one in (baseline, *points)}.values())
-    if baseline.name not in ("client", "default") and all(one.label != "default" for one in configurations):
-        configurations.append(_plain("default", baseline))  # Overflows and open breakers are judged against it.
+    is_against_bill = baseline.name == "recorded" and {one.name for one in points} == {"client"}
+    standard = "client" if is_against_bill else "default"
+    if baseline.name not in ("client", "default") and all(one.label != standard for one in configurations):
+        configurations.append(_plain(standard, baseline))  # Overflows and open breakers are judged against it.
     return configurations

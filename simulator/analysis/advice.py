@@ -1,13 +1,16 @@
 """The answer of `advise`, as data. The terminal, `explain`, the report and notebooks all show this."""
 
+from html import escape
 from typing import Literal
 
 import msgspec
+import polars as pl
 from msgspec import Struct
 
 from simulator.analysis.breakdown import Group
 from simulator.analysis.choice import Trial, Verdict
 from simulator.errors import InputError
+from simulator.tables.readable import ReadableFrame, without_mathematics
 from simulator.tables.results import Results
 
 ADVICE_TABLE = "advice"
@@ -176,6 +179,21 @@ class Advice(Struct, kw_only=True):
 
     def __repr__(self) -> str:
         return self.text
+
+    def summary(self) -> pl.DataFrame:
+        """Every setting and habit that was tried, with its verdict."""
+        rows = [
+            (one.client, tried.action, tried.saving_usd, tried.missed_rate, tried.changed_sessions, tried.verdict.value)
+            for one in self.advice
+            for tried in one.tried
+        ]
+        names = ["client", "action", "saving_usd", "missed_rate", "changed_sessions", "verdict"]
+        return ReadableFrame(rows, names, orient="row")
+
+    def _repr_html_(self) -> str:
+        tried = self.summary()
+        text = without_mathematics(f'<pre style="white-space: pre-wrap">{escape(self.text)}</pre>')
+        return text + (tried._repr_html_() if tried.height else "")
 
 
 def advice_of(results: Results) -> Advice | None:

@@ -192,8 +192,9 @@ def no_effect(contest: Contest, position: int) -> Verdict | None:
 def not_cheaper(contest: Contest, position: int) -> Verdict | None:
     matrix, standard_usd = contest.matrix, contest.baseline_usd
     is_simulated = matrix.runs[position]["strategy"] != matrix.runs[matrix.baseline]["strategy"]
-    if contest.is_status_quo and is_simulated and matrix.runs[plain := failure_standard(matrix)]["label"] == "default":
-        # What plain `default` gains on a recording is the simulation's error, and no saving.
+    is_plain = matrix.runs[plain := failure_standard(matrix)]["label"] in ("default", "client")
+    if contest.is_status_quo and is_simulated and is_plain:
+        # What a strategy without any change gains on a recording is the simulation's error, and no saving.
         standard_usd = min(standard_usd, contest.samples[0, plain])
     is_cheaper = contest.samples[0, position] <= (1 - MIN_SAVING) * standard_usd
     return None if is_cheaper or not contest.must_save(position) else Verdict.NOT_CHEAPER

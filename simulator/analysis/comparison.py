@@ -53,7 +53,7 @@ def compare(results: Results, baseline: str | None = None, *, seed: int = 0) -> 
             samples[name] = costs if name == "cost_usd" else metric(sums, name)
             samples[f"{name}_diff"] = samples[name] - samples[name][:, [matrix.baseline]]
         samples |= {"cost_ratio": divide(costs, costs[:, [matrix.baseline]]), "regret": matrix.regrets(costs)}
-        changed = changed_by_run(values, values[:, [matrix.baseline]])
+        changed = changed_by_run(values, values[:, list(map(matrix.without_change, range(len(matrix.runs))))])
         samples["loss"] = resampled_rates_in(values, changed | ~changed.any(axis=0), seed)
         flags, affected = flagged(matrix, values), matrix.affected(values)
         group = []

@@ -19,7 +19,7 @@ def changed_by_run(values: Matrix, baseline: Matrix) -> NDArray[np.bool_]:
 
 def changed_sessions(matrix: SessionMatrix, position: int) -> NDArray[np.bool_]:
     """For each session, whether this run sent another history than the baseline did."""
-    return changed_by_run(matrix.values[:, position], matrix.values[:, matrix.baseline])
+    return changed_by_run(matrix.values[:, position], matrix.values[:, matrix.without_change(position)])
 
 
 def where_changed(matrix: SessionMatrix, position: int) -> Matrix:

@@ -45,6 +45,16 @@ class SessionMatrix:
         self.values: Matrix = np.stack([frame.select(SUMS).to_numpy() for frame in frames], axis=1, dtype=float)
         self.windows = frames[self.baseline]["window_tokens"].to_numpy()
 
+    def without_change(self, position: int) -> int:
+        """The run that shows which sessions this one changes: the baseline, as a rule.
+
+        `client` writes other summaries than the recording has, and no setting is to blame for that. So against
+        `recorded`, a setting of `client` is compared with plain `client`.
+        """
+        is_simulated = self.runs[self.baseline]["label"] == "recorded" and self.runs[position]["strategy"] == "client"
+        plain = (number for number, run in enumerate(self.runs) if is_simulated and run["label"] == "client")
+        return next(plain, self.baseline) if is_simulated else self.baseline
+
     def by_window(self) -> Iterator[tuple[int, Matrix]]:
         """The sessions of each window that the baseline used."""
         for window_tokens in sorted(set(self.windows.tolist())):

@@ -35,13 +35,13 @@ def choice_tables(choice: Choice, advice: str) -> dict[str, pl.DataFrame]:
     return {"recommendations": recommendation, "trials": trials}
 
 
-def choice_of(results: Results) -> Choice:
-    """A sweep's stored choice. Other results are judged now, without the checks that need another replay."""
+def choice_of(results: Results, max_missed: float | None = None) -> Choice:
+    """A sweep's stored choice. Other results, or another limit, are judged now, without the checks that replay."""
     if not (is_one_sweep(results) and "recommendations" in results.table_names):
-        return choose(SessionMatrix(results), MAX_MISSED)
+        return choose(SessionMatrix(results), MAX_MISSED if max_missed is None else max_missed)
     stored = results.table("recommendations").row(0, named=True)
-    if "trials" not in results.table_names:
-        return choose(SessionMatrix(results), stored["max_missed"])
+    if "trials" not in results.table_names or max_missed not in (None, stored["max_missed"]):
+        return choose(SessionMatrix(results), stored["max_missed"] if max_missed is None else max_missed)
     trials = {row["run_id"]: row for row in results.table("trials").to_dicts()}
     named = {"best": trials.get(stored["run_id"]), "beyond_limit": trials.get(stored["beyond_limit_id"])}
     return msgspec.convert(stored | named | {"trials": list(trials.values())}, Choice)

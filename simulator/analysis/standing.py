@@ -12,6 +12,7 @@ from simulator.analysis.bootstrap import Matrix
 from simulator.analysis.matrix import SessionMatrix, column, metric
 from simulator.errors import UsageError
 from simulator.parameters import Fraction, convert
+from simulator.tables.readable import ReadableFrame
 from simulator.tables.results import Results
 
 MAX_MISSED = 0.05
@@ -69,7 +70,8 @@ def flagged(matrix: SessionMatrix, values: Matrix) -> list[bool]:
 def failure_standard(matrix: SessionMatrix) -> int:
     """The position of the run whose overflows and open breakers others must not exceed.
 
-    That is a `client` baseline; else plain `default`; else a `recorded` baseline; else the run that fails least.
+    That is a `client` baseline; else plain `default`; else the plain `client` that stands for a `recorded` baseline;
+    else that baseline; else the run that fails least.
     """
     failures = _failures(matrix.values).tolist()
 
@@ -80,6 +82,7 @@ def failure_standard(matrix: SessionMatrix) -> int:
         return (
             not (run["label"] == "client" and position == matrix.baseline),
             run["label"] != "default",
+            position == matrix.baseline or matrix.without_change(position) != position,
             not (is_now and position == matrix.baseline),
             is_out_of_reach,
             failures[position],
@@ -125,7 +128,7 @@ def league(results: Results, *, max_missed: float | str = MAX_MISSED) -> pl.Data
     merit = "priced_cost_usd" if Standing.RANKED in found else "missed_rate"
     figures = ("cost_usd", "cache_hit_rate", "prefix_stability", "compactions", "wait_s", "overflows", "missed_rate")
     table = table.sort("standing", merit, maintain_order=True)
-    return table.select("label", "standing", *figures, "instruction_retention", "run_id", "regret")
+    return ReadableFrame(table.select("label", "standing", *figures, "instruction_retention", "run_id", "regret"))
 
 
 def known_costs(values: Matrix, sums: Matrix) -> Matrix:

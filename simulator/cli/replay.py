@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from simulator.cli.options import DEFAULT_OUT, Flag, RunOptions, StrategyOptions
 from simulator.cli.terminal import print_json, print_line, print_table
 from simulator.wording import units
-from simulator.wording.labels import NEEDS_NOTE, STANDING_NOTES
+from simulator.wording.labels import NEEDS_NOTE, STANDING_NOTES, league_columns
 
 if TYPE_CHECKING:
     from simulator.running.configuration import Configuration
@@ -121,27 +121,13 @@ def _print_league(results: "Results") -> None:
     from simulator.analysis.standing import league
 
     table = league(results).join(results.runs.select("run_id", "priced_cost_usd"), "run_id", maintain_order="left")
-    headings = ["strategy", "cost", "cache\nhits", "stable\nprefix", "compac-\ntions", "waited", "over-\nflows"]
-    headings += ["needs\nlost", "user's\nlines kept"] + (["regret"] if table["regret"].count() else [])
+    runs = table.to_dicts()
+    columns = league_columns(runs)
     rows: list[list[str]] = []
-    for group in table.partition_by("standing"):
-        if rows and table.height > _MAX_UNPARTED_ROWS:
+    for position, (run, *figures) in enumerate(zip(runs, *columns.values(), strict=True)):
+        if position and run["standing"] != runs[position - 1]["standing"] and len(runs) > _MAX_UNPARTED_ROWS:
             rows.append([])
-        rows += [
-            [
-                f"{run['label']} {STANDING_NOTES.get(run['standing'], ('',))[0]}".rstrip(),
-                units.known_dollars(run["cost_usd"], run["priced_cost_usd"]),
-                units.percent(run["cache_hit_rate"]),
-                units.percent(run["prefix_stability"]),
-                f"{run['compactions']:,}",
-                units.duration(run["wait_s"]),
-                f"{run['overflows']:,}",
-                units.percent(run["missed_rate"]),
-                units.percent(run["instruction_retention"], 0),
-                units.change(run["regret"]),
-            ][: len(headings)]
-            for run in group.to_dicts()
-        ]
-    print_table(headings, rows)
+        rows.append([f"{run['label']} {STANDING_NOTES.get(run['standing'], ('',))[0]}".rstrip(), *figures])
+    print_table(["strategy", *columns], rows)
     print_line(NEEDS_NOTE, "dim")
     print_marks(results, table["standing"].to_list())

@@ -9,23 +9,27 @@ from simulator.cli.terminal import print_line
 def view(
     *paths: Path,
     session: str | None = None,
-    out: Path = Path("session.html"),
+    pages: int = 20,
+    out: Path | None = None,
     chosen: StrategyOptions | None = None,
     run: RunOptions | None = None,
 ) -> None:
-    """Write one page that shows a session request by request, under one strategy or two.
+    """Write pages that list sessions, and show the costliest request by request.
 
-    Without --strategy, it shows what really happened.
+    A page shows what really happened, and beside it up to two strategies. It holds transcript text.
 
     Args:
         paths: Transcripts, scenarios or folders.
-        session: The start of the session's id. Needed where there are several.
-        out: The page to write. It holds transcript text.
+        session: The start of a session's id, to write only its page.
+        pages: Without --session, how many of the costliest sessions get a page.
+        out: The folder to write, by default session-pages. For one session, the page, by default session.html.
     """
-    from simulator.viewing import view as write_page
+    from simulator.viewing import view as write_pages
 
     chosen, run = chosen or StrategyOptions(), run or RunOptions()
-    write_page(
-        run.corpus(paths), list(chosen.strategy or ()), session=session, out=out, params=chosen.params, **run.options
+    strategies = chosen.strategies if chosen.strategy else None
+    path = write_pages(
+        run.corpus(paths), strategies, session=session, pages=pages, out=out, params=chosen.params, **run.options
     )
-    print_line(f"Wrote {out}. It holds transcript text.")
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    print_line(f"Open {shown} in a browser. It holds transcript text.")

@@ -5,14 +5,17 @@ its label, its strategy or its `run_id`; by default it is the baseline. `width` 
 there and that figure is returned; one with several panels shares out the room of `ax`.
 """
 
+from simulator.plots.advised import advice_curves
 from simulator.plots.front import pareto
+from simulator.plots.grid import heatmap
 from simulator.plots.misses import miss_causes
 from simulator.plots.rounds import timeline
 from simulator.plots.session import cache_tokens, token_curve
 from simulator.plots.side_by_side import prefix_stability, strategy_curves
-from simulator.plots.sweeps import heatmap, sweep_curves
+from simulator.plots.sweeps import sweep_curves
 
 __all__ = [
+    "advice_curves",
     "cache_tokens",
     "heatmap",
     "miss_causes",

@@ -1,6 +1,7 @@
 """Cost against loss."""
 
 import math
+import textwrap
 from itertools import pairwise
 from typing import Any
 
@@ -11,9 +12,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
+from simulator.analysis.standing import STATUS_QUO, is_reference
 from simulator.errors import UsageError
 from simulator.plots import style
-from simulator.plots.point_labels import label_points
+from simulator.plots.marks import Marks
+from simulator.plots.point_labels import Label, label_points
 from simulator.plots.selection import compared, paired_interval
 from simulator.tables.results import Results
 from simulator.wording import units
@@ -23,9 +26,12 @@ _KINDS: dict[str, dict[str, Any]] = {
     "beaten on both": {"marker": "o", "color": style.GREY, "zorder": 3},
     "overflows or gives up": {"marker": "x", "color": style.RED, "markeredgewidth": 1.4, "zorder": 3},
     "sees the future": {"marker": "D", "color": style.PURPLE, "markerfacecolor": "none", "zorder": 3},
-    "as recorded": {"marker": "s", "color": style.MUTED, "markerfacecolor": "none", "markersize": 7, "zorder": 3},
+    "what you have now": {"marker": "s", "color": style.MUTED, "markerfacecolor": "none", "markersize": 7, "zorder": 3},
 }
-_MAX_LABELS = 26
+_MAX_LABELS, _MAX_NARROW_LABELS = 26, 6
+_NAME_CHARS = 54
+_LOSS_TICKS = (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.7, 1)
+_CROWDING_SPAN = 4
 _LOG_SPAN = 3
 _FEW_RUNS = 10
 _MAX_NAMED_OUTLIERS = 6
@@ -35,9 +41,9 @@ _MAX_NAMED_OUTLIERS = 6
 def pareto(
     results: Results, *, window: int | str | None = None, width: float = style.WIDTH_IN, ax: Axes | None = None
 ) -> Figure:
-    """Each run's cost against its share of lost needs, with the runs that no other beats on both joined.
+    """Each run's cost against its loss, with the runs that no other beats on both joined.
 
-    `window` keeps the sessions that ran on that window.
+    It marks the recommendation and the limit on loss. `window` keeps the sessions that ran on that window.
     """
     rows, scope = compared(results, window)
     baseline = next(row for row in rows if row["baseline"])
@@ -45,7 +51,7 @@ def pareto(
     if not rows:
         raise UsageError("These results have no cost to draw; run them with `prices` or `model`.")
     rows, beyond = _without_outliers(rows)
-    points = {row["run_id"]: (row["missed_rate"] or 0.0, row["cost_usd"]) for row in rows}
+    points = {row["run_id"]: (row["loss"] or 0.0, row["cost_usd"]) for row in rows}
     canvas = style.Canvas(ax, width, 3.4 if len(rows) <= _FEW_RUNS else 4.8)
     axes = canvas.axes()
     front = sorted(points[row["run_id"]] for row in rows if row["pareto"])
@@ -59,9 +65,13 @@ def pareto(
             ring = {"markersize": 12, "markerfacecolor": "none", "markeredgewidth": 0.9}
             (legend["baseline"],) = axes.plot(*points[row["run_id"]], "o", color=style.INK, **ring)  # type: ignore[arg-type]
 
+    marks = Marks.of(results)
+    if marks.run_id in points:
+        legend |= marks.ring(axes, *points[marks.run_id])
+
     # Among many runs, only the front's intervals leave room to read.
     bounded = [row for row in rows if not row["baseline"] and (row["pareto"] or len(rows) <= _FEW_RUNS)]
-    spans = [[paired_interval(row, baseline, name) for row in bounded] for name in ("missed_rate", "cost_usd")]
+    spans = [[paired_interval(row, baseline, name) for row in bounded] for name in ("loss", "cost_usd")]
     if bounded:
         xs, ys = zip(*(points[row["run_id"]] for row in bounded), strict=True)
         bar: dict[str, Any] = {"color": style.SKY, "linewidth": 1, "alpha": 0.6, "zorder": 2}
@@ -69,9 +79,9 @@ def pareto(
         axes.vlines(xs, *np.array(spans[1]).T, **bar)
     axes.grid(True, axis="x")
     axes.margins(0.07, 0.12)
-    widest = max(0.01, *(x for x, _ in points.values()), *(high for _, high in spans[0]))
-    axes.set(xlim=(-0.05 * widest, 1.1 * widest), xlabel="needs lost", ylabel="cost")
-    style.format_axis(axes.xaxis, "share", max(int(width), 5))
+    axes.set_ylabel("cost")
+    _scale_loss(axes, [*(x for x, _ in points.values()), *(high for _, high in spans[0])], marks.max_missed, width)
+    legend |= marks.limit(axes, is_upright=True)
     costs = [y for _, y in points.values()]
     is_log = 0 < min(costs) * _LOG_SPAN < max(costs)
     if is_log:
@@ -80,25 +90,39 @@ def pareto(
     if is_log:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if max(costs) < 20 * min(costs) else (1, 3)))
         axes.yaxis.set_minor_locator(NullLocator())
-    bars = " Bars: 95% intervals of the difference from the baseline." if bounded else ""
+    bars = " Bars: 95% intervals." if bounded else ""
     figure = canvas.finish("Cost against loss", f"{scope}. Lower and further left is better.{bars}{beyond}", legend)
 
-    rows.sort(key=lambda row: (not row["baseline"], not row["pareto"], row["cost_usd"]))
-    named = rows if len(rows) <= _MAX_LABELS else [row for row in rows if row["baseline"] or row["pareto"]]
-    together: dict[tuple[float, float], list[dict[str, Any]]] = {}
-    for row in named[:_MAX_LABELS]:
-        together.setdefault(points[row["run_id"]], []).append(row)
+    named = {marks.run_id: style.DARK_GREEN, baseline["run_id"]: style.INK}
+    rows.sort(key=lambda row: (row["run_id"] != marks.run_id, not row["baseline"], not row["pareto"], row["cost_usd"]))
+    room = _MAX_NARROW_LABELS if style.is_narrow(width) else _MAX_LABELS
+    names = style.shown_apart((row["name"] for row in rows), _NAME_CHARS)
     labels = [
-        (
-            style.shown(first["name"], int(width * 7)) + (f" and {len(others)} alike" if others else ""),
-            point,
-            style.INK if first["pareto"] else style.MUTED,
+        Label(
+            textwrap.fill(names[row["name"]], max(int(width * 4.5), 18), break_on_hyphens=False),
+            points[row["run_id"]],
+            named.get(row["run_id"], style.INK if row["pareto"] else style.MUTED),
+            matters=row["run_id"] in named or row["pareto"],
         )
-        for point, (first, *others) in together.items()
+        for row in rows[:_MAX_LABELS]
+        if len(rows) <= room or row["run_id"] in named or row["pareto"]
     ]
     drawn = [(tuple(a), tuple(b)) for own in axes.findobj(LineCollection) for a, b in filter(len, own.get_segments())]
     label_points(figure, axes, labels, list(points.values()), [*pairwise(front), *drawn])
     return figure
+
+
+def _scale_loss(axes: Axes, rates: list[float], max_missed: float, width_in: float) -> None:
+    """A few very lossy runs would squeeze together all those near the limit, so they get a scale of square roots."""
+    widest = max(0.01, *rates, max_missed if max_missed <= _CROWDING_SPAN * max(0.02, *rates) else 0)
+    is_crowded = widest > _CROWDING_SPAN * max(max_missed, 0.05)
+    if is_crowded:
+        axes.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))
+    axes.set_xlim((-0.003 if is_crowded else -0.05) * widest, 1.12 * widest)
+    axes.set_xlabel("needs lost, in the sessions that it changes")
+    style.format_axis(axes.xaxis, "share", max(int(width_in), 5))
+    if is_crowded:
+        axes.set_xticks([tick for tick in _LOSS_TICKS if tick <= 1.12 * widest])
 
 
 def _without_outliers(rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
@@ -113,6 +137,6 @@ def _without_outliers(rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]],
 
 def _kind(row: dict[str, Any]) -> str:
     on_front, beaten, flagged, sees_future, recorded = _KINDS
-    if row["sees_future"]:
-        return recorded if row["strategy"] == "recorded" else sees_future
+    if is_reference(row):
+        return recorded if row["strategy"] in STATUS_QUO else sees_future
     return on_front if row["pareto"] else flagged if row["flagged"] else beaten

@@ -62,7 +62,7 @@ def miss_causes(
             legend[name] = axes.barh(range(len(order)), tokens[order, column], 0.7, left, color=colour)[0]
     for row, total in enumerate(totals[order]):
         axes.annotate(units.tokens(total), (total, row), (4, 0), textcoords="offset points", va="center", size=8)
-    names = [style.shown(labels[run_ids[position]], int(width * 6)) for position in order]
+    names = list(style.shown_apart((labels[run_ids[position]] for position in order), int(width * 6)).values())
     axes.set_yticks(range(len(order)), names, color=style.INK)
     axes.set(xlim=(0, max(totals.max(), 1) * 1.1), ylim=(len(order) - 0.4, -0.6), xlabel="tokens that missed")
     axes.grid(False, axis="y")

@@ -1,7 +1,8 @@
 """Naming the points of a scatter plot, without one name covering another."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,21 +15,35 @@ from simulator.plots import style
 Point = tuple[float, float]
 Array = NDArray[np.float64]
 
-_DISTANCES_PT = (8, 16, 25, 36, 50, 66, 85, 110, 140)
+_DISTANCES_PT = (9, 17, 25, 36, 50, 66, 85, 110, 140)
 _ANGLES = (0, 180, 35, -35, 145, -145, 90, -90, 18, -18, 162, -162, 62, -62, 118, -118)
-_MARKER_RADIUS_PT = 5
+_MARKER_RADIUS_PT = 6
+_OVERLAP_PT = 6
+_CLOSE_PT = 25
+_NAMED_TOGETHER = 2
 _CROSSING_COST_PT = 20
 """How much further a name will go to keep clear of a line or an interval."""
+
+
+class Label(NamedTuple):
+    text: str
+    point: Point
+    colour: str
+    matters: bool
+    """Any other label is left out where there is no room close to its point."""
 
 
 def label_points(
     figure: Figure,
     axes: Axes,
-    labels: Sequence[tuple[str, Point, str]],
+    labels: Sequence[Label],
     markers: Sequence[Point],
     strokes_between: Sequence[tuple[Point, Point]],
 ) -> None:
-    """Give each (text, point, colour) in turn the nearest free place. One that finds none is left out."""
+    """Give each label in turn the nearest free place. Points that overlap share one label.
+
+    A label stands without a line to its point only where no other point is as near.
+    """
     figure.draw_without_rendering()
     pixels_per_pt = figure.dpi / 72
 
@@ -42,20 +57,25 @@ def label_points(
     if legend := axes.get_legend():
         taken.append(Bbox(legend.get_window_extent().get_points() / pixels_per_pt))
     strokes = np.concatenate([np.empty((0, 2)), *(_along(in_pt(a), in_pt(b)) for a, b in strokes_between)])
-    for text, point, colour in labels:
+    centres = np.array(list(map(in_pt, markers)))
+    for text, point, colour, matters in _joined(labels, in_pt):
         label = axes.annotate(text, point, (0, 0), textcoords="offset points", size=8, color=colour, va="center")
         label.set(in_layout=False, bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.3})
         origin = in_pt(point)
+        others = centres[np.hypot(*(centres - origin).T) > _OVERLAP_PT]
         best: tuple[float, float, Array, Bbox] | None = None
         size_pt = np.array(label.get_window_extent().size) / pixels_per_pt
         for distance_pt, anchor, box in _places(origin, size_pt):
-            if best and best[0] <= distance_pt:
+            if (best and best[0] <= distance_pt) or (distance_pt > _CLOSE_PT and not matters):
                 break
+            if distance_pt == _DISTANCES_PT[0] and _inside(others, box.padded(distance_pt + 3)).any():
+                continue
             if _inside(box.get_points(), frame).all() and not box.count_overlaps(taken):
                 leader = _along(origin, anchor)
                 if _inside(leaders, box).any() or any(_inside(leader, name).any() for name in names):
                     continue
-                cost_pt = distance_pt + _CROSSING_COST_PT * float(_inside(strokes, box).any())
+                grazes = np.linalg.norm(leader[1:, None] - others, axis=2).min(initial=math.inf) < _OVERLAP_PT
+                cost_pt = distance_pt + _CROSSING_COST_PT * (float(_inside(strokes, box).any()) + 4 * float(grazes))
                 if best is None or cost_pt < best[0]:
                     best = (cost_pt, distance_pt, anchor, box)
         if best is None:
@@ -69,10 +89,25 @@ def label_points(
         taken.append(box.padded(1.5))
         names.append(box)
         if distance_pt > _DISTANCES_PT[0]:
-            stroke = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 4}
+            stroke = {"arrowstyle": "-", "color": style.MUTED, "linewidth": 0.6, "shrinkA": 1, "shrinkB": 4}
             offset = tuple(anchor - origin)
             axes.annotate("", point, offset, textcoords="offset points", arrowprops=stroke).set_in_layout(False)
             leaders = np.concatenate([leaders, _along(origin, anchor)])
+
+
+def _joined(labels: Sequence[Label], in_pt: Callable[[Point], Array]) -> Iterator[Label]:
+    groups: list[list[Label]] = []
+    for label in labels:
+        near = (group for group in groups if math.dist(in_pt(group[0].point), in_pt(label.point)) <= _OVERLAP_PT)
+        if group := next(near, None):
+            group.append(label)
+        else:
+            groups.append([label])
+    for first, *others in groups:
+        if len(others) < _NAMED_TOGETHER:
+            yield first._replace(text=";\n".join(label.text for label in (first, *others)))
+        else:
+            yield first._replace(text=f"{first.text}\nand {len(others)} others", matters=True)
 
 
 def _places(origin: Array, size: Array) -> Iterator[tuple[float, Array, Bbox]]:

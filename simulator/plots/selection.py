@@ -14,7 +14,7 @@ from simulator.plots.style import shown
 from simulator.tables.results import Results
 from simulator.wording import units
 from simulator.wording.caveats import sessions_text
-from simulator.wording.labels import short_labels, value_text
+from simulator.wording.labels import plain_labels, short_labels, value_text
 
 _LISTED_SESSIONS = 10
 
@@ -25,7 +25,7 @@ def labels_of(results: Results) -> dict[str, str]:
         raise UsageError(f"A plot takes what run, sweep or Results.read returns, not a {type(results).__name__}.")
     if results.runs.is_empty():
         raise UsageError("These results hold no run.")
-    return short_labels(results.runs.to_dicts())
+    return plain_labels(results.runs.to_dicts())
 
 
 def find_runs(results: Results, names: str | Iterable[str] | None) -> list[str]:
@@ -34,7 +34,8 @@ def find_runs(results: Results, names: str | Iterable[str] | None) -> list[str]:
     if names is None:
         return list(labels)
     ids: dict[str, str] = {}
-    for known in (labels, results.runs["label"], labels.values(), results.runs["strategy"]):
+    short = short_labels(results.runs.to_dicts()).values()
+    for known in (labels, results.runs["label"], labels.values(), short, results.runs["strategy"]):
         for name, run_id in zip(known, labels, strict=True):
             ids.setdefault(name, run_id)
     wanted = [names] if isinstance(names, str) else list(names)
@@ -77,9 +78,12 @@ class Replayed:
         return units.dollars(self.totals["cost_usd"])
 
     @property
+    def session_name(self) -> str:
+        return f"{'Invented session' if self.totals['format'] == 'scenario' else 'Session'} {shown(self.session_id)}"
+
+    @property
     def caption(self) -> str:
-        noun = "Invented session" if self.totals["format"] == "scenario" else "Session"
-        return f"{noun} {shown(self.session_id)} under {shown(self.label)}"
+        return f"{self.session_name} ({shown(self.label)})"
 
 
 def _find_session(sessions: pl.DataFrame, name: str) -> dict[str, Any]:
@@ -97,6 +101,9 @@ def _find_session(sessions: pl.DataFrame, name: str) -> dict[str, Any]:
 
 def paired_interval(row: dict[str, Any], baseline: dict[str, Any], metric: str) -> tuple[float, float]:
     """The 95% interval of a run's difference from the baseline, placed around its own value. NaN where unknown."""
+    if metric == "loss":  # It is counted in other sessions than the baseline's, so it has an interval of its own.
+        low, high = np.array([row["loss_low"], row["loss_high"]], dtype=float)
+        return low, high
     is_cost = metric == "cost_usd"
     paired = "cost_ratio" if is_cost else f"{metric}_diff"
     base, low, high = np.array(

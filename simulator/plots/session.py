@@ -17,7 +17,7 @@ from simulator.wording.labels import CAUSE_NAMES
 
 # From the bottom of the stack: what stays put comes first, so that the bands above it are steady.
 _KINDS = {
-    "prefix_tokens": ("prefix", style.GREY),
+    "prefix_tokens": ("instructions and tools", style.GREY),
     "opaque_tokens": ("unrecorded", style.PALE),
     "summary_tokens": ("summary", style.PURPLE),
     "user_tokens": ("user", style.RED),

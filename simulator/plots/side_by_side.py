@@ -37,10 +37,10 @@ def strategy_curves(
     legend: dict[str, Artist] = {}
     if len(replays) <= _MAX_OVERLAID:
         canvas = style.Canvas(ax, width, 2.6 if style.is_narrow(width) else 3.2)
-        panels = [canvas.axes()]
+        panels, names = [canvas.axes()], style.shown_apart((one.label for one in replays), int(width * 7))
         for position, (replayed, colour) in enumerate(zip(replays, style.SERIES, strict=False)):
             turns = replayed.turns()
-            name = f"{style.shown(replayed.label, int(width * 6))}: {_outcome(replayed)}"
+            name = f"{names[replayed.label]}: {_outcome(replayed)}"
             # Each line is thinner than the last, so that all show where they coincide.
             (legend[name],) = panels[0].plot(
                 turns["index"], turns["prompt_tokens"], color=colour, linewidth=2.4 - 0.45 * position
@@ -64,8 +64,7 @@ def strategy_curves(
     for axes in panels:
         axes.margins(x=0)
     style.format_axis(panels[0].yaxis, "tokens", 6 if len(panels) == 1 else 3)
-    subtitle = f"Session {style.shown(replays[0].session_id)}"
-    return canvas.finish("Context size under each strategy", subtitle, legend)
+    return canvas.finish("Context size under each strategy", replays[0].session_name, legend)
 
 
 @style.styled
@@ -107,7 +106,7 @@ def prefix_stability(
         "unchanged": Patch(color=style.SKY, alpha=0.45, linewidth=0),
         "rewritten or removed": Line2D([], [], color=style.RED, linewidth=2),
     }
-    return canvas.finish("Prefix stability", f"Session {style.shown(replays[0].session_id)}", legend)
+    return canvas.finish("Prefix stability", replays[0].session_name, legend)
 
 
 def _replays(results: Results, session: str | None, runs: Iterable[str] | None) -> list[Replayed]:
@@ -132,8 +131,9 @@ def _panels(
     rows = math.ceil(len(replays) / columns)
     canvas = style.Canvas(ax, width, max(rows * 1.2 + 0.5, 2.4))
     panels = canvas.panels(len(replays), columns, sharey=True)
+    names = style.shown_apart((one.label for one in replays), int((width - 0.9) / columns * 11.5))
     for replayed, note, axes in zip(replays, notes, panels, strict=False):
-        axes.set_title(style.shown(replayed.label, int((width - 0.9) / columns * 11.5)), size=8.5, pad=15)
+        axes.set_title(names[replayed.label], size=8.5, pad=15)
         place: dict[str, Any] = {
             "xy": (0, 1),
             "xycoords": "axes fraction",

@@ -4,9 +4,11 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, wraps
+from itertools import takewhile
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -32,6 +34,7 @@ P = ParamSpec("P")
 BLUE, SKY, GREEN, YELLOW = "#0072b2", "#56b4e9", "#009e73", "#f0e442"
 ORANGE, RED, PURPLE = "#e69f00", "#d55e00", "#cc79a7"
 INK, MUTED, GREY, PALE, FAINT = "#1c2430", "#5b6573", "#98a1ad", "#d3d8de", "#e9ecef"
+DARK_GREEN = "#00694d"
 SERIES = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
 MARKERS = ("o", "s", "^", "D", "v", "P")
 
@@ -70,6 +73,7 @@ _STYLE = {
     "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "grid.color": FAINT,
+    "hatch.linewidth": 0.5,
     "xtick.color": GREY,
     "xtick.labelcolor": MUTED,
     "xtick.labelsize": 8.5,
@@ -86,6 +90,8 @@ _STYLE = {
     "legend.columnspacing": 1.4,
     "lines.linewidth": 1.6,
     "lines.markersize": 5,
+    "pdf.fonttype": 42,  # TrueType. Publishers refuse the default, Type 3.
+    "ps.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "simulate",
 }
@@ -125,6 +131,10 @@ class Plot(Figure):
     def draw(self, renderer: RendererBase) -> None:
         with _style():  # Ticks are made as they are drawn.
             super().draw(renderer)
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with _style():  # Fonts are embedded after the drawing.
+            super().savefig(*arguments, **keywords)
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
@@ -225,6 +235,18 @@ def shown(name: str, length: int = 44) -> str:
     """A name on one line. A long one loses its middle, since names tend to differ at their ends."""
     name = _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", name)
     return name if len(name) <= length else f"{name[: length // 2]}…{name[-((length - 1) // 2) :]}"
+
+
+def shown_apart(names: Iterable[str], length: int) -> dict[str, str]:
+    """Each name as `shown` gives it. Those that would then look alike show the part in which they differ."""
+    texts = {name: shown(name, length) for name in names}
+    for text in [text for text, count in Counter(texts.values()).items() if count > 1]:
+        alike = [name for name in texts if texts[name] == text]
+        shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False)))
+        start = max(shared - length // 3, 0)
+        texts |= {name: shown("…" * bool(start) + name[start : start + length - 2] + "…", length) for name in alike}
+    counts = Counter(texts.values())
+    return {name: text if counts[text] == 1 else f"{text} ({n})" for n, (name, text) in enumerate(texts.items(), 1)}
 
 
 def format_axis(axis: Axis, unit: str, ticks: int = 5) -> None:

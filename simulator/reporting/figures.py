@@ -1,7 +1,6 @@
 """Plots as images inside the page, each drawn for a desktop and again for a phone."""
 
 import io
-import json
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
@@ -13,14 +12,17 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from simulator import plots
-from simulator.plots.sweeps import swept_values
+from simulator.analysis.advice import Advice, ClientAdvice
+from simulator.errors import UsageError
+from simulator.plots.advised import thresholds_tried
+from simulator.plots.swept import changes_of, swept_values
 from simulator.reporting.data import ReportData
+from simulator.wording.plain import parameter_name
 
 _WIDE_IN, _NARROW_IN = 8.0, 3.9
 _RASTER_DPI = 150
 _MAX_VECTOR_CORNERS = 200
 _MAX_SWEEPS = 3
-_MAX_CURVES = 3
 _MAX_OVERLAID = 3
 _MAX_BARS = 12
 
@@ -37,40 +39,56 @@ class Picture:
 def pareto(data: ReportData) -> Picture | None:
     if not data.is_comparison or sum(row["cost_usd"] is not None for row in data.compared()) < 2:
         return None
-    return _picture("Each configuration's cost against its lost needs", partial(plots.pareto, data.results))
+    return _picture(
+        "Each setting's cost against its lost needs, with those on the front joined",
+        partial(plots.pareto, data.results),
+    )
 
 
 def sweeps(data: ReportData) -> list[Picture]:
     swept = list(swept_values(data.results))
     curves = [
         _picture(
-            f"Cost, lost needs, cache hits and compactions against {parameter}",
+            f"Cost, lost needs, cache hits and compactions against the {parameter_name(parameter)}",
             partial(plots.sweep_curves, data.results, parameter),
         )
         for parameter in swept[:_MAX_SWEEPS]
     ]
-    changes = (json.loads(run["changes"]).keys() for run in data.runs)
-    if len(swept) < 2 or not data.totals["priced_cost_usd"] or not any(keys >= {*swept[:2]} for keys in changes):
-        return curves
-    return [_picture(f"Cost against {swept[0]} and {swept[1]}", partial(plots.heatmap, data.results)), *curves]
+    return [*_heatmap(data, swept), *curves] if len(swept) > 1 and data.totals["priced_cost_usd"] else curves
+
+
+def _heatmap(data: ReportData, swept: list[str]) -> list[Picture]:
+    """With a panel for each value of any further parameter, or else for the foremost run's values alone."""
+    changes = changes_of(data.results)
+    run = next((row for row in data.foremost(len(changes)) if changes[row["run_id"]].keys() >= {*swept[:2]}), None)
+    if run is None:
+        return []
+    description = f"Cost against the {parameter_name(swept[0])} and the {parameter_name(swept[1])}"
+    try:
+        return [_picture(description, partial(plots.heatmap, data.results))]
+    except UsageError:  # There are too many panels.
+        where = {key: value for key, value in changes[run["run_id"]].items() if key in swept[2:]}
+        return [
+            _picture(description, partial(plots.heatmap, data.results, where=where | {"strategy": run["strategy"]}))
+        ]
 
 
 def costliest(data: ReportData) -> list[Picture]:
-    """The token curves of the costliest sessions, then the first of them under other runs."""
+    """The token curve of the costliest session, and then that session under other runs."""
     results, run_id = data.results, data.baseline_id
     # A fork may have no request of its own outside subagents, and then has no curve.
     main = results.scan("requests").filter(pl.col("agent_id").is_null(), run_id=run_id, kind="turn")
     drawable = data.sessions.lazy().join(main, on="session_id", how="semi", maintain_order="left")
-    ids = drawable.select("session_id").head(_MAX_CURVES).collect(engine="streaming")["session_id"]
+    ids = drawable.select("session_id").head(1).collect(engine="streaming")["session_id"]
     pictures = [
         _picture(f"The prompt of session {one}, by kind of block", partial(plots.token_curve, results, one, run_id))
         for one in ids
     ]
     having = results.sessions.filter(pl.col("session_id").is_in(ids[:1].to_list()))["run_id"]
     runs = [row["run_id"] for row in data.foremost(_MAX_OVERLAID) if row["run_id"] in having]
-    if len(runs) > 1:
+    if len(runs) > 1 and data.is_comparison:
         draw = partial(plots.strategy_curves, results, ids[0], runs)
-        pictures.insert(1, _picture(f"The prompt of session {ids[0]} under several configurations", draw))
+        pictures.insert(1, _picture(f"The prompt of session {ids[0]} under several settings", draw))
     return pictures
 
 
@@ -79,6 +97,13 @@ def miss_causes(data: ReportData) -> Picture | None:
     if len(runs) < 2:
         return None
     return _picture("Tokens that missed the cache, by cause", partial(plots.miss_causes, data.results, runs))
+
+
+def advised(advice: Advice, one: ClientAdvice) -> Picture | None:
+    if not thresholds_tried(one):
+        return None
+    description = f"The saving and the lost needs of each threshold for {one.title}, with 95% intervals"
+    return _picture(description, partial(plots.advice_curves, advice, one.client))
 
 
 def _picture(description: str, draw: Callable[..., Figure]) -> Picture:

@@ -24,10 +24,10 @@ def strategies(name: str | None = None) -> list[dict[str, Any]]:
         return [_entry(one, cache_class(one)(), "cache.") for one in plugins.registered("cache")]
     if name is not None:
         return [_entry(one.name, one.strategy) for one in configure(name, None, {})]
-    return [_installed(one) for one in plugins.registered("strategy")]
+    return [installed(one) for one in plugins.registered("strategy")]
 
 
-def _installed(name: str) -> dict[str, Any]:
+def installed(name: str) -> dict[str, Any]:
     """One broken plug-in must not hide the others."""
     try:
         return _entry(name, configure(name, None, {})[0].strategy)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from html import escape
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ import polars as pl
 from simulator.errors import UsageError, unknown_name
 from simulator.outputs import user_path
 from simulator.tables.migrations import migrated
+from simulator.tables.readable import ReadableFrame, without_mathematics
 from simulator.tables.store import read_tables, write_tables
 
 HEADLINE_COLUMNS = (
@@ -99,7 +101,7 @@ class Results:
 
     def summary(self) -> pl.DataFrame:
         """The headline columns of `runs`."""
-        return self.runs.select(HEADLINE_COLUMNS)
+        return ReadableFrame(self.runs.select(HEADLINE_COLUMNS))
 
     def refuse_mixed_definitions(self) -> None:
         """Raise if the runs count needs in different ways, so that neither their loss nor their cost compares."""
@@ -131,7 +133,11 @@ class Results:
         return type(self), ({name: scan.collect().lazy() for name, scan in self._scans.items()},)
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return "\n".join([repr(self.summary()), *self._recommendations()])
 
     def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        sentences = "".join(without_mathematics(f"<p>{escape(text)}</p>") for text in self._recommendations())
+        return self.summary()._repr_html_() + sentences
+
+    def _recommendations(self) -> list[str]:
+        return self.table("recommendations")["advice"].to_list() if "recommendations" in self._scans else []

@@ -1,5 +1,5 @@
-"""One self-contained page that shows a session, request by request."""
+"""Self-contained pages that show sessions, request by request."""
 
-from simulator.viewing.page import view
+from simulator.viewing.viewing import view
 
 __all__ = ["view"]

@@ -10,13 +10,13 @@ from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChang
 from simulator.analysis.choice import MIN_SESSIONS, Verdict
 from simulator.core.client_controls import ClientSetting
 from simulator.wording.choice import loss_text, reason
+from simulator.wording.plain import CACHES
 from simulator.wording.units import counted, dollars, duration, limit, percent, tokens
 
 NEED = "A need is earlier content that the agent uses again. Savings allow for fetching lost needs again."
 OWN_PRICES = "Dollars are at your own prices. Any model that you gave none for has its provider's."
 _SHOWN_NAMES = 5
 _MAX_BRIEF_EDIT_CHARS = 190
-_LIFETIMES = {"5m": "5 minutes", "1h": "1 hour"}
 _WHAT_WOULD_SETTLE = {
     Verdict.MAY_LOSE_MORE: "More sessions would settle it.",
     Verdict.WITHIN_NOISE: "More long sessions would settle it.",
@@ -69,8 +69,6 @@ def opening(advice: Advice) -> list[str]:
 
 def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits: int | None = None) -> list[Section]:
     """What to change, and then what to keep. `depths` goes by client, and its last holds for all the rest."""
-    if advice.format_version == 1:
-        return [Section("As an earlier release advised", [Code(advice.text.partition("\n\n")[2])], "keep")]
     clients = [
         client_section(one, advice.max_missed, depths[min(number, len(depths) - 1)])
         for number, one in enumerate(advice.advice)
@@ -85,11 +83,18 @@ def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits
         *([_habits(advice, depths[-1], max_habits)] if advice.habits else ()),
         *(section for section in clients if section.verdict != "change"),
     ]
-    if advice.other_sessions and (depths[-1] > Depth.BARE or not advice.advice):
-        names = f" ({', '.join(advice.other_clients)})" if advice.other_clients else ""
-        others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}{names}."
-        found.append(Section("Other agents", [f"{others} `simulate sweep` compares strategies on them."]))
-    return found
+    return found + (other_sections(advice) if depths[-1] > Depth.BARE or not advice.advice else [])
+
+
+def other_sections(advice: Advice) -> list[Section]:
+    """For the sessions that no client's advice covers."""
+    if advice.format_version == 1:
+        return [Section("As an earlier release advised", [Code(advice.text.partition("\n\n")[2])])]
+    if not advice.other_sessions:
+        return []
+    names = f" ({', '.join(advice.other_clients)})" if advice.other_clients else ""
+    others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}{names}."
+    return [Section("Other agents", [f"{others} `simulate sweep` compares strategies on them."])]
 
 
 def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Section:
@@ -121,7 +126,7 @@ def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Sectio
 
 def setting_text(setting: Setting) -> str:
     parts = [f"compact at {tokens(setting.threshold_tokens)} tokens"] if setting.threshold_tokens else []
-    parts += [f"keep the cache for {_LIFETIMES.get(setting.ttl, setting.ttl)}"] if setting.ttl else []
+    parts += [f"use the {CACHES[setting.ttl]}"] if setting.ttl else []
     return " and ".join(parts) or "use the client's defaults"
 
 
@@ -134,7 +139,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_SHOWN_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
-def _edits(files: Mapping[str, str], least_version: str | None, ending: str = "") -> Iterator[str]:
+def edits(files: Mapping[str, str], least_version: str | None, ending: str = "") -> Iterator[str]:
     for file, lines in files.items():
         yield f"{ending}Add to {file} (for version {least_version} or later):"
         yield Code(lines)
@@ -143,26 +148,26 @@ def _edits(files: Mapping[str, str], least_version: str | None, ending: str = ""
 
 def edit_text(setting: ClientSetting) -> str:
     """The files and their lines, which are indented, and then the remarks."""
-    lines = (*_edits(setting.files, setting.least_version), *setting.remarks)
+    lines = (*edits(setting.files, setting.least_version), *setting.remarks)
     return "\n".join(textwrap.indent(line, "  ") if isinstance(line, Code) else line for line in lines)
 
 
 def _change(one: ClientAdvice, best: Tried, max_missed: float, depth: Depth) -> Iterator[str]:
     if depth is Depth.BARE:
         loss = f"It loses {percent(best.missed_rate)} of needs where it acts. " if best.changed_sessions else ""
-        yield from _edits(one.files, one.least_version, loss)
+        yield from edits(one.files, one.least_version, loss)
         return
-    yield from _edits(one.files, one.least_version)
-    if one.remarks:
-        yield " ".join(one.remarks)
     price = f"It {loss_text(best)}{_side_effects(best)}."
     if (best.missed_rate_high or 0) > max_missed:
         price += f" On other sessions the loss could be up to {percent(best.missed_rate_high)}."
     if one.already_saved_usd >= 0.005:
         price += f" Your present settings already make {dollars(one.already_saved_usd)} of the saving."
     yield price
+    yield from edits(one.files, one.least_version)
+    if one.remarks:
+        yield " ".join(one.remarks)
     if depth is Depth.FULL:
-        yield f"The 95% interval of the saving is {_interval(best.saving_interval_usd)}."
+        yield f"The 95% interval of the saving is {interval(best.saving_interval_usd)}."
         yield "Later, `simulate advise --changed-on DATE` shows whether it worked."
         yield from _replay(best.reproduce)
 
@@ -171,7 +176,7 @@ def _replay(options: Sequence[str]) -> list[str]:
     return ["To replay it, give `simulate` the same sessions and:", Code(shlex.join(options))]
 
 
-def _interval(ends_usd: tuple[float, float]) -> str:
+def interval(ends_usd: tuple[float, float]) -> str:
     return " to ".join(map(dollars, ends_usd))
 
 
@@ -246,7 +251,7 @@ def _habit(habit: Habit, start: str, depth: Depth) -> Iterator[str]:
     loss = f" It loses {percent(habit.missed_rate)} of needs where it acts." if habit.changed_sessions else ""
     sentence = f"{start}{habit.action}{named}{assuming}.{loss}"
     if depth is Depth.FULL:
-        yield from (sentence, *_edits(habit.files, habit.least_version), *_replay(habit.reproduce))
+        yield from (sentence, *edits(habit.files, habit.least_version), *_replay(habit.reproduce))
     elif depth is Depth.BARE or not habit.files:
         yield sentence
     elif len(habit.files) == 1 and len(lines := next(iter(habit.files.values()))) <= _MAX_BRIEF_EDIT_CHARS:
@@ -278,22 +283,23 @@ def since(change: ObservedChange) -> list[str]:
     counts = f"{change.unchanged_sessions:,} still show the old one, and {short:,} are too short to tell"
     if not change.following_sessions:
         return [f"None of {counted(after.sessions, 'session')} shows a new setting: {counts}."]
-    measures = (
-        "measured",
-        "sessions",
-        "cost per request",
-        "compactions per 100 requests",
-        "reads and searches per 100 requests",
-    )
-    columns = zip(measures, _figures("before", before), _figures("since", after), strict=True)
     return [
-        f"The change saved about {dollars(change.saving_usd)} ({_interval(change.saving_interval_usd)}): the sessions "
+        f"The change saved about {dollars(change.saving_usd)} ({interval(change.saving_interval_usd)}): the sessions "
         f"since cost {dollars(change.cost_since_usd)}, and the same work would have cost about "
         f"{dollars(change.cost_since_usd + change.saving_usd)} under the old setting.",
         f"A new setting ({setting_text(after.setting)}) shows in {change.following_sessions:,} of "
         f"{counted(after.sessions, 'session')}; {counts}.",
-        Code("\n".join(f"{name:<36}{old:>9}{new:>9}" for name, old, new in columns)),
+        Code("\n".join(f"{name:<36}{old:>9}{new:>9}" for name, old, new in measured(change))),
     ]
+
+
+def measured(change: ObservedChange) -> list[tuple[str, str, str]]:
+    """The headings and rows of what was measured before the day and since; none if no session follows a change."""
+    if not (change.before and change.after and change.following_sessions):
+        return []
+    names = ["measured", "sessions", "cost per request"]
+    names += [f"{counts} per 100 requests" for counts in ("compactions", "reads and searches")]
+    return list(zip(names, _figures("before", change.before), _figures("since", change.after), strict=True))
 
 
 def _figures(title: str, period: Period) -> list[str]:

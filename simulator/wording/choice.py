@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+from simulator.analysis.advice import Habit
 from simulator.analysis.choice import MIN_CHANGED_SESSIONS, MIN_SESSIONS, Choice, Trial, Verdict
 from simulator.wording import units
 
 REASONS = {
-    Verdict.RECOMMENDED: "it passes every check",
-    Verdict.BEATEN: "another is cheaper",
+    Verdict.RECOMMENDED: "it passes every check, and no alternative that does so saves more",
+    Verdict.BEATEN: "it passes the checks, but the recommended one saves more",
     Verdict.REFERENCE: "it needs the recording, so no agent can run it",
     Verdict.FLAGGED: "it overflows the window or gives up compacting more often",
     Verdict.UNPRICED: "some of its requests have no price",
@@ -35,7 +36,7 @@ def reason(trial: Trial, sessions: int) -> str:
     return f"it changes only {changed}, and it takes {MIN_CHANGED_SESSIONS} to be sure"
 
 
-def loss_text(trial: Trial) -> str:
+def loss_text(trial: Trial | Habit) -> str:
     """What a run loses, as a clause that starts with a verb."""
     if not trial.changed_sessions:
         return "loses nothing"
@@ -63,21 +64,25 @@ def headline(choice: Choice, names: Mapping[str, str], baseline: str) -> str:
 
 
 def describe(choice: Choice, names: Mapping[str, str], baseline: str) -> str:
+    return " ".join(sentences(choice, names, baseline))
+
+
+def sentences(choice: Choice, names: Mapping[str, str], baseline: str) -> list[str]:
     """The verdict, the figures behind it, and what lies beyond the limit on loss."""
-    sentences = [headline(choice, names, baseline)]
+    said = [headline(choice, names, baseline)]
     if best := choice.best:
         if choice.sessions > 1 and best.cost_ratio_low is not None and best.cost_ratio_high is not None:
             low, high = units.change(best.cost_ratio_low - 1), units.change(best.cost_ratio_high - 1)
-            sentences.append(f"The 95% interval of that change in cost is {low} to {high}.")
-        sentences.append(f"It {loss_text(best)}.")
+            said.append(f"The 95% interval of that change in cost is {low} to {high}.")
+        said.append(f"It {loss_text(best)}.")
         if best.saving_usd <= 0:
-            sentences.append("The baseline overflows, loses too many needs or sees the future.")
+            said.append("The baseline overflows, loses too many needs or sees the future.")
     if beyond := choice.beyond_limit:
-        sentences.append(
+        said.append(
             f"Beyond the limit of {units.limit(choice.max_missed)}, {names[beyond.run_id]} "
             f"{_costs(beyond, baseline)}, but {loss_text(beyond)}."
         )
-    return " ".join(sentences)
+    return said
 
 
 def how_to_apply(choice: Choice) -> str:

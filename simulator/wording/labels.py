@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from simulator.wording import units
+from simulator.wording.plain import change_name
+from simulator.wording.units import value_text as value_text
 
 _TELLING_SETTINGS = ("window", "ttl", "cache", "model", "refetch", "tokenizer", "price_date", "seed")
 
@@ -27,6 +29,17 @@ MISS_CAUSES = {
 }
 """Each `miss_cause` with its name and its meaning."""
 CAUSE_NAMES = {cause: name for cause, (name, _) in MISS_CAUSES.items()}
+NEED_KINDS = {
+    "quote": "text that an edit quotes",
+    "reference": "a name or path that a call uses",
+    "fact": "a planted fact",
+    "code": "a name that new code uses",
+    "copy": "lines that are copied into new text",
+    "reply": "a name that a reply mentions",
+    "unread": "a result that had not been read yet",
+    "attempt": "a failure that it went on to work around",
+    "answer": "its own last reply, or the newest message",
+}
 NEEDS_NOTE = "A need is earlier content that a later step relies on. It is lost if it has left the context by then."
 LOSS_NOTE = "Loss is counted in the sessions whose history a setting changes, or in all if it changes none."
 REGRET_NOTE = "Regret: how much more a run costs than hindsight, which sees the future, under the same settings."
@@ -38,11 +51,9 @@ STANDING_NOTES = {
 """Each standing's mark, and what it means."""
 
 
-def value_text(value: Any) -> str:
-    """A parameter's value as `--set` would take it. Nothing is rounded."""
-    if isinstance(value, int) and value >= 1000 and value % 1000 == 0:
-        return f"{value // 1_000_000}M" if value % 1_000_000 == 0 else f"{value // 1000}k"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def stage_name(stage: str | None) -> str:
+    """Who changed the context. The `recorded` strategy only repeats what the real client did."""
+    return "the client" if stage == "recorded" else "the provider" if stage in (None, "unknown") else str(stage)
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:
@@ -58,29 +69,39 @@ def changes_text(changes: Mapping[str, Any], names: Mapping[str, str]) -> str:
 
 def short_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """A distinct name for each `run_id`, without what all runs share."""
-    return _labels(runs, with_strategy=len(runs) == 1 or len({run["strategy"] for run in runs}) > 1)
+    names = short_keys(key for run in runs for key in json.loads(run["changes"]))
+    return _labels(runs, lambda changes: changes_text(changes, names), " ")
 
 
-def full_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """Like `short_labels`, but each starts with its strategy, so that it can stand in a sentence."""
-    return _labels(runs, with_strategy=True)
+def plain_labels(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The same in everyday words. A run's `title`, if it has one, stands for its strategy."""
+    return _labels(runs, plain_changes, ", ")
 
 
-def _labels(runs: Sequence[Mapping[str, Any]], *, with_strategy: bool) -> dict[str, str]:
+def plain_changes(changes: Mapping[str, Any]) -> str:
+    return ", ".join(change_name(key, value) for key, value in changes.items())
+
+
+def title_of(run: Mapping[str, Any]) -> str:
+    return str(run.get("title") or run["strategy"])
+
+
+def _labels(runs: Sequence[Mapping[str, Any]], written: Callable[[dict[str, Any]], str], joint: str) -> dict[str, str]:
     changes = [json.loads(run["changes"]) for run in runs]
-    names = short_keys(key for own in changes for key in own)
+    # A setting of `client` is a change to what the user has, so it needs no strategy's name.
+    changed = {run["strategy"] for run, own in zip(runs, changes, strict=True) if own}
+    with_strategy = len(runs) == 1 or (len({run["strategy"] for run in runs}) > 1 and changed != {"client"})
     labels = []
     for run, own in zip(runs, changes, strict=True):
-        telling = {key: value for key, value in own.items() if len(runs) == 1 or _differs(key, changes)}
-        text = changes_text(telling, names)
-        labels.append(text if text and not with_strategy else f"{run['strategy']} {text}".strip())
+        text = written({key: value for key, value in own.items() if len(runs) == 1 or _differs(key, changes)})
+        labels.append(text if text and not with_strategy else joint.join(filter(None, [title_of(run), text])))
     # Runs from several folders may share a label, and differ in a setting or only in code.
     settings = [json.loads(run["settings"]) for run in runs]
     counts = Counter(labels)
     if len(counts) < len(labels):
         keys = [key for key in _TELLING_SETTINGS if _differs(key, settings)]
         labels = [
-            f"{label} {changes_text({key: own[key] for key in keys if own.get(key) is not None}, {})}".strip()
+            joint.join(filter(None, [label, written({key: own[key] for key in keys if own.get(key) is not None})]))
             if counts[label] > 1
             else label
             for label, own in zip(labels, settings, strict=True)
@@ -95,7 +116,7 @@ def comparison_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]
     """Rows of the comparison as text, under headings that may break at their newlines."""
     columns = {
         "cost": [units.dollars(row["cost_usd"]) for row in rows],
-        "change\n(95% interval)": [_cost_change(row) for row in rows],
+        "change\n(95% interval)": [cost_change(row) for row in rows],
         "regret": [units.change(row["regret"]) for row in rows],
         "needs\nlost": [units.percent(row["loss"]) for row in rows],
         "user's\nlines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
@@ -103,10 +124,30 @@ def comparison_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]
         "compac-\ntions": [f"{row['compactions']:,.0f}" for row in rows],
         "sessions\nchanged": [units.MISSING if row["baseline"] else f"{row['changed_sessions']:,}" for row in rows],
     }
+    return _without_empty_regret(columns)
+
+
+def league_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """The same for rows of the league, with their `priced_cost_usd`."""
+    columns = {
+        "cost": [units.known_dollars(row["cost_usd"], row["priced_cost_usd"]) for row in rows],
+        "cache\nhits": [units.percent(row["cache_hit_rate"]) for row in rows],
+        "stable\nprefix": [units.percent(row["prefix_stability"]) for row in rows],
+        "compac-\ntions": [f"{row['compactions']:,}" for row in rows],
+        "waited": [units.duration(row["wait_s"]) for row in rows],
+        "over-\nflows": [f"{row['overflows']:,}" for row in rows],
+        "needs\nlost": [units.percent(row["missed_rate"]) for row in rows],
+        "user's\nlines kept": [units.percent(row["instruction_retention"], 0) for row in rows],
+        "regret": [units.change(row["regret"]) for row in rows],
+    }
+    return _without_empty_regret(columns)
+
+
+def _without_empty_regret(columns: dict[str, list[str]]) -> dict[str, list[str]]:
     return {name: cells for name, cells in columns.items() if name != "regret" or set(cells) != {units.MISSING}}
 
 
-def _cost_change(row: Mapping[str, Any]) -> str:
+def cost_change(row: Mapping[str, Any]) -> str:
     """From a row of the comparison: the change from the baseline, with its interval in percent."""
     if row["baseline"]:
         return "baseline"

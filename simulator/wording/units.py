@@ -1,6 +1,11 @@
 """Figures as people read them. A missing one is a dash."""
 
+import json
+from datetime import UTC, datetime
+from typing import Any
+
 MISSING = "-"
+LAST_DATE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def dollars(amount_usd: float | None) -> str:
@@ -35,6 +40,11 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
+def day(time_s: float | None) -> str:
+    """Such as "5 Mar 2026", in UTC. Empty for a time that is unknown or damaged."""
+    return f"{datetime.fromtimestamp(time_s, UTC):%d %b %Y}".lstrip("0") if time_s and 0 < time_s < LAST_DATE_S else ""
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -42,6 +52,13 @@ def counted(count: int, noun: str) -> str:
 def limit(share: float) -> str:
     """A share that the user gave, unrounded."""
     return f"{share * 100:g}%"
+
+
+def value_text(value: Any) -> str:
+    """A parameter's value as `--set` would take it. Nothing is rounded."""
+    if isinstance(value, int) and value >= 1000 and value % 1000 == 0:
+        return f"{value // 1_000_000}M" if value % 1_000_000 == 0 else f"{value // 1000}k"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def known_dollars(cost_usd: float | None, priced_cost_usd: float) -> str:

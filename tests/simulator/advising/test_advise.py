@@ -63,18 +63,28 @@ def test_the_printed_options_give_the_saving_and_a_sweep_of_them_agrees(cli, lon
 
 
 def test_the_report_opens_with_the_same_answer_and_has_every_breakdown(long, tmp_path, monkeypatch):
-    monkeypatch.setattr("simulator.reporting.figures._data_url", lambda figure: "")
-    monkeypatch.setattr("simulator.reporting.figures._MAX_CURVES", 0)
+    monkeypatch.setattr("simulator.reporting.figures._picture", lambda *_: None)
     folder, bill_usd, found = long
     headline = simulator.report(folder.with_name("long-results"), out=tmp_path / "page.html")
-    header = re.search("<header>(.*)</header>", (tmp_path / "page.html").read_text(encoding="utf-8"), re.DOTALL)[1]
+    changes = re.search(
+        '<section id="changes">(.*?)</section>', (tmp_path / "page.html").read_text(encoding="utf-8"), re.DOTALL
+    )[1]
     assert headline == str(found).splitlines()[0]
-    assert found.advice[0].files["~/.claude/settings.json"] in html.unescape(header)
+    assert found.advice[0].files["~/.claude/settings.json"] in html.unescape(changes)
     spending = advice_of(simulator.Results.read(folder.with_name("long-results"))).spending
     assert spending.keys() >= {"person", "project", "tool", "file", "session", "day", "week", "block"}
     for groups in spending.values():
         assert sum(group.cost_usd for group in groups) == pytest.approx(bill_usd)
     assert [group.cost_usd for group in found.breakdown] == pytest.approx([bill_usd * 2 / 3, bill_usd / 3])
+
+
+def test_a_notebook_shows_the_advice_with_a_table_and_its_plot_marks_the_pick(long):
+    _, _, found = long
+    (one,) = found.advice
+    assert f">{one.best.action}</td>" in found._repr_html_()
+    assert f">${one.saving_usd:.2f}</td>" in found._repr_html_()
+    ring = simulator.plots.advice_curves(found).axes[0].collections[-1]
+    assert ring.get_offsets().tolist() == [[one.best.setting.threshold_tokens, one.saving_usd]]
 
 
 def test_three_sessions_get_the_figures_but_no_setting(cli, tmp_path):

@@ -102,6 +102,15 @@ def test_the_margin_of_a_few_sessions_loss_counts_twice(limit, verdict):
     assert choose(SessionMatrix(handmade(runs)), limit).verdict == verdict
 
 
+def test_against_the_bill_a_setting_changes_only_the_sessions_in_which_it_differs_from_plain_client():
+    runs = {
+        "recorded": {"cost": [10] * 12},
+        "client": {"cost": 10, "history_tokens": 1},
+        "client early": {"cost": 5, "history_tokens": [2] * 6 + [1] * 6, "missed_needs": [8] * 6 + [0] * 6},
+    }
+    assert chosen(runs).beyond_limit.missed_rate == 0.08
+
+
 def test_pure_noise_is_seldom_recommended():
     chance = random.Random(2)
     noise = ({f"run{n}": {"cost": [chance.gauss(10, 1) for _ in range(30)]} for n in range(8)} for _ in range(30))

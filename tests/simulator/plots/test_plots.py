@@ -1,8 +1,9 @@
 """What is drawn equals the tables."""
 
 import io
+import json
 import re
-from itertools import pairwise
+from itertools import pairwise, product
 from xml.etree import ElementTree
 
 import matplotlib
@@ -75,7 +76,11 @@ def test_the_token_curve_stacks_the_prompt_and_marks_what_happened(results):
     turns = requests.filter(kind="turn")
     bands = bands_of(figure, turns["index"])
     assert np.sum(list(bands.values()), axis=0) == pytest.approx(turns["prompt_tokens"].to_list())
-    for name, column in {"tool results": "tool_result", "summary": "summary", "prefix": "prefix"}.items():
+    for name, column in {
+        "tool results": "tool_result",
+        "summary": "summary",
+        "instructions and tools": "prefix",
+    }.items():
         assert bands[name] == pytest.approx(turns[f"{column}_tokens"].to_list())
     assert set(figure.axes[0].lines[0].get_ydata()) == {24_000}
     events = events_of(figure)
@@ -114,8 +119,8 @@ def test_prefix_stability_dips_only_where_the_prompt_was_edited(corpus):
 def test_sweep_curves_draw_the_comparison_and_its_paired_intervals(swept):
     figure, table = plots.sweep_curves(swept), swept.table("comparison")
     own, baseline = table.filter(ttl="5m").sort(THRESHOLD), table.filter("baseline")
-    assert legend_of(figure)[:3] == ["ttl=5m", "ttl=1h", "baseline: default"]
-    for axes, metric in zip(figure.axes, ("cost_usd", "missed_rate", "cache_hit_rate", "compactions"), strict=True):
+    assert legend_of(figure)[:3] == ["5-minute cache", "1-hour cache", "best, but not proved"]
+    for axes, metric in zip(figure.axes, ("cost_usd", "loss", "cache_hit_rate", "compactions"), strict=True):
         assert axes.lines[0].get_xydata().tolist() == [list(row) for row in own.select(THRESHOLD, metric).rows()]
         assert axes.lines[-1].get_ydata()[0] == baseline[metric][0]
     corners = figure.axes[0].collections[0].get_paths()[0].vertices
@@ -127,9 +132,10 @@ def test_sweep_curves_draw_the_comparison_and_its_paired_intervals(swept):
 def test_pareto_draws_every_run_and_joins_the_front(results):
     figure, table = plots.pareto(results), simulator.compare(results)
     front, *markers = (list(map(tuple, line.get_xydata())) for line in figure.axes[0].lines)
-    points = table.select("missed_rate", "cost_usd")
+    points = table.select("loss", "cost_usd")
     assert front == sorted(points.filter(table["pareto"]).rows())
-    by_kind = dict(zip(legend_of(figure), markers, strict=True))
+    markers.pop()  # The line of the limit.
+    by_kind = dict(zip(legend_of(figure), markers, strict=False))
     assert by_kind["sees the future"] == points.filter(table["strategy"] == "hindsight").rows()
     assert {point for own in markers for point in own} == set(points.rows())
 
@@ -236,7 +242,7 @@ def test_a_heatmap_has_each_runs_cost_in_its_cell(swept, results):
 def test_pareto_draws_the_paired_intervals():
     # Of two sessions, a resample has only one or the other a quarter of the time each.
     runs = {"default": {"cost": [10, 10]}, "b": {"cost": [5, 9], "missed_needs": [1, 3]}}
-    across, upright = plots.pareto(handmade(runs)).axes[0].collections
+    _, across, upright = plots.pareto(handmade(runs)).axes[0].collections
     assert across.get_segments()[0] == pytest.approx(np.array([[0.01, 14], [0.03, 14]]))
     assert upright.get_segments()[0] == pytest.approx(np.array([[0.02, 10], [0.02, 18]]))
 
@@ -248,5 +254,75 @@ def test_the_names_of_crowded_points_never_collide():
     names = [text for text in figure.axes[0].texts if text.get_text()]
     boxes = [name.get_window_extent() for name in names]
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
-    assert len(names) > len(runs) / 2
-    assert "strategy0 and 1 alike" in [name.get_text() for name in names]
+    others = sum(int(count) for name in names for count in re.findall(r"and (\d+) others", name.get_text()))
+    assert len(names) + others + sum(name.get_text().count(";") for name in names) == len(runs) + 2
+
+
+def test_a_name_without_a_line_to_its_point_is_nearest_to_that_point():
+    runs = {f"run{n}": {"cost": [10 - n / 9], "missed_needs": n * 7 % 5} for n in range(12)}
+    figure = plots.pareto(handmade(runs | {"far": {"cost": [7], "missed_needs": 12}}))
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    points = {tuple(point) for line in axes.lines[:-1] for point in line.get_xydata()}
+    led = {text.xy for text in axes.texts if not text.get_text()}
+    alone = [text for text in axes.texts if text.get_text() and text.xy not in led]
+    assert alone
+    for text in alone:
+        box = text.get_window_extent()
+        gaps = {
+            point: np.hypot(*((at := axes.transData.transform(point)) - at.clip(box.min, box.max))) for point in points
+        }
+        assert min(gaps, key=gaps.get) == text.xy
+
+
+def test_long_names_that_differ_only_in_their_middle_stay_apart():
+    runs = {
+        f"{'a' * 40}{name}{'z' * 40}": {"cost": [9 - n], "missed_needs": n} for n, name in enumerate(["one", "two"])
+    }
+    first, second = (
+        text.get_text().replace("\n", "") for text in plots.pareto(handmade(runs), width=3).axes[0].texts[:2]
+    )
+    assert ("one" in first + second, "two" in first + second) == (True, True)
+
+
+def test_a_saved_pdf_has_no_type_3_font(results):
+    plots.pareto(results).savefig(buffer := io.BytesIO(), format="pdf")
+    assert (b"/Type3" in buffer.getvalue(), b"/CIDFontType2" in buffer.getvalue()) == (False, True)
+
+
+def grid_of(**third):
+    """Twelve sessions. Only a=2 with b=1 is both cheaper and within the limit."""
+    runs, changes = {"default": {"cost": [10] * 12}}, ["{}"]
+    for a, b, *rest in product((1, 2), (1, 2), *third.values()):
+        runs[f"default {a}{b}{rest}"] = {"cost": 11 - a - b / 2 + sum(rest) / 10, "missed_needs": 4 if b == 1 else 9}
+        changes.append(json.dumps({"a": a, "b": b, **dict(zip(third, rest, strict=True))}))
+    results = handmade(runs)
+    return results.with_tables(runs=results.runs.with_columns(changes=pl.Series(changes)))
+
+
+def test_the_plots_of_a_sweep_mark_the_recommendation_and_the_limit():
+    results = grid_of()
+    curves, front, grid = (plot(results) for plot in (plots.sweep_curves, plots.pareto, plots.heatmap))
+    for figure in (curves, front):
+        assert {"recommended", "limit on loss, 5%"} <= set(legend_of(figure))
+    assert curves.axes[0].collections[-1].get_offsets().tolist() == [[2, 8.5 * 12]]
+    assert curves.axes[1].lines[-2].get_ydata()[0] == front.axes[0].lines[-1].get_xdata()[0] == 0.05
+    assert front.axes[0].collections[0].get_offsets().tolist() == [[0.04, 8.5 * 12]]
+    hatched = {cell.get_xy(): bool(cell.get_hatch()) for cell in grid.axes[0].patches}
+    assert hatched == {(0.5, -0.5): False, (-0.5, 0.5): True, (0.5, 0.5): True}
+
+
+def test_a_third_parameter_gets_a_panel_for_each_value_or_must_be_chosen():
+    def cells(figure):
+        return {axes.get_title("left"): axes.texts[0].get_text().split()[0] for axes in figure.axes}
+
+    assert cells(plots.heatmap(grid_of(c=(0, 10)))) == {"c 0": "$114.00", "c 10": "$126.00"}
+    many = grid_of(c=range(9))
+    with pytest.raises(UsageError, match=re.escape('9 panels; choose a value, as in where={"c": 0}')):
+        plots.heatmap(many, "a", "b")
+    assert cells(plots.heatmap(many, where={"c": "5"})) == {"": "$120.00"}
+
+
+def test_a_narrow_heatmap_turns_so_that_each_cell_keeps_its_loss():
+    figure = plots.heatmap(grid_of(c=range(9)), where={"b": 1}, width=3.9)
+    assert [text.get_text().endswith("4.0% lost") for text in figure.axes[0].texts] == [True] * 18

@@ -52,17 +52,17 @@ def test_a_sweep_gets_every_section_in_one_file_with_names_as_text(cli, tmp_path
     swept = simulator.sweep(corpus, {THRESHOLD: "20k,30k"}, strategy=[named, "hindsight"], jobs=1, out="results")
     assert cli("report", "results", "--out", "shared/page.html").status == 0
     page, found = Path("shared/page.html").read_text(encoding="utf-8"), sections("shared/page.html")
-    assert " ".join(found).startswith("comparison pareto sweeps spending sessions misses calibration assumptions")
+    assert " ".join(found).startswith("recommendation comparison sweeps spending sessions misses trust")
     costs_usd = swept.runs["cost_usd"]
     for cost_usd in costs_usd[:3]:
         assert f"${cost_usd:.2f}" in found["comparison"]
         assert f"{cost_usd / costs_usd[3] - 1:+.1%}" in found["comparison"]
-    assert "hindsight sees the future" in found["comparison"]
-    assert f"{MARKUP} threshold=20k" in found["comparison"]
+    assert "Best in hindsight sees the future" in found["comparison"]
+    assert f"{MARKUP}, compact at 20k" in found["comparison"]
     assert MARKUP in found["sessions"]
     assert "<img src=x" not in page
-    addresses = re.findall(r'(?:src|srcset|href)="([^"]*)"', page)
-    assert len(addresses) > 10
+    addresses = re.findall(r'(?:src|srcset|href)="([^"#][^"]*)"', page)
+    assert len(addresses) > 8
     assert all(address.startswith("data:") for address in addresses)
     assert b"&lt;img" in base64.b64decode(addresses[-1].partition(",")[2])
     assert str(tmp_path) not in page
@@ -73,12 +73,14 @@ def test_a_single_run_leads_with_its_cost_and_largest_cause(cli, corpus, undrawn
     cli(corpus, "--jobs", 1)
     done, found = cli("report"), sections()
     run = pl.read_parquet("results/runs.parquet").row(0, named=True)
-    assert found["h1"].startswith(f"Under default, 2 invented sessions would cost ${run['cost_usd']:.2f}, with ")
+    assert found["h1"].startswith(
+        f"Under “Standard rules”, 2 invented sessions would cost ${run['cost_usd']:.2f}, with "
+    )
     assert found["h1"] in done.out
     assert f"{run['cache_hit_rate']:.1%} cache hits" in found["header"]
-    assert "first request nothing was cached yet 2" in found["misses"]
-    assert "claude-sonnet-4-6 3 15 0.3 3.75 6" in found["assumptions"]
-    assert not {"comparison", "pareto", "sweeps"} & found.keys()
+    assert "First request nothing was cached yet 2" in found["misses"]
+    assert "claude-sonnet-4-6 3 15 0.3 3.75 6" in found["trust"]
+    assert not {"recommendation", "comparison", "sweeps"} & found.keys()
 
 
 def test_unpriced_sessions_are_never_shown_as_free(cli, tmp_path, undrawn):
@@ -100,7 +102,7 @@ def test_several_folders_are_compared_on_the_sessions_that_they_share(cli, corpu
     cli(corpus, "--out", "a", "--jobs", 1)
     cli(corpus, write_scenario(tmp_path / "more", "extra"), "--ttl", "1h", "--out", "b", "--jobs", 1)
     assert cli("report", "a", "b").status == 0
-    assert "default ttl=1h" in sections()["comparison"]
+    assert "Standard rules, 1-hour cache" in sections()["comparison"]
     assert "the 2 sessions that all runs share" in sections()["comparison"]
     cli("more", "--out", "c", "--jobs", 1)
     assert "no session in common" in cli("report", "a", "c").err
@@ -109,7 +111,22 @@ def test_several_folders_are_compared_on_the_sessions_that_they_share(cli, corpu
 def test_a_large_grid_keeps_its_table_short(tmp_path, undrawn):
     corpus = write_scenario(tmp_path / "corpus", requests=3)
     simulator.report(simulator.sweep(corpus, {"restore.files": "6:55:1"}, jobs=1), out=tmp_path / "page.html")
-    assert "Showing 40 of 51 configurations" in sections(tmp_path / "page.html")["comparison"]
+    assert "Showing 40 of 51 settings" in sections(tmp_path / "page.html")["comparison"]
+
+
+def test_own_prices_are_never_called_list_prices(cli, corpus, undrawn):
+    cli(corpus, "--jobs", 1, "--price", "claude-sonnet-4-6=1,2")
+    cli("report")
+    text = " ".join(sections().values())
+    assert ("your own prices" in text, "list price" in text) == (True, False)
+
+
+def test_a_report_can_judge_by_another_limit(cli, corpus, undrawn):
+    cli("sweep", corpus, "--vary", f"{THRESHOLD}=20k", "--max-missed", "7%", "--jobs", 1)
+    for options, limit in (([], "7%"), (["--max-missed", "0.5"], "50%")):
+        cli("report", *options)
+        assert f"The limit on loss is {limit}." in sections()["comparison"]
+    assert "needs the transcripts" in cli("report", "--changed-on", "2026-03-01").err
 
 
 def test_only_a_report_is_ever_replaced(cli, corpus, undrawn):
@@ -144,14 +161,15 @@ def test_a_path_without_results_is_refused(cli, tmp_path, folder):
 )
 def test_the_headline_claims_no_more_than_the_recommendation(monkeypatch, sessions, other, expected):
     monkeypatch.setattr("simulator.reporting.data.spending", lambda *_: [])
-    assert headline(ReportData(handmade({"default": {"cost": [10] * sessions}, "b": other}))).startswith(expected)
+    said = headline(ReportData(handmade({"default": {"cost": [10] * sessions}, "b": other})))
+    assert said.replace("“Standard rules”", "default").replace("“b”", "b").startswith(expected)
 
 
 def test_the_headline_is_about_the_sessions_of_every_window(monkeypatch):
     monkeypatch.setattr("simulator.reporting.data.spending", lambda *_: [])
     runs = {"default": {"cost": [10] * 12 + [100] * 12 + [999]}, "b": {"cost": [5] * 12 + [90] * 12 + [1]}}
     data = ReportData(handmade(runs, windows=[200_000] * 12 + [1_000_000] * 12 + [400_000]))
-    assert headline(data) == f"Use b: it costs {1 - 1141 / 2319:.1%} less than default."
+    assert headline(data) == f"Use “b”: it costs {1 - 1141 / 2319:.1%} less than “Standard rules”."
 
 
 @pytest.mark.parametrize("options", [{}, {"cache": "none"}, {"model": "claude-sonnet-4-5", "window": "1M"}])
@@ -182,7 +200,7 @@ def test_mixed_formats_under_every_strategy(cli, real_transcripts):
     assert all(name in found["comparison"] for name in results.runs["strategy"])
     assert all(name in found["header"] for name in results.sessions["format"].unique())
     predicted, recorded = results.table("calibration").filter(by="all").select("hit_rate", "recorded_hit_rate").row(0)
-    assert f"{predicted:.2%} {recorded:.2%}" in found["calibration"]
+    assert f"{predicted:.2%} {recorded:.2%}" in found["trust"]
 
 
 @pytest.mark.slow
@@ -197,5 +215,5 @@ def test_the_page_does_not_grow_with_the_corpus(tmp_path):
 def test_the_templates_ship_in_the_wheel(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        shipped = {Path(name).name for name in wheel.namelist() if name.startswith("simulator/reporting/templates/")}
-    assert shipped == {"report.html", "parts.html", "report.css"}
+        shipped = {name for name in wheel.namelist() if "/templates/" in name}
+    assert shipped == {path.relative_to(ROOT).as_posix() for path in ROOT.glob("simulator/*/templates/*")} != set()

@@ -1,0 +1,164 @@
+"""The report of `advise`: the page that a team's lead would forward."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange
+from simulator.analysis.breakdown import PERIODS, Group
+from simulator.analysis.naming import UNKNOWN
+from simulator.reporting import figures, finding, tables
+from simulator.reporting.data import ReportData
+from simulator.reporting.parts import Card, Line, Table, verdict_tags
+from simulator.reporting.timeline import timeline
+from simulator.wording import advice as words
+from simulator.wording import units
+from simulator.wording.breakdown import breakdown_note, breakdown_table
+from simulator.wording.choice import loss_text, reason
+
+_MAX_GROUPS = 10
+_MAX_PEOPLE = 40
+_BREAKDOWNS = {"person": "people", "project": "projects", "tool": "tools and MCP servers", "model": "", "client": ""}
+"""Those that are always shown, with what they disclose."""
+
+
+def parts(data: ReportData, advice: Advice) -> dict[str, Any]:
+    groups = {key: advice.spending[key] for key in _BREAKDOWNS if key in advice.spending}
+    if advice.by and advice.breakdown and advice.by not in (*PERIODS, "session"):
+        groups[advice.by] = advice.breakdown
+    groups = {key: own for key, own in groups.items() if len(own) > 1 or (_BREAKDOWNS.get(key) and _is_named(own))}
+    breakdowns = {f"By {key}": _breakdown(key, own) for key, own in groups.items()}
+    breakdowns |= {"By cause": tables.causes(data)} if data.spending else {}
+    over_time, tried = timeline(advice.spending), [one for one in advice.advice if one.tried]
+    contents = {
+        "changes": "What to change",
+        "earlier": advice.advice and "Did an earlier change work?",
+        "time": over_time and "Spending over time",
+        "spending": breakdowns and "Who and what spent it",
+        "sessions": f"The {'costliest' if data.spending else 'largest'} sessions",
+        "tried": tried and "Everything that was tried",
+        "trust": "How far to trust this",
+    }
+    named = [
+        *filter(None, map((_BREAKDOWNS | {"file": "files"}).get, groups)),
+        *["unused add-ons"] * any(habit.parts for habit in advice.habits),
+        *["settings files"] * any([*(one.files for one in advice.advice), *(one.files for one in advice.habits)]),
+        "the ids of the costliest sessions" + " and their folders" * ("names" not in data.results.table_names),
+    ]
+    return {
+        "subject": "What coding agents cost, and how to spend less",
+        "contents": {name: title for name, title in contents.items() if title},
+        "figures": _figures(data, advice),
+        "disclosure": finding.disclosure(data, named),
+        "changes": list(_changes(advice)),
+        "earlier": [_earlier(one, one.change, advice) for one in advice.advice if one.change],
+        "timeline": over_time,
+        "breakdowns": breakdowns,
+        "sessions": tables.costliest(data),
+        "curves": figures.costliest(data),
+        "tried": [(one.title, _tried(one, advice), _people(one), figures.advised(advice, one)) for one in tried],
+    }
+
+
+def _is_named(groups: list[Group]) -> bool:
+    return any(group.key != UNKNOWN for group in groups)
+
+
+def _figures(data: ReportData, advice: Advice) -> list[tuple[str, str]]:
+    found = [finding.spent(data, "spent")]
+    if advice.total_saving_usd and advice.bill_usd:
+        share = advice.total_saving_usd / advice.bill_usd
+        found.append((units.dollars(advice.total_saving_usd), f"saved ({share:.0%}) by all that is advised"))
+    found.append((f"{advice.sessions:,}", "session" if advice.sessions == 1 else "sessions"))
+    for key, plural in (("person", "people"), ("project", "projects")):
+        if count := sum(group.key != UNKNOWN for group in advice.spending.get(key, ())):
+            found.append((f"{count:,}", key if count == 1 else plural))
+    return found
+
+
+def _changes(advice: Advice) -> Iterator[Card]:
+    """In the terminal's order: the settings to change, the habits, and what to keep."""
+    clients = [(one, words.client_section(one, advice.max_missed, words.Depth.BRIEF)) for one in advice.advice]
+    for one, section in clients:
+        if one.verdict == "change":
+            lines = [f"The saving's 95% interval is {words.interval(one.saving_interval_usd)}.", *section.lines]
+            yield Card(section.title, lines, "good", (one.simulated_usd, one.simulated_usd - one.saving_usd))
+    titles = {one.client: f"{one.title}: " if len(advice.advice) > 1 else "" for one in advice.advice}
+    yield from (_habit(habit, titles[habit.client]) for habit in advice.habits)
+    for one in advice.advice:
+        if joint := one.together:
+            title = f"{titles[one.client]}All of these together would have saved {units.dollars(joint.saving_usd)}"
+            line = f"That is one more replay, and not a sum. It {loss_text(joint)}."
+            yield Card(title, [line], "good", (one.simulated_usd, joint.cost_usd))
+    for one, section in clients:
+        if one.verdict != "change":
+            yield Card(section.title, section.lines, "doubt" if one.verdict == "unsure" else "")
+    yield from (Card(section.title, section.lines) for section in words.other_sections(advice))
+
+
+def _habit(habit: Habit, client: str) -> Card:
+    saving = f"This would have saved {units.dollars(habit.saving_usd)}"
+    saving += f", assuming {habit.assumption}" * bool(habit.assumption)
+    lines = [f"{saving} (95% interval: {words.interval(habit.saving_interval_usd)}). It {loss_text(habit)}."]
+    return Card(client + habit.action, [*lines, *words.edits(habit.files, habit.least_version)], "good")
+
+
+def _earlier(one: ClientAdvice, change: ObservedChange, advice: Advice) -> tuple[Card, Table]:
+    low_usd, high_usd = change.saving_interval_usd
+    if not change.following_sessions:
+        answer = "no session shows a change"
+    else:
+        answer = "it worked" if low_usd > 0 else "it cost more" if high_usd < 0 else "it is too early to tell"
+    lines = [line for line in words.since(change) if not isinstance(line, words.Code)]
+    card = Card(f"{one.title} since {advice.changed_on}: {answer}", lines, "good" if answer == "it worked" else "")
+    headings, *rows = words.measured(change) or [("", "", "")]
+    return card, Table(list(map(words.capitalised, headings)), [Line(words.capitalised(a), b) for a, *b in rows])
+
+
+def _breakdown(by: str, groups: list[Group]) -> Table:
+    headings, rows = breakdown_table(by, groups, _MAX_PEOPLE if by == "person" else _MAX_GROUPS)
+    is_priced = any(group.cost_usd for group in groups)
+    sizes = {group.key: (group.cost_usd or 0) if is_priced else group.tokens for group in groups}
+    kept = [headings.index(name) for name in (("cost", "share") if is_priced else ("requests", "tokens"))]
+    largest = max(sizes.values()) or 1
+    lines = [
+        Line(row[0], [row[n] for n in kept], share=sizes[row[0]] / largest if row[0] in sizes else None) for row in rows
+    ]
+    notes = list(filter(None, [breakdown_note(by, groups)]))
+    return Table([headings[n].capitalize() for n in (0, *kept)], lines, notes)
+
+
+def _tried(one: ClientAdvice, advice: Advice) -> Table:
+    lines = [
+        Line(
+            trial.action,
+            [
+                units.dollars(trial.saving_usd),
+                units.percent(trial.missed_rate),
+                f"{trial.changed_sessions:,}",
+                f"{trial.extra_compactions:+,}" if trial.extra_compactions else "0",
+            ],
+            verdict_tags(trial, one.best),
+            reason=f"{words.capitalised(reason(trial, one.sessions))}.",
+        )
+        for trial in one.tried
+    ]
+    note = (
+        f"Each was replayed alone on {units.counted(one.sessions, 'session')}, which cost {units.dollars(one.bill_usd)}"
+        f" and {units.dollars(one.simulated_usd)} when simulated under their own settings. Savings are from the latter."
+        f" A change may lose at most {units.limit(advice.max_missed)} of needs in the sessions that it changes."
+    )
+    return Table(["Change", "Saves", "Needs lost", "Sessions changed", "Extra compactions"], lines, [note])
+
+
+def _people(one: ClientAdvice) -> Table:
+    """Where their settings differ."""
+    headings = ["Person", "Sessions", "Cost", *["The change saves"] * (one.verdict == "change")]
+    lines = [
+        Line(
+            person.name,
+            [f"{person.sessions:,}", *map(units.dollars, (person.bill_usd, person.saving_usd))][: len(headings) - 1],
+            remark=f"Set to {words.setting_text(person.current)}",
+        )
+        for person in one.people[:_MAX_PEOPLE]
+    ]
+    return Table(headings, lines)
