@@ -137,7 +137,7 @@ def _tried(one: ClientAdvice, advice: Advice) -> Table:
                 f"{trial.changed_sessions:,}",
                 f"{trial.extra_compactions:+,}" if trial.extra_compactions else "0",
             ],
-            verdict_tags(trial, one.best),
+            verdict_tags(trial, one.best, advice.max_missed),
             reason=f"{words.capitalised(reason(trial, one.sessions))}.",
         )
         for trial in one.tried

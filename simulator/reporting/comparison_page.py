@@ -19,6 +19,7 @@ from simulator.wording import units
 from simulator.wording.advice import Code, capitalised
 from simulator.wording.labels import LOSS_NOTE, STANDING_NOTES, comparison_columns, cost_change, league_columns
 from simulator.wording.plain import DESCRIPTIONS
+from simulator.wording.search import search_text
 
 _MAX_RUNS = 40
 _MAX_WINDOWS = 3
@@ -101,7 +102,7 @@ def _settings(data: ReportData, choice: Choice) -> Table:
     lines = []
     for row, *cells in zip(rows, *columns.values(), strict=True):
         trial = trials.get(row["run_id"])
-        tags = [*_place_tags(row), *(verdict_tags(trial, choice.best) if trial else ())]
+        tags = [*_place_tags(row), *(verdict_tags(trial, choice.best, choice.max_missed) if trial else ())]
         reason = f"{capitalised(words.reason(trial, choice.sessions))}." if trial else ""
         lines.append(Line(data.names[row["run_id"]], cells, tags, reason=reason))
     notes = [f"The limit on loss is {units.limit(choice.max_missed)}. {LOSS_NOTE}", *_scope_notes(data, rows)]
@@ -125,7 +126,7 @@ def _league(data: ReportData, choice: Choice) -> Table:
         elif trial and trial.verdict is Verdict.TOO_LOSSY:
             tags.append(Tag(f"loses {units.percent(trial.missed_rate)} where it acts", "bad"))
         elif trial:
-            tags += verdict_tags(trial, choice.best)
+            tags += verdict_tags(trial, choice.best, choice.max_missed)
         lines.append(Line(data.names[row["run_id"]], cells, tags, reason=_description(row)))
     standard = next(run["run_id"] for run in data.runs if run["label"] == standard_label(data.results))
     blanks = {"limit": units.limit(choice.max_missed), "standard": finding.quoted_names(data)[standard]}
@@ -157,6 +158,8 @@ def _scope_notes(data: ReportData, rows: list[Row]) -> list[str]:
     notes = []
     if any(row["unpriced_requests"] and row["cost_usd"] is not None for row in rows):
         notes.append("Costs leave out the requests of unpriced models.")
+    if {"search", "split"} <= set(data.results.table_names) and data.is_sweep:
+        notes.append(search_text(data.results.table("search"), data.results.table("split")))
     if len(rows) < len(data.runs):
         notes.append(f"Showing {len(rows)} of {len(data.runs):,} settings; the `runs` table has them all.")
     if data.baseline["sessions"] < data.results.sessions["session_id"].n_unique():
@@ -180,7 +183,7 @@ def _by_window(data: ReportData) -> Table:
         Line(
             data.names[run_id],
             [cell for rows in by_id for cell in (cost_change(rows[run_id]), units.percent(rows[run_id]["loss"]))],
-            verdict_tags(best, best) if best and best.run_id == run_id else (),
+            verdict_tags(best, best, data.choice.max_missed) if best and best.run_id == run_id else (),
         )
         for run_id in (row["run_id"] for row in _shown_rows(data))
     ]

@@ -58,9 +58,9 @@ def headings_of(columns: Mapping[str, object]) -> list[str]:
     return [name.replace("-\n", "").replace("\n", " ").capitalize() for name in columns]
 
 
-def verdict_tags(trial: Trial, best: Trial | None) -> list[Tag]:
+def verdict_tags(trial: Trial, best: Trial | None, max_missed: float) -> list[Tag]:
     if trial.verdict is Verdict.RECOMMENDED:
         return [Tag("✓ recommended", "good")]
-    if trial.verdict in (Verdict.TOO_LOSSY, Verdict.TOO_LOSSY_TOGETHER):
+    if trial.missed_rate > max_missed or trial.verdict is Verdict.TOO_LOSSY_TOGETHER:
         return [Tag("over the limit", "bad")]
     return [Tag("best, but not proved", "doubt")] if trial == best and trial.verdict in UNSURE else []

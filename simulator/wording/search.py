@@ -16,5 +16,5 @@ def search_text(trials: pl.DataFrame, split: pl.DataFrame) -> str:
     return (
         f"Tried {counted(trials.height, 'setting')} on {side(held_out=False)}, and kept the "
         f"{int(trials['pareto'].sum()):,} that no other beat on both cost and loss. "
-        f"All figures below are from {side(held_out=True)}, which the search did not see.{shared}"
+        f"All the figures are from {side(held_out=True)}, which the search did not see.{shared}"
     )

@@ -24,6 +24,8 @@ AXE = "axe-core@4.14.1"
 STRATEGY = "</title></td><script>alert(2)</script>" + "long" * 20
 REPORTS = ("advice", "sweep", "league", "hostile")
 EVERY_PAGE = (*REPORTS, "session", "index")
+MARK_EXPLANATIONS = """document.querySelectorAll('.terms').forEach(
+    list => list.replaceWith(`§${[...list.querySelectorAll('dt')].map(name => name.textContent).join('')}§`))"""
 BACKGROUND = "getComputedStyle(document.body).backgroundColor"
 
 
@@ -161,7 +163,7 @@ def test_advice_tells_a_lead_the_change_who_spent_what_and_why_each_setting_won_
         tried = page.locator("#tried table").first
         assert tried.locator("tbody").count() == tried.locator("small").count() > 3
         assert "each threshold" in page.get_attribute("#tried img", "alt")
-        assert "it worked" in page.inner_text("#earlier h3")
+        assert "shows in 3 of 3 sessions" in page.inner_text("#earlier")
         assert page.locator("#time .columns span").count() == 15
         assert all(name in page.inner_text("#spending") for name in ("ann", "bob", "shop", "Read"))
         assert "Mar 2026 · ann · shop" in page.inner_text("#sessions")
@@ -174,8 +176,11 @@ def test_a_report_has_no_jargon_and_explains_each_term_where_it_first_appears(br
         page.evaluate("document.querySelectorAll('pre, code, nav, h2').forEach(one => one.remove())")
         text = page.inner_text("body")
         assert re.findall(r"\bttl\b|\bdefault\b|Summariser|\w_\w|`", text) == []
-        used = [(term, first) for term in TERMS if (first := re.search(rf"\b(?:{term.pattern})", text, re.IGNORECASE))]
-        assert len(used) > 10
-        for term, first in used:  # No other block of explanations lies between the first use and its own.
-            between = text[first.start() : text.index(f"{term.name}: {term.meaning}")]
-            assert not re.search("|".join(re.escape(one.meaning) + r"\n(?![\w%' ]+: )" for one in TERMS), between)
+        page.evaluate(MARK_EXPLANATIONS)
+        blocks, explained = page.inner_text("body").split("§"), set()
+        for block, names in zip(blocks[::2], [*blocks[1::2], ""], strict=True):
+            explained |= set(names.split(":"))
+            assert {
+                term.name for term in TERMS if re.search(rf"\b(?:{term.pattern})", block, re.IGNORECASE)
+            } <= explained
+        assert len(explained) > 10
