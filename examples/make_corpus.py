@@ -83,7 +83,7 @@ class Client:
             "sessionId": self.session_id,
             "timestamp": self.now.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         }
-        self.records.append(record | fields)
+        self.records.append(record | fields | ({} if self.records else {"isInvented": True}))
 
 
 def reply_part(block):

@@ -107,3 +107,4 @@ from .viewing import view as view
 
 __version__: str
 IMPORTED_AT_NS: int
+from .transcript.model import INVENTED_NOTE as INVENTED_NOTE

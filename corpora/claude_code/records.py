@@ -183,6 +183,8 @@ class Record(Struct, rename="camel", gc=False):
     version: str | None = None
     is_sidechain: bool | None = None
     is_meta: bool | None = None
+    is_invented: bool | None = None
+    """Only our own example sessions have it."""
     is_compact_summary: bool | None = None
     message: Message | None = None
     attachment: Attachment | None = None

@@ -22,7 +22,7 @@ from corpora.claude_code.side_calls import (
 from corpora.drift import Drift
 from corpora.subagents import join_session
 from corpora.values import parse_time_s
-from simulator import RecordedCall, Session, SideCall, SideRequest
+from simulator import INVENTED_NOTE, RecordedCall, Session, SideCall, SideRequest
 
 _SUMMARY_AGENT = "acompact"
 _ASIDE_AGENTS = ("aside_question", "aprompt_suggestion")
@@ -35,7 +35,7 @@ class SessionReader:
 
     def __init__(self) -> None:
         self.drift = Drift()
-        self.is_stream = False
+        self.is_stream = self._is_invented = False
         self._ids = count()
         self._main = ConversationReader(self._ids, None)
         self._agents: dict[str, ConversationReader] = {}
@@ -79,6 +79,8 @@ class SessionReader:
     def add(self, record: Record) -> None:
         """A record of the main file."""
         if record.type in CONVERSATION_TYPES:
+            if record.is_invented:
+                self._is_invented = True
             if record.cwd and not self.has_requests:
                 self._folder = record.cwd
             self._session_id = record.session_id or self._session_id
@@ -145,7 +147,7 @@ class SessionReader:
             infer_cache_events(conversation, reader.cues)
         session.is_headless = not any(cues.is_interactive for cues in main.cues)
         session.tool_bytes = self._tool_bytes
-        session.notes = self.drift.notes(session)
+        session.notes = self.drift.notes(session) + (INVENTED_NOTE,) * self._is_invented
         return session
 
     def _place_asides(self, until_s: float) -> None:

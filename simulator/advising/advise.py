@@ -130,7 +130,7 @@ def is_local(corpus: Corpus) -> bool:
 def advise_with_results(corpus: Corpus, options: Options, question: Question) -> tuple[Advice, Results]:
     """The advice, and the runs of `recorded` and `client` that hold it for a report."""
     check_key(question.by)
-    limit, day = loss_limit(question.max_missed), convert(question.changed_on, date | None, "--changed-on")
+    limit, day = loss_limit(question.max_missed), _day(question.changed_on)
     if name := unmet_what_if(options):
         raise UsageError(f"advise starts from what happened, so it takes no --{name}; `simulate sweep` tries that.")
     recorded, client = configure(["recorded", "client"], None, options)
@@ -194,6 +194,13 @@ def advise_with_results(corpus: Corpus, options: Options, question: Question) ->
     advice.other_clients = sorted(set(named) - {one.client for one in advice.advice})
     advice.text = as_text(advice)
     return advice, _for_report(kept, advice, calibration=bill.table("calibration"), names=names)
+
+
+def _day(given: date | str | None) -> date | None:
+    try:
+        return convert(given, date | None, "--changed-on")  # type: ignore[no-any-return]
+    except UsageError:
+        raise UsageError(f"--changed-on must be a date such as 2026-03-01, not '{given}'.") from None
 
 
 def _day_of_new_prices(recorded: Configuration, bill: Results) -> date | None:

@@ -77,6 +77,7 @@ def _period(seen: Mapping[str, ClientSession], people: Mapping[str, str], record
         compactions_per_100_requests=100 * sessions["compactions"].sum() / turns,
         lookups_per_100_requests=100 * sum(one.lookups for one in seen.values()) / turns,
         setting=_commonest(list(by_person.values())),
+        peak_tokens=max(one.in_force.peak_tokens for one in seen.values()),
     )
 
 
@@ -94,5 +95,6 @@ def _differs(session: InForce, old: Setting, new: Setting) -> bool | None:
         return True
     if (shows_old := shows_threshold(session, old.threshold_tokens)) is not None:
         return not shows_old
-    has_old_ttl = session.ttl and new.ttl and session.ttl == old.ttl != new.ttl
+    # If the newest sessions show nothing new, no session can be waiting to show it.
+    has_old_ttl = session.ttl and new.ttl and session.ttl == old.ttl and (old.ttl != new.ttl or old == new)
     return False if has_old_ttl or shows_threshold(session, new.threshold_tokens) is False else None

@@ -80,6 +80,8 @@ class Period(Struct, frozen=True):
     """Reads and searches."""
     setting: Setting
     """As far as the newest sessions show it."""
+    peak_tokens: int = 0
+    """The largest prompt."""
 
 
 class ObservedChange(Struct, frozen=True):

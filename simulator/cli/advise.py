@@ -22,6 +22,7 @@ _STYLES = {
     "note": "yellow",
 }
 _SHOWN_GROUPS = 20
+_PATH_CHARS = 52
 
 
 def advise(
@@ -80,6 +81,9 @@ def print_breakdown(by: str, groups: "list[Group]", *, is_whole: bool = False) -
     from simulator.wording.breakdown import breakdown_note, breakdown_table
 
     print_line()
-    print_table(*breakdown_table(by, groups, None if is_whole else _SHOWN_GROUPS))
+    headings, rows = breakdown_table(by, groups, None if is_whole else _SHOWN_GROUPS)
+    for row in rows if by == "file" and not is_whole else ():
+        row[0] = row[0] if len(row[0]) <= _PATH_CHARS else f"…{row[0][1 - _PATH_CHARS :]}"
+    print_table(headings, rows)
     if note := breakdown_note(by, groups):
         print_line(note)

@@ -78,7 +78,7 @@ class Explanation(Struct, omit_defaults=True):
     savings: list[Saving] | None = None
     """The best change of each kind, or for a client's own sessions the one that `advise` names."""
     bill_usd: float | None = None
-    """What the sessions really cost; None for invented ones."""
+    """What the sessions really cost; None for scenarios."""
     advice: list[ClientAdvice] | None = None
     habits: list[Habit] | None = None
     total_saving_usd: float | None = None
@@ -140,7 +140,7 @@ def explain(
         breakdown=breakdown(results, run_id, by, names) if by else None,
         invented_sessions=invented_sessions(results),
     )
-    if not found.invented_sessions and not unmet_what_if(options):
+    if "scenario" not in results.sessions["format"] and not unmet_what_if(options):
         billed = everything.sessions.filter(run_id=everything.runs["run_id"][-1])
         billed = billed.filter(session_id=session_id) if session_id else billed
         found.bill_usd = round(float(billed["priced_cost_usd"].sum()), 9) or None

@@ -13,7 +13,7 @@ from simulator.parameters import Positive, convert
 from simulator.plots.style import shown
 from simulator.tables.results import Results
 from simulator.wording import units
-from simulator.wording.caveats import sessions_text
+from simulator.wording.caveats import invented_sessions, sessions_text
 from simulator.wording.labels import plain_labels, short_labels, value_text
 
 _LISTED_SESSIONS = 10
@@ -79,7 +79,10 @@ class Replayed:
 
     @property
     def session_name(self) -> str:
-        return f"{'Invented session' if self.totals['format'] == 'scenario' else 'Session'} {shown(self.session_id)}"
+        is_invented = invented_sessions(
+            self._results.with_tables(sessions=pl.DataFrame([self.totals], schema=self._results.sessions.schema))
+        )
+        return f"{'Invented session' if is_invented else 'Session'} {shown(self.session_id)}"
 
     @property
     def caption(self) -> str:

@@ -11,6 +11,9 @@ from simulator.transcript.read_only import read_only
 UNSIZED = -1
 """The `tokens` of a block that sizing has yet to measure."""
 
+INVENTED_NOTE = "Generated from a scenario."
+"""Among a session's `notes`, it says that nobody paid for the session, though it is in a client's format."""
+
 Trigger = Literal["auto", "manual", "overflow", "idle"]
 NeedKind = Literal["quote", "reference", "fact", "code", "copy", "reply", "unread", "attempt", "answer"]
 

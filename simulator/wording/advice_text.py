@@ -15,7 +15,7 @@ SCREEN_COLUMNS, SCREEN_LINES = 100, 24
 _LEADING_AMOUNT = re.compile(r" *\$\S+  ")
 _URGENT_NOTES = (
     "^Invented",
-    "cannot be read",
+    "^Repair ",
     "^Unpriced",
     "^Skipped",
     "^Repaired",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from simulator.analysis.breakdown import PERIODS, Group, peak
+from simulator.analysis.naming import UNKNOWN
 from simulator.wording.units import MISSING, counted, dollars, known_dollars, percent, tokens
 
 _HEADINGS = {"week": "week of", "block": "five hours from (UTC)"}
@@ -37,7 +38,11 @@ def breakdown_table(by: str, groups: Sequence[Group], max_rows: int | None = Non
 def breakdown_note(by: str, groups: Sequence[Group]) -> str | None:
     """For periods, the peak. For tools and files, how they are charged."""
     if by in ("tool", "file"):
-        return "A result is charged for every request that carried it, until it left the context."
+        unknown = " `unknown` is for results whose call the files lack." * any(one.key == UNKNOWN for one in groups)
+        return (
+            "A result is charged for every request that sent it, until it left the context: as new content, "
+            f"as carried history, and again after each cache miss.{unknown}"
+        )
     if by not in PERIODS or (busiest := peak(list(groups))) is None:
         return None
     use = f"{tokens(busiest.tokens)} tokens in {counted(busiest.requests, 'request')}"

@@ -12,6 +12,7 @@ from simulator.printable import one_line
 from simulator.providers.lookup import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.tables.results import Results
 from simulator.transcript.files import UNREADABLE
+from simulator.transcript.model import INVENTED_NOTE
 from simulator.user_code import plugins
 from simulator.wording.units import change, counted, dollars
 
@@ -42,7 +43,12 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
 
 def invented_sessions(results: Results) -> int:
     """How many of the sessions were generated from a scenario."""
-    return results.sessions.filter(format="scenario")["session_id"].n_unique()
+    return results.sessions.filter(_is_invented(results.sessions))["session_id"].n_unique()
+
+
+def _is_invented(sessions: pl.DataFrame) -> pl.Series:
+    notes = sessions.get_column("notes", default=pl.Series([""])).fill_null("")
+    return (sessions["format"] == "scenario") | notes.str.contains(INVENTED_NOTE, literal=True)
 
 
 def sessions_text(results: Results, count: int | None = None) -> str:
@@ -126,6 +132,7 @@ def _readers(results: Results) -> list[str]:
     """What the readers found worth saying."""
     sessions = results.sessions.unique("session_id", keep="first", maintain_order=True)
     said = Counter(line for text in sessions["notes"].drop_nulls() for line in text.splitlines())
+    del said[INVENTED_NOTE]
     notes = [f"{line} ({counted(count, 'session')})" for line, count in said.most_common(_SHOWN_NOTES)]
     if len(said) > _SHOWN_NOTES:
         notes.append(f"`notes` in the `sessions` table has {counted(len(said) - _SHOWN_NOTES, 'more such note')}.")

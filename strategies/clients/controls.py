@@ -128,11 +128,12 @@ class Controls(ClientControls):
         if threshold_tokens is not None:
             parameters["setting.threshold"] = threshold_tokens = settings.expressible(threshold_tokens)
             values |= settings.threshold_values(threshold_tokens, models)
+            is_written = bool(settings.edit(values, parameters, own).values)
             if not own and any(one.evidence == "changed" for one in seen):
                 # The settings are unknown, and one of these may be how the user changed the threshold.
                 values |= {key: value for key, value in settings.threshold_resets.items() if key not in values}
             switches += settings.threshold_switches
-            remark = settings.threshold_remark(threshold_tokens)
+            remark = settings.threshold_remark(threshold_tokens) if is_written else None
         if ttl is not None:
             parameters["cache.ttl"] = ttl
             values |= settings.lifetime_values(ttl, models)

@@ -19,6 +19,8 @@ _SKILLS, _INSTRUCTIONS, _DEFERRED_TOOLS = "skill_listing", "mcp_instructions_del
 _SKILL_ENTRY = re.compile(r"^- ([a-z0-9][\w.:-]*?)(?:: |$)", re.MULTILINE)
 _HEADING = re.compile(r"^## (.+)$", re.MULTILINE)
 _MCP_TOOL = re.compile(r"\b(mcp__[\w-]+?)__[\w-]+\n?")
+_CLIENTS_OWN = ("server:ide", "tool:mcp__ide")
+"""The link to the user's editor, which the client uses without the agent."""
 _MAX_PREFIX_SHARE = 0.9
 _NOUNS = {"tool": "tool", "server": "MCP server", "skill": "skill"}
 
@@ -51,7 +53,7 @@ def used_in(session: Session) -> tuple[str, ...]:
 def unused(sent: Collection[str], used: Collection[str]) -> list[str]:
     """The parts that were sent and never used. A server stands for its tools too."""
     servers = {part: _tools_of(part.partition(":")[2]) for part in sent if part.startswith("server:")}
-    kept = {*used, *servers.values(), *(server for server, tools in servers.items() if tools in used)}
+    kept = {*used, *_CLIENTS_OWN, *servers.values(), *(server for server, tools in servers.items() if tools in used)}
     return sorted(set(sent) - kept)
 
 

@@ -13,6 +13,11 @@ def test_the_example_folder_shows_a_compaction_and_needs(cli):
         assert run["compactions"] >= 1 and run["needs"] > 30 and run["cache_hit_rate"] > 0.9
 
 
+def test_the_example_sessions_are_called_invented(cli):
+    out = cli(ROOT / "corpus", "--jobs", 1).out
+    assert (out.startswith("3 invented sessions"), out.count("nobody paid"), "Generated" in out) == (True, 1, False)
+
+
 def test_the_script_wrote_the_example_folder(tmp_path):
     def content(folder):
         """Usage and the summary follow the estimator and the summariser, which may improve."""

@@ -40,7 +40,7 @@ def save(file, content):
             None,
             "5m",
         ),
-        ('\ufeff{"env": {"URL": "http://a"}, // mine\r\n "autoCompactWindow": 173000,}', 140_000, None),
+        ('\ufeff{"env": {"URL": "http://a"},\r\n "autoCompactWindow": 173000}', 140_000, None),
         ("", None, None),
     ],
 )
@@ -55,9 +55,34 @@ def test_a_switch_that_no_file_can_undo_is_an_obstacle(monkeypatch):
     assert "Unset it" in controls().setting(120_000, None, own=[controls().own_settings(None)]).obstacle
 
 
-def test_a_damaged_file_is_named():
-    save(CLAUDE, "{")
-    assert f"{CLAUDE} cannot be read" in controls().own_settings(None).problems[0]
+@pytest.mark.parametrize(
+    ("client", "file", "text", "fault"),
+    [
+        ("claude-code", CLAUDE, '{"a": 1,\n// mine\n"autoCompactWindow": 173000}', "line 2 is not valid JSON"),
+        ("claude-code", CLAUDE, '{"env": ["x"]}', "its `env` is no object"),
+        ("gemini-cli", "~/.gemini/settings.json", '{"a": "//", /* mine */ "b": 1}', None),
+        ("gemini-cli", "~/.gemini/settings.json", '/* \n */ {"a": 1,}', "line 2 is not valid JSON"),
+        ("opencode", "~/.config/opencode/opencode.json", '{"a": 1, // mine\n}', None),
+    ],
+)
+def test_a_file_that_the_client_would_not_read_is_named_and_sets_nothing(client, file, text, fault):
+    save(file, text)
+    own = controls(client).own_settings(None)
+    assert [problem.partition(". ")[0] for problem in own.problems] == [f"Repair {file} first: {fault}"] * bool(fault)
+    assert own.threshold_tokens is None
+
+
+def test_a_switch_is_undone_without_a_remark_on_a_size_that_is_not_written():
+    save(CLAUDE, {"env": {WINDOW: "183000", "DISABLE_COMPACT": "true"}})
+    edit = controls().setting(150_000, None, own=[controls().own_settings(None)])
+    assert (edit.values, len(edit.remarks)) == ({"DISABLE_COMPACT": "0"}, 1)
+
+
+def test_a_habit_replaces_a_looser_value_of_its_key():
+    save(CLAUDE, {"env": {"BASH_MAX_OUTPUT_LENGTH": "50000", "CLAUDE_CODE_SUBAGENT_MODEL": "opus"}})
+    changes = controls().habit_changes([HabitSigns(("shell output", "subagents"))], [controls().own_settings(None)])
+    replaced = [change.setting.remarks[0].split()[2] for change in changes]
+    assert replaced == ["BASH_MAX_OUTPUT_LENGTH=50000", "CLAUDE_CODE_SUBAGENT_MODEL=opus"]
 
 
 def test_an_edit_goes_to_the_file_that_wins_unless_that_is_the_organisations(tmp_path, monkeypatch):
@@ -88,7 +113,7 @@ def test_a_habit_that_is_set_already_is_not_offered():
     signs = [HabitSigns(("shell output", "subagents"), ("skill:brew", "tool:Workflow", "tool:ListAgents"))]
     assert [change.name for change in controls().habit_changes(signs)] == ["unused parts", "shell output", "subagents"]
     denied = {"skillOverrides": {"brew": "off"}, "permissions": {"deny": ["ListAgents"]}}
-    save(CLAUDE, denied | {"bashOutputMaxChars": 6000, "env": {"CLAUDE_CODE_SUBAGENT_MODEL": "sonnet"}})
+    save(CLAUDE, denied | {"bashOutputMaxChars": 6000, "env": {"CLAUDE_CODE_SUBAGENT_MODEL": "haiku"}})
     (change,) = controls().habit_changes(signs, [controls().own_settings(None)])
     assert change.parts == ("tool:Workflow",)
 

@@ -1,5 +1,6 @@
 """What the settings of all clients have in common: layers of files, and switches that defeat a change."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,8 +21,10 @@ from simulator import (
     model_facts,
 )
 from strategies.clients.settings.files import (
+    Dialect,
     Key,
     Values,
+    fault_of,
     is_variable,
     lines_to_paste,
     name_of,
@@ -86,6 +89,7 @@ class ClientSettings(ABC):
     """An organisation's files, which override all others."""
     project_files: ClassVar[tuple[str, ...]] = ()
     """Relative to the working folder, the strongest first. They override the user's."""
+    json_dialect: ClassVar[Dialect] = "strict"
     files_hold_variables: ClassVar[bool] = False
     """Whether an `env` object in its files sets variables, and overrides those of the shell."""
     threshold_switches: ClassVar[tuple[Switch, ...]] = ()
@@ -134,7 +138,7 @@ class ClientSettings(ABC):
         return [
             HabitChange(limit.name, limit.action, self.edit({limit.key: limit.value}, limit.parameters, own))
             for limit in self.output_limits
-            if any(limit.name in one.applicable for one in signs) and not is_set(own, limit.key, *limit.other_keys)
+            if any(limit.name in one.applicable for one in signs) and not _is_met(limit, own)
         ]
 
     def as_set(self, session: Session, setting: Mapping[str, Any]) -> Session:
@@ -152,12 +156,11 @@ class ClientSettings(ABC):
             try:
                 entries += [
                     SettingEntry(key, value, scope, file)
-                    for key, value in read_values(file).items()
+                    for key, value in read_values(file, self.json_dialect).items()
                     if self.files_hold_variables or not is_variable(key)
                 ]
             except (OSError, ValueError, RecursionError) as error:
-                reason = error.strerror if isinstance(error, OSError) else error
-                problems.append(f"{file} cannot be read ({reason}), so the advice does not allow for what it sets.")
+                problems.append(f"Repair {file} first: {fault_of(error)}. The advice allows for nothing in it.")
         entries += [SettingEntry(("env", name), value, "shell", "your shell") for name, value in os.environ.items()]
         own = OwnSettings(tuple(entries), problems=tuple(problems))
         is_off = any(switch.effect == _COMPACTION_OFF for switch in _active(self.threshold_switches, own))
@@ -228,9 +231,14 @@ def value_of(own: OwnSettings, *key: str) -> Any:
     return entry and entry.value
 
 
-def is_set(own: Sequence[OwnSettings], *keys: Key) -> bool:
-    """Whether the user has given one of these keys a value, in every working folder."""
-    return bool(own) and all(any(entry_of(settings, key) for key in keys) for settings in own)
+def _is_met(limit: OutputLimit, own: Sequence[OwnSettings]) -> bool:
+    """Whether the user has this limit or a lower one in every working folder, or sets it in another way."""
+
+    def is_met_in(settings: OwnSettings) -> bool:
+        present = number(value_of(settings, *limit.key))
+        return (present or math.inf) <= float(limit.value) or any(entry_of(settings, key) for key in limit.other_keys)
+
+    return bool(own) and all(map(is_met_in, own))
 
 
 def number(value: Any) -> float | None:

@@ -14,7 +14,6 @@ from strategies.clients.settings.base import (
     Switch,
     compaction_switch,
     is_on,
-    is_set,
     number,
     value_of,
 )
@@ -146,7 +145,8 @@ class ClaudeSettings(ClientSettings):
 
     def habit_changes(self, signs: Sequence[HabitSigns], own: Sequence[OwnSettings]) -> list[HabitChange]:
         changes = [*self._without_unused_parts(signs, own), *super().habit_changes(signs, own)]
-        if any("subagents" in one.applicable for one in signs) and not is_set(own, _SUBAGENT_MODEL):
+        is_moved = own and all("haiku" in str(value_of(one, *_SUBAGENT_MODEL)) for one in own)
+        if any("subagents" in one.applicable for one in signs) and not is_moved:
             values: Values = {_SUBAGENT_MODEL: _SMALL_MODEL, ("env", "CLAUDE_CODE_SUBAGENT_MODEL_FORCE"): "1"}
             setting = self.edit(values, {"setting.subagent_model": _SMALL_MODEL}, own)
             action = f"Run subagents on {_SMALL_MODEL}"
@@ -166,7 +166,7 @@ class ClaudeSettings(ClientSettings):
         return [
             HabitChange(
                 "unused parts",
-                f"Stop sending {optional_parts.counted(parts)} that no session used",
+                f"Stop sending {optional_parts.counted(parts)} that the agent never called",
                 self.edit(values, {"setting.without": ",".join(parts)}, own),
                 "the tool sizes measured on Claude Code 2.1.358" * is_measured,
                 tuple(parts),

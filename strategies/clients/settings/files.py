@@ -6,11 +6,13 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Literal
 
 Key = tuple[str, ...]
 """A value's path in a settings file. `("env", NAME)` is an environment variable."""
 Values = dict[Key, Any]
+Dialect = Literal["strict", "comments", "comments and last commas"]
+"""What a client accepts in JSON. It ignores or refuses a whole file that has more."""
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[]}])')
@@ -18,7 +20,7 @@ _SHELL_PROFILES = {"zsh": "~/.zshrc", "bash": "~/.bashrc", "fish": "~/.config/fi
 _POWERSHELL_PROFILE = "$PROFILE"
 
 
-def read_values(file: str) -> Values:
+def read_values(file: str, dialect: Dialect = "strict") -> Values:
     """The values in a JSON or TOML file; none if it is missing or empty. Raises `OSError` or `ValueError`."""
     try:
         text = Path(os.path.expanduser(file)).read_text(encoding="utf-8-sig")  # noqa: PTH111 (Path's raises on `~name`)
@@ -26,11 +28,24 @@ def read_values(file: str) -> Values:
         return {}
     if file.endswith(".toml"):
         return dict(_flattened(tomllib.loads(text), ()))
-    # Several clients allow comments, and a comma before a closing bracket.
-    plain = _STRING_OR_LAST_COMMA.sub(r"\1", _STRING_OR_COMMENT.sub(r"\1", text))
-    if not isinstance(document := json.loads(plain.strip() or "{}"), dict):
+    if dialect != "strict":
+        text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    if dialect == "comments and last commas":
+        text = _STRING_OR_LAST_COMMA.sub(r"\1", text)
+    if not isinstance(document := json.loads(text.rstrip() or "{}"), dict):
         raise ValueError("it holds no JSON object")
+    if not isinstance(document.get("env", {}), dict):
+        raise ValueError("its `env` is no object")
     return dict(_flattened(document, ()))
+
+
+def fault_of(error: Exception) -> str:
+    """Why a file cannot be read, as a clause."""
+    if isinstance(error, json.JSONDecodeError):
+        return f"line {error.lineno} is not valid JSON"
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not saved as UTF-8"
+    return str(error.strerror if isinstance(error, OSError) else error)
 
 
 def _flattened(table: Mapping[str, Any], path: Key) -> Iterator[tuple[Key, Any]]:

@@ -20,6 +20,7 @@ class GeminiSettings(ClientSettings):
         "/Library/Application Support/GeminiCli/settings.json",
         "C:/ProgramData/gemini-cli/settings.json",
     )
+    json_dialect = "comments"
     project_files = (".gemini/settings.json",)
     output_limits = (
         OutputLimit(

@@ -14,6 +14,7 @@ _RESERVED = ("compaction", "reserved")
 
 class OpenCodeSettings(ClientSettings):
     client = "opencode"
+    json_dialect = "comments and last commas"
     project_files = (".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc", "opencode.json")
     threshold_switches = (
         compaction_switch("compaction", "auto"),
