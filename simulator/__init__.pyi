@@ -70,6 +70,7 @@ from .tables.results import Results as Results
 from .transcript.files import Skip as Skip
 from .transcript.files import SourceFile as SourceFile
 from .transcript.folders import repository_folder as repository_folder
+from .transcript.model import INVENTED_NOTE as INVENTED_NOTE
 from .transcript.model import Block as Block
 from .transcript.model import Breakpoint as Breakpoint
 from .transcript.model import Conversation as Conversation
@@ -107,4 +108,3 @@ from .viewing import view as view
 
 __version__: str
 IMPORTED_AT_NS: int
-from .transcript.model import INVENTED_NOTE as INVENTED_NOTE
