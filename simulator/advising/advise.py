@@ -174,7 +174,7 @@ def advise_with_results(corpus: Corpus, options: Options, question: Question) ->
             replays=replays_of(None),
             replays_of=replays_of,
             max_missed=limit,
-            bill_to_match_usd=float(repriced.sessions.filter(client=name)["priced_cost_usd"].sum()),
+            repriced=repriced.sessions.filter(client=name),
             shared_options=[*question.selection, *_as_arguments(options)],
         )
         one, habits = adviser.advise()

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 from msgspec.structs import asdict, replace
 
-from simulator.advising import habits
+from simulator.advising import habits, plug_in
 from simulator.advising.evidence import ClientSession
 from simulator.advising.present import PresentReplays, PresentSettings, as_candidate, setting_of
 from simulator.advising.replays import NO_CHANGE, Candidate, Replays
@@ -35,8 +35,8 @@ class Adviser:
     replays_of: Callable[[Collection[str]], Replays]
     """For some of the sessions, by their ids."""
     max_missed: float
-    bill_to_match_usd: float
-    """The bill at the prices of the replays."""
+    repriced: pl.DataFrame
+    """The same rows as `billed`, at the prices of the replays."""
     shared_options: Sequence[str]
     """The user's own options, which every replay had too."""
 
@@ -54,8 +54,11 @@ class Adviser:
         changes = self.controls.habit_changes([one.habit_signs for one in self.seen.values()], self.present.own)
         changes = [change for change in changes if not change.setting.obstacle]
         today = PresentReplays(self.present, self.replays, self.replays_of)
-        search = Search(self.replays, self.max_missed, self.bill_to_match_usd, today.without_and_with)
-        meanwhile = [*self._sure_steps(ladders[0]), *map(habits.candidate_of, changes)]
+        search = Search(
+            self.replays, self.max_missed, float(self.repriced["priced_cost_usd"].sum()), today.without_and_with
+        )
+        plug_ins = plug_in.candidates(self.seen) if self.controls.has_plug_ins else []
+        meanwhile = [*self._sure_steps(ladders[0]), *plug_ins, *map(habits.candidate_of, changes)]
         outcome = search.best_of(ladders, additions=ladders[1], meanwhile=meanwhile)
         choice, priced = outcome.choice, habits.priced(changes, self.replays, self.max_missed)
 
@@ -68,6 +71,11 @@ class Adviser:
         elif winner:
             winner, advice.best, advice.reason = None, None, Verdict.ALREADY_SAVED
         advice.people = self._people(winner)
+        for candidate, trial in (plug_in.judged(one, outcome, winner, search) for one in plug_ins):
+            lifetime = f", and {setting_text(setting_of(candidate))}" if setting_of(candidate).ttl else ""
+            advice.tried.append(offer := self._tried(trial, candidate, f"Run the plug-in{lifetime}"))
+            advice.plug_in = offer if trial.verdict is Verdict.RECOMMENDED else None
+        advice.plug_in_effect = plug_in.effect(self.seen, self.repriced, self.replays_of, self._options)
 
         advised = [habit for habit in priced if habit.is_advised]
         if joint := habits.together(winner, advised, self.replays, self.max_missed):

@@ -102,6 +102,21 @@ class ObservedChange(Struct, frozen=True):
     """It allows for the spread between sessions, and for the error of the simulation."""
 
 
+class PlugInEffect(Struct, frozen=True, kw_only=True):
+    """What a plug-in did in the sessions that show its cuts."""
+
+    sessions: int
+    bill_usd: float
+    without_usd: float
+    """The same sessions, replayed without it."""
+    saving_usd: float
+    missed_rate: float
+    """The share of needs that its cuts, and the client's own, had removed."""
+    missed_rate_without: float
+    reproduce: list[str]
+    """The options of the replay without it."""
+
+
 class ClientAdvice(Struct, kw_only=True):
     """For one client. Unless the verdict is `change`, there is nothing to paste, no saving and no loss."""
 
@@ -146,6 +161,9 @@ class ClientAdvice(Struct, kw_only=True):
     people: list[Person] = []
     """Empty if everyone has the same settings."""
     change: ObservedChange | None = None
+    plug_in: Tried | None = None
+    """The plug-in, if it passes every check and beats every setting. It takes the place of an advised threshold."""
+    plug_in_effect: PlugInEffect | None = None
 
 
 class Advice(Struct, kw_only=True):

@@ -28,6 +28,7 @@ def plugin(
         json: Print only JSON.
     """
     from simulator.plugging.writing import plugin as write
+    from simulator.wording.plug_in import UNMEASURED
 
     done = write(client, out, strategy=strategy, params=pairs("--set", set), watch=watch)
     if json:
@@ -49,4 +50,4 @@ def plugin(
             print_line(f"  {command}")
     kept = "lists what it would have cut" if watch else "keeps all that it cuts"
     print_line(f"\nIt {kept} in {done['saved_in']}, until you run `simulate clean`.")
-    print_line("Its effect on a real model's work has not been measured.")
+    print_line(UNMEASURED)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Period, Setting, Tried
 from simulator.analysis.choice import MIN_SESSIONS, Verdict
 from simulator.core.client_controls import ClientSetting
+from simulator.wording import plug_in
 from simulator.wording.choice import loss_text, reason
 from simulator.wording.plain import CACHES
 from simulator.wording.units import counted, dollars, duration, limit, percent, tokens
@@ -55,6 +56,8 @@ def headline(advice: Advice) -> str:
     if saving_usd := sum(one.saving_usd for one in advice.advice):
         changes = counted(sum(one.verdict == "change" for one in advice.advice), "change")
         return f"{bill}; {changes} of setting would have saved {dollars(saving_usd)}."
+    if saving_usd := sum(one.plug_in.saving_usd for one in advice.advice if one.plug_in):
+        return f"{bill}; a plug-in would have saved {dollars(saving_usd)}."
     if advice.habits:
         return f"{bill}; {counted(len(advice.habits), 'habit')} would have saved {dollars(advice.total_saving_usd)}."
     return f"{bill}; no change is advised."
@@ -80,6 +83,7 @@ def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits
             if one.change
         ),
         *(section for section in clients if section.verdict == "change"),
+        *(section for one in advice.advice for section in _plug_in(one, depths[-1])),
         *([_habits(advice, depths[-1], max_habits)] if advice.habits else ()),
         *(section for section in clients if section.verdict != "change"),
     ]
@@ -95,6 +99,15 @@ def other_sections(advice: Advice) -> list[Section]:
     names = f" ({', '.join(advice.other_clients)})" if advice.other_clients else ""
     others = f"No setting is known for the agents of {counted(advice.other_sessions, 'session')}{names}."
     return [Section("Other agents", [f"{others} `simulate sweep` compares strategies on them."])]
+
+
+def _plug_in(one: ClientAdvice, depth: Depth) -> Iterator[Section]:
+    if found := one.plug_in_effect:
+        title, paragraph = plug_in.effect(one, found)
+        yield Section(title, [paragraph, *_replay(found.reproduce) * (depth is Depth.FULL)], "measured")
+    if tried := one.plug_in:
+        title, paragraph, command = plug_in.offer(one, tried)
+        yield Section(title, [paragraph, Code(command), *_replay(tried.reproduce) * (depth is Depth.FULL)], "change")
 
 
 def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Section:

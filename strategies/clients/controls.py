@@ -9,7 +9,6 @@ from simulator import (
     ClientFacts,
     ClientSetting,
     Conversation,
-    Guest,
     HabitChange,
     HabitSigns,
     InForce,
@@ -23,7 +22,7 @@ from simulator import (
     session_window_tokens,
 )
 from simulator.messages import LIFETIMES_S
-from strategies.clients.evidence import Check, checks_before_requests, events_of, threshold_shown
+from strategies.clients.evidence import Check, checks_before_requests, events_of, is_cut_by_our_plug_in, threshold_shown
 from strategies.clients.settings.base import ClientSettings, Model, Switch
 from strategies.clients.settings.files import Values
 from strategies.stages.after_break import AfterBreak
@@ -103,7 +102,7 @@ class Controls(ClientControls):
         peak_tokens = fullest.prompt_tokens or 0
         sizes = threshold_tokens, factory_tokens, peak_tokens
         edits = [event for event in events_of(session) if isinstance(event, RecordedEdit)] if self.has_plug_ins else []
-        if is_ours := any(block.label == Guest.note_label for edit in edits for block in edit.blocks):
+        if is_ours := is_cut_by_our_plug_in(edits):
             parameters["plugin.strategy"] = "adaptive"  # The files do not say which, and this is the usual one.
         has_cuts = is_ours or bool(edits and not self.edits_history)
         return InForce(evidence, *sizes, ttl, parameters, tuple(models), main.steps[-1].client_version, has_cuts)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
-from simulator import Conversation, Event, Input, RecordedCompaction, Resume, Session
+from simulator import Conversation, Event, Guest, Input, RecordedCompaction, RecordedEdit, Resume, Session
 from strategies.stages.cuts import tokens_of
 
 Evidence = Literal["factory", "unseen", "changed", "raised"]
@@ -29,8 +29,16 @@ def events_of(session: Session) -> Iterator[Event]:
         yield from conversation.ending
 
 
-def checks_before_requests(conversation: Conversation) -> Iterator[tuple[int, Check]]:
-    """For a client that judges the coming prompt: each check, with the index of the request that it precedes."""
+def is_cut_by_our_plug_in(events: Iterable[Event]) -> bool:
+    edits = (event for event in events if isinstance(event, RecordedEdit))
+    return any(block.label == Guest.note_label for edit in edits for block in edit.blocks)
+
+
+def checks_before_requests(conversation: Conversation, *, has_mod: bool = False) -> Iterator[tuple[int, Check]]:
+    """For a client that judges the coming prompt: each check, with the index of the request that it precedes.
+
+    With `has_mod`, an edit within a turn took the place of the client's compaction.
+    """
     for index, (previous, step) in enumerate(pairwise(conversation.steps), start=1):
         if previous.prompt_tokens is None or step.prompt_tokens is None:
             continue
@@ -38,8 +46,9 @@ def checks_before_requests(conversation: Conversation) -> Iterator[tuple[int, Ch
         for event in step.events:
             if isinstance(event, Input):
                 tokens += tokens_of(event.blocks)
-            elif isinstance(event, RecordedCompaction):
-                if event.trigger == "auto":
+            elif isinstance(event, RecordedCompaction) or (has_mod and isinstance(event, RecordedEdit)):
+                is_by_mod = has_mod and any(isinstance(one, RecordedEdit) for one in step.events)
+                if previous.results if is_by_mod else getattr(event, "trigger", None) == "auto":
                     yield index, Check(tokens, previous.prompt_tokens, compacted=True)
                 break
         else:

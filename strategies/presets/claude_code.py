@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import ClassVar, Literal
 
@@ -8,6 +8,7 @@ from simulator import (
     Block,
     ClientFacts,
     Context,
+    Conversation,
     Count,
     InForce,
     Positive,
@@ -19,7 +20,7 @@ from simulator import (
 )
 from simulator.messages import LIFETIMES_S, stand_in
 from strategies.clients.controls import ClientPreset, Controls, facts_on
-from strategies.clients.evidence import idle_sizes
+from strategies.clients.evidence import Check, checks_before_requests, idle_sizes, is_cut_by_our_plug_in
 from strategies.clients.settings.claude_code import RESERVE_TOKENS, ClaudeSettings
 from strategies.stages.auto_compact import AutoCompact
 from strategies.stages.budget import Budget
@@ -175,6 +176,10 @@ class ClaudeControls(Controls):
     lifetimes = ("5m", "1h")
     has_plug_ins, edits_history = True, False
     lifted: ClassVar[Mapping[str, object]] = {"auto_compact.usual_trigger": False}
+
+    def checks(self, conversation: Conversation) -> Iterable[Check]:
+        has_mod = is_cut_by_our_plug_in(event for step in conversation.steps for event in step.events)
+        return (check for _, check in checks_before_requests(conversation, has_mod=has_mod))
 
     def highest_threshold_tokens(self, seen: Sequence[InForce]) -> int:
         return max((model.window_tokens for model in self.models(seen)), default=200_000) - RESERVE_TOKENS
