@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shlex
 import stat
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -117,3 +119,54 @@ def test_the_status_line_has_the_bill_and_the_size(plugged):
     ledger, last = plugged.provider.ledger, plugged.provider.ledger.of("turn")[-1]
     assert sum(one.cost_usd for one in found) == pytest.approx(ledger.cost_usd, rel=0.005)
     assert last.prompt + last.output in [one.context_tokens for one in found]
+
+
+@contextmanager
+def short_session(client, folder, *options):
+    """With a plug-in whose strategy cuts at every chance."""
+    run = CLIENTS[client](folder, MODEL)
+    with run.serving():
+        run.plug_in = run.write_plug_in(*(options or ("--strategy", "mask", "--set", "mask.keep=1")))
+        run.loading = shlex.split(run.plug_in["try_once"])[1:]
+        yield run
+
+
+def last_request(run):
+    return json.dumps(run.provider.bodies[-1]["messages"])
+
+
+def test_the_agent_reads_a_cut_back_and_the_session_goes_on_without_the_plug_in_and_in_a_fork(client, tmp_path):
+    def read_back():
+        path = re.search(r"output is in (\S+\.txt)", last_request(run))[1]
+        run.provider.script.insert(0, run.read(path))
+
+    with short_session(client, tmp_path) as run:
+        run.talk([run.rounds(3, 30), [*run.rounds(1, 1), read_back]], *run.loading)
+        assert "item 1 29" in json.dumps(run.provider.bodies[-1]["messages"][-2:])
+        run.talk([[]], "--continue")
+        assert "item 2 29" not in last_request(run) and "A plug-in shortens" in last_request(run)
+        run.talk([run.rounds(3, 30), []], *run.forking(), *run.loading)
+        assert "item 5 29" not in last_request(run) and "item 7 29" in last_request(run)
+        assert run.provider.refusals == [] and "stepped aside" not in run.shown
+
+
+def test_watching_changes_no_request(client, tmp_path):
+    with short_session(client, tmp_path, "--strategy", "mask", "--watch", "--set", "mask.keep=1") as run:
+        run.talk([run.rounds(3, 30), []], *run.loading)
+        assert "would have cut" in run.shown and all(f"item {part} 29" in last_request(run) for part in (1, 2, 3))
+
+
+def test_a_strategy_that_fails_is_told_of_and_the_client_goes_on(client, tmp_path):
+    (tmp_path / "bad.py").write_text("def cut(messages):\n    print('noise')\n    raise KeyError('my mistake')\n")
+    with short_session(client, tmp_path, "--strategy", f"{tmp_path / 'bad.py'}:cut") as run:
+        run.talk([run.rounds(4, 30)], *run.loading)
+        assert "my mistake" in run.shown and "noise" not in run.shown and "item 1 29" in last_request(run)
+
+
+def test_what_the_user_typed_during_a_tool_call_outlasts_that_calls_result(tmp_path):
+    with short_session("claude-code", tmp_path) as run:
+        waiting = run.shell(f"cat part_9.txt; touch started; until [ -e {run.project}/typed ]; do sleep 0.1; done")
+        (run.project / "part_9.txt").write_text("A long line.\n" * 50)
+        run.meanwhile = "Leave the schema alone"
+        run.talk([[waiting, *run.rounds(2, 30)], []], *run.loading)
+        assert "A long line" not in last_request(run) and last_request(run).count("Leave the schema alone") == 1

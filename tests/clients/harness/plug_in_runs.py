@@ -22,7 +22,7 @@ from harness.dialects import Reply, billed_text
 from harness.ledger import tokens_in
 from harness.provider import Provider, Refusal, running, summary_text
 
-WAIT_S = 120
+WAIT_S = 60
 _TURN_COUNTER = """
 let turns = 0;
 export function register(on) {
@@ -151,18 +151,25 @@ class PiRun(Run, Pi):
         """Each turn has a process of its own."""
         for number, replies in enumerate(turns):
             self.provider.script += [*replies, Reply("Done.")]
-            resumes = options if number == 0 else ["--continue"]
-            self.shown += self._run([*self.command(f"Print batch {self.batch()}.", False), *resumes], self.provider.url)
+            resumes = ["--continue", *(options[-2:] if "-e" in options else ())] if number else options
+            self.shown += self._run(
+                [*self.command(f"Print batch {len(self.provider.bodies)}.", False), *resumes], self.provider.url
+            )
             assert not self.provider.script, self.shown[-3000:]
 
-    def batch(self):
-        return len(self.provider.bodies)
+    def read(self, path):
+        return Reply(tool="read", arguments={"path": path})
+
+    def forking(self):
+        return ["--fork", str(max((self.home / self.sessions).rglob("*.jsonl")))]
 
 
 class ClaudeRun(Run, ClaudeCode):
     """In a terminal, since only there can a mod start a compaction."""
 
     name = "claude-code"
+    meanwhile = None
+    """What the user types once the first turn has made the file `started`. The file `typed` then appears."""
 
     @property
     def executable(self):
@@ -182,6 +189,12 @@ class ClaudeRun(Run, ClaudeCode):
         task = {"description": "Help", "prompt": "Help with the parts.", "subagent_type": "general-purpose"}
         return [Reply(tool="Agent", arguments=task), *replies, Reply("Helped.")]
 
+    def read(self, path):
+        return Reply(tool="Read", arguments={"file_path": path})
+
+    def forking(self):
+        return ["--continue", "--fork-session"]
+
     def talk(self, turns, *options):
         """All the turns share one process."""
         counter = self.home / "turns"
@@ -197,6 +210,11 @@ class ClaudeRun(Run, ClaudeCode):
             for number, replies in enumerate(turns, 1):
                 self.provider.script += [*replies, Reply("Done.")]
                 self.type(f"Print batch {len(self.provider.bodies)}")
+                if self.meanwhile and number == 1:
+                    self._wait((self.project / "started").exists)
+                    self.type(self.meanwhile)
+                    self._wait(lambda: "queued" in self.shown[start:])
+                    (self.project / "typed").touch()
                 self._wait(lambda number=number: counter.read_text() == str(number))
                 assert not self.provider.script, self.shown[-3000:]
             self.type("/exit")
