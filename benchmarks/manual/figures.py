@@ -109,6 +109,34 @@ def league(replays: Replays) -> str:
 
 
 @figure
+def plug_in(replays: Replays) -> str:
+    today = {"model": "claude-opus-5-6", "window": 1_000_000}
+    columns = (
+        (replays.claude_code, "client", {}, "setting.threshold", "setting.plugin"),
+        (replays.claude_code, "claude-code", today, "auto_compact.threshold", "plugin.strategy"),
+        (replays.folder / "pi", "client", {}, "setting.threshold", "setting.plugin"),
+    )
+
+    def row(name: str, threshold: str | None = None, plugin: str | None = None) -> list[str]:
+        cells = [name]
+        for corpus, strategy, options, threshold_key, plugin_key in columns:
+            params = {key: value for key, value in ((threshold_key, threshold), (plugin_key, plugin)) if value}
+            params |= {"release.version": "2.1.358"} if options else {}
+            run = replays.run(strategy, corpus=corpus, params=params, **options).runs.row(0, named=True)
+            cells.append(f"{_dollars(run)}, {run['missed_needs']}")
+        return cells
+
+    return table(
+        ["Cost, and needs lost", "Claude Code, as recorded", "Claude Code 2.1.358 on Opus 5.6, 1M", "pi, 3 sessions"],
+        [
+            row("The client alone"),
+            row("With the plug-in", plugin="adaptive"),
+            *(row(f"Compacting at {size}", size) for size in ("400k", "300k", "200k", "150k", "100k")),
+        ],
+    )
+
+
+@figure
 def masking(replays: Replays) -> str:
     rows = []
     for cache in ("none", "anthropic", "ideal"):

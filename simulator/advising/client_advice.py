@@ -71,10 +71,10 @@ class Adviser:
         elif winner:
             winner, advice.best, advice.reason = None, None, Verdict.ALREADY_SAVED
         advice.people = self._people(winner)
-        for candidate, trial in (plug_in.judged(one, outcome, winner, search) for one in plug_ins):
+        for candidate, trial, is_best in (plug_in.judged(one, outcome, winner, search) for one in plug_ins):
             lifetime = f", and {setting_text(setting_of(candidate))}" if setting_of(candidate).ttl else ""
             advice.tried.append(offer := self._tried(trial, candidate, f"Run the plug-in{lifetime}"))
-            advice.plug_in = offer if trial.verdict is Verdict.RECOMMENDED else None
+            advice.plug_in = offer if is_best else None
         advice.plug_in_effect = plug_in.effect(self.seen, self.repriced, self.replays_of, self._options)
 
         advised = [habit for habit in priced if habit.is_advised]

@@ -25,12 +25,16 @@ def candidates(seen: Mapping[str, ClientSession]) -> list[Candidate]:
     return [] if is_in_use or max(one.peak_tokens for one in in_force) < _LEAST_PEAK_TOKENS else [_WITH]
 
 
-def judged(plug_in: Candidate, settings: Outcome, winner: Candidate | None, search: Search) -> tuple[Candidate, Trial]:
-    """Its trial among all the settings that were tried. An advised cache lifetime goes with it."""
+def judged(plug_in: Candidate, settings: Outcome, winner: Candidate | None, search: Search) -> tuple[Candidate, Trial, bool]:
+    """Its trial among all the settings that were tried, and whether it is their best.
+
+    An advised cache lifetime goes with it.
+    """
     if lifetime := tuple(value for value in (winner.values if winner else ()) if value[0] == LIFETIME):
         plug_in = plug_in.plus(Candidate("lifetime", lifetime))
     outcome = search.judge([*(one for one in settings.candidates.values() if one != NO_CHANGE), plug_in])
-    return plug_in, next(trial for trial in outcome.choice.trials if outcome.candidate(trial) == plug_in)
+    trial = next(trial for trial in outcome.choice.trials if outcome.candidate(trial) == plug_in)
+    return plug_in, trial, trial is outcome.choice.best
 
 
 def effect(

@@ -162,7 +162,7 @@ class ClientAdvice(Struct, kw_only=True):
     """Empty if everyone has the same settings."""
     change: ObservedChange | None = None
     plug_in: Tried | None = None
-    """The plug-in, if it passes every check and beats every setting. It takes the place of an advised threshold."""
+    """The plug-in, if the chooser prefers it to every setting. Its `verdict` says whether that is proved."""
     plug_in_effect: PlugInEffect | None = None
 
 

@@ -56,7 +56,8 @@ def headline(advice: Advice) -> str:
     if saving_usd := sum(one.saving_usd for one in advice.advice):
         changes = counted(sum(one.verdict == "change" for one in advice.advice), "change")
         return f"{bill}; {changes} of setting would have saved {dollars(saving_usd)}."
-    if saving_usd := sum(one.plug_in.saving_usd for one in advice.advice if one.plug_in):
+    offers = [one.plug_in for one in advice.advice if one.plug_in and one.plug_in.verdict is Verdict.RECOMMENDED]
+    if saving_usd := sum(offer.saving_usd for offer in offers):
         return f"{bill}; a plug-in would have saved {dollars(saving_usd)}."
     if advice.habits:
         return f"{bill}; {counted(len(advice.habits), 'habit')} would have saved {dollars(advice.total_saving_usd)}."
@@ -105,7 +106,7 @@ def _plug_in(one: ClientAdvice, depth: Depth) -> Iterator[Section]:
     if found := one.plug_in_effect:
         title, paragraph = plug_in.effect(one, found)
         yield Section(title, [paragraph, *_replay(found.reproduce) * (depth is Depth.FULL)], "measured")
-    if tried := one.plug_in:
+    if (tried := one.plug_in) and tried.verdict is Verdict.RECOMMENDED:
         title, paragraph, command = plug_in.offer(one, tried)
         yield Section(title, [paragraph, Code(command), *_replay(tried.reproduce) * (depth is Depth.FULL)], "change")
 
@@ -122,6 +123,8 @@ def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Sectio
         title = f"{one.title}: {keep if one.verdict == 'keep' else f'unsure, so {keep} for now'}"
         lines = [_no_change(one, max_missed, depth)]
     lines += one.obstacles
+    if one.plug_in and one.plug_in.verdict is not Verdict.RECOMMENDED and depth > Depth.BARE:
+        lines.append(plug_in.doubt(one, one.plug_in))
     if one.is_current_unseen:
         lines.append(f"Your settings already say to {setting_text(one.current)}, but no session shows that yet.")
     if depth > Depth.BARE:

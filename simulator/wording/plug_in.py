@@ -1,7 +1,7 @@
 """What `advise` says about a plug-in."""
 
 from simulator.analysis.advice import ClientAdvice, PlugInEffect, Tried
-from simulator.wording.choice import loss_text
+from simulator.wording.choice import loss_text, reason
 from simulator.wording.units import counted, dollars, percent
 
 UNMEASURED = "Its effect on a real model's work has not been measured."
@@ -18,6 +18,11 @@ def offer(one: ClientAdvice, tried: Tried) -> tuple[str, str, str]:
     lifetime = " with that cache lifetime" if tried.setting.ttl else ""
     title = f"{one.title}: our plug-in{instead}{lifetime} would have saved {saving}"
     return title, f"It {loss_text(tried)}. {UNMEASURED}", f"simulate plugin {one.client} --out ~/{one.client}-plug-in"
+
+
+def doubt(one: ClientAdvice, tried: Tried) -> str:
+    might = f"`simulate plugin` might save {dollars(tried.saving_usd)}, but {reason(tried, one.sessions)}."
+    return f"{might} It {loss_text(tried)}. {UNMEASURED}"
 
 
 def effect(one: ClientAdvice, found: PlugInEffect) -> tuple[str, str]:

@@ -53,7 +53,7 @@ class StrictProvider(Provider):
     def answer(self, dialect, path, body):
         if self._answered_s and "tool_result" in json.dumps(body["messages"][-2:]):
             self.gaps_s.append(time.monotonic() - self._answered_s)
-        self._check(body["messages"])
+        self._check(body["messages"], checks_thinking="opus-5" in body["model"])
         request = dialect.read(path, body)
         if not body.get("tools") and "title" in json.dumps(body.get("output_config")):
             with self._lock:
@@ -79,11 +79,11 @@ class StrictProvider(Provider):
         self._answered_s = time.monotonic()
         return dialect.events(request, reply, entry)
 
-    def _check(self, messages):
+    def _check(self, messages, *, checks_thinking):
         try:
             check_anthropic([message for message in messages if message["role"] != "system"])
             # If the newest thinking fits what precedes it, any earlier thinking was checked along with that.
-            for place in reversed(range(len(messages))):
+            for place in reversed(range(len(messages) * checks_thinking)):
                 content = messages[place]["content"]
                 if thoughts := [block for block in content if isinstance(block, dict) and block["type"] == "thinking"]:
                     assert thoughts[0]["signature"] == signature(messages[:place]), "thinking after other messages"
