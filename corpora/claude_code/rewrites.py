@@ -14,7 +14,9 @@ _NO_MODEL_CALL_MS = 1000
 
 def ends_rewrite(record: Record) -> bool:
     """Whether the record shows what the boundary before it was: a summary, a new reply, or another boundary."""
-    if record.type == "assistant" and record.message and not record.copy_of:
+    if record.copy_of:  # A mod may keep an earlier summary.
+        return False
+    if record.type == "assistant" and record.message:
         return bool(record.message.usage and record.message.usage.disjoint())
     return bool(record.is_compact_summary) or record.subtype == "compact_boundary"
 
@@ -23,9 +25,14 @@ def rewritten_count(boundary: Record, following: Sequence[Record]) -> int | None
     """How many of the records after a boundary without a summary are a mod's history. None if no mod answered."""
     copies = [place for place, record in enumerate(following, 1) if record.copy_of]
     duration_ms = boundary.compact_metadata.duration_ms if boundary.compact_metadata else None
-    if not copies and not (following and duration_ms is not None and duration_ms < _NO_MODEL_CALL_MS):
+    is_ours = is_our_plug_ins(following)
+    if not copies and not is_ours and not (following and duration_ms is not None and duration_ms < _NO_MODEL_CALL_MS):
         return None
-    count, end_s = max(copies, default=0), (parse_time_s(boundary.timestamp) or 0.0) + _NO_MODEL_CALL_MS / 1000
+    # Ours writes its rows before the boundary, and a prompt that was waiting follows at once.
+    count, end_s = (
+        max(copies, default=0),
+        (parse_time_s(boundary.timestamp) or 0.0) + (not is_ours) * _NO_MODEL_CALL_MS / 1000,
+    )
     for record in following[count:]:
         has_result = record.message and any(part.type == "tool_result" for part in parts_of(record.message.content))
         if not has_result and (parse_time_s(record.timestamp) or 0.0) > end_s:

@@ -25,7 +25,9 @@ def candidates(seen: Mapping[str, ClientSession]) -> list[Candidate]:
     return [] if is_in_use or max(one.peak_tokens for one in in_force) < _LEAST_PEAK_TOKENS else [_WITH]
 
 
-def judged(plug_in: Candidate, settings: Outcome, winner: Candidate | None, search: Search) -> tuple[Candidate, Trial, bool]:
+def judged(
+    plug_in: Candidate, settings: Outcome, winner: Candidate | None, search: Search
+) -> tuple[Candidate, Trial, bool]:
     """Its trial among all the settings that were tried, and whether it is their best.
 
     An advised cache lifetime goes with it.
