@@ -24,7 +24,6 @@ class Entry(NamedTuple):
 ENTRIES = {
     "headroom": Entry("Headroom, each new result", "headroom-ai", "filters", "with_headroom.py:newest"),
     "strands": Entry("Strands' sliding window", "strands-agents", "strategies", "with_strands.py:sliding_window"),
-    "langmem": Entry("langmem's running summary", "langmem", "strategies", "with_langmem.py:node"),
     "headroom-history": Entry(
         "Headroom, the whole history", "headroom-ai", "strategies", "with_headroom.py:whole_history", 8
     ),

@@ -6,8 +6,6 @@ from simulator import Context, Count, Stage
 
 _SHORT_TTL_S, _LONG_TTL_S = 300, 3600
 _EVERY_S = 280
-_DOUBT = 0.5
-"""A plan stays until another would have saved this share of the cost of writing the context again."""
 
 
 class _Plan(NamedTuple):
@@ -24,7 +22,7 @@ class Lifetime(Stage):
 
     choose: bool = True
     """Choose the lifetime. If false, the agent's own stays."""
-    refreshes: Count = 2
+    refreshes: Count = 0
     """The most keep-warm requests in one pause; 0 for none."""
 
     def on_start(self, context: Context) -> None:
@@ -40,14 +38,16 @@ class Lifetime(Stage):
         self._costs = self._costs or dict.fromkeys(self._plans(context), 0.0)
         if not self._costs:
             return
-        held = min(context.last_prompt_tokens, context.tokens)
+        # A context that has shrunk was rewritten, and so is paid for again under any plan.
+        held = context.prefix_tokens if context.tokens < context.last_prompt_tokens else context.last_prompt_tokens
         for plan in self._costs:
             write = rates.cache_write_1h if plan.ttl_s > _SHORT_TTL_S else rates.cache_write
             refreshes = min(pause_s // _EVERY_S, plan.refreshes)
             rewritten = (write - rates.cache_read) * (pause_s > plan.lasts_s)
             self._costs[plan] += write * (context.tokens - held) + (refreshes * rates.cache_read + rewritten) * held
         best = min(self._costs, key=self._costs.__getitem__) if self._plan else next(iter(self._costs))
-        margin = _DOUBT * rates.cache_write * context.tokens
+        # A plan stays until another would have saved what writing the context again costs.
+        margin = rates.cache_write * context.tokens
         if self._plan is None or self._costs[self._plan] - self._costs[best] > margin:
             self._plan = best
             if self.choose:

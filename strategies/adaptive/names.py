@@ -4,7 +4,7 @@ import re
 import string
 from bisect import bisect
 from collections.abc import Iterable
-from itertools import accumulate, islice
+from itertools import accumulate
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -12,13 +12,12 @@ from simulator import Block, Kind
 
 _WORD = re.compile(r"\b(?:[\w-]{2,80}+\.[a-z]{1,4}\b(?!\()|\w{7,80})", re.ASCII)
 _COMPOUND = re.compile(r"[a-z][A-Z]|[A-Za-z]_[A-Za-z]|\.", re.ASCII)
-_DECLARATION = re.compile(r"(?:\w+ ){0,2}(?:class|const|def|enum|fn|func|function|interface|struct|trait|type) ")
-_DECLARATION_OR_PATH = re.compile(f"{_DECLARATION.pattern}|[^ /]*/")
 _HEADING = "Excerpts of text that was removed. Read or search again for more."
 _GAP = "…"
+_TOOL_KINDS = (Kind.TOOL_CALL, Kind.TOOL_RESULT)
 _GUTTER = string.digits + " \t→|:"
 _MAX_EXCERPT_CHARS = 300
-_UNUSED_PER_BLOCK = 30
+_UNUSED_PER_BLOCK = 60
 """So that one long listing cannot push out everything else."""
 _REMEMBERED_NAMES = 5000
 _UNUSED_AGE_REQUESTS = 150
@@ -32,7 +31,7 @@ class _Excerpt(NamedTuple):
 
 
 class NameMap:
-    """Names that the agent has used come first, the latest first; then declarations and listed files."""
+    """Names that the agent has used come first, the latest first; then the others that calls and results showed."""
 
     def __init__(self) -> None:
         self._used_at: dict[str, int] = {}
@@ -51,16 +50,10 @@ class NameMap:
         lines = [line for raw in block.text.split("\n") if (line := raw.lstrip(_GUTTER).rstrip())]
         text, place = "\n".join(lines), _tail(block.path or "")
         starts = list(accumulate([len(line) + 1 for line in lines]))
-        rows = {
-            name: bisect(starts, text.find(name))
-            for name in dict.fromkeys(_WORD.findall(text))
-            if name in self._used_at
-        }
-        if block.kind is Kind.TOOL_RESULT:
-            introduces = _DECLARATION.match if block.path else _DECLARATION_OR_PATH.match
-            for row in islice((row for row, line in enumerate(lines) if introduces(line)), _UNUSED_PER_BLOCK):
-                rows |= dict.fromkeys(_names(lines[row])[:1], row)
-        for name, row in rows.items():
+        names = _names(text)
+        unused = [name for name in names if name not in self._used_at] if block.kind in _TOOL_KINDS else []
+        for name in (*filter(self._used_at.__contains__, names), *unused[:_UNUSED_PER_BLOCK]):
+            row = bisect(starts, text.find(name))
             pairs = ["\n".join(lines[start : start + 2]) for start in (row, row - 1) if 0 <= start < len(lines) - 1]
             if len(passage := min(pairs, key=len, default=text)) <= _MAX_EXCERPT_CHARS:
                 self._excerpts[name] = _Excerpt(place, passage, block.round)

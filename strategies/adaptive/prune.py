@@ -3,7 +3,7 @@
 from simulator import Amount, Block, Context, Count, Kind, Stage
 from strategies.adaptive.names import NameMap
 from strategies.adaptive.review import NAME_MAP, Review, review
-from strategies.adaptive.staleness import stub
+from strategies.adaptive.staleness import stub, without_old_text
 from strategies.stages.auto_compact import wrap_summary
 from strategies.stages.breaker import Breaker
 from strategies.stages.token_prices import current_prices
@@ -16,14 +16,15 @@ _PATIENCE = 6
 """More than 1, since the conversation may end or the cache expire first, and stale output may yet be used."""
 _MAP_CHARS_PER_ROOM_TOKEN = 0.1
 _MAX_FAILURES = 3
+_NEW_TEXT_ONLY = "new_text_only"
 
 
 class Prune(Stage):
     """Cuts stale output short when that pays, and summarises the rest only when it has grown long."""
 
-    keep_requests: Amount = 12
+    keep_requests: Amount = 10
     """For how many requests 1,000 tokens of shell output stay fresh. More costs more and loses less."""
-    map_chars: Count = 20_000
+    map_chars: Count = 30_000
     """The size of the map: the lines of removed text that show its files and symbols; 0 for no map."""
 
     def on_start(self, context: Context) -> None:
@@ -101,7 +102,7 @@ class Prune(Stage):
             self._noted = context.arrivals
             # Results last, so that their lines take the place of the agent's own mentions.
             for block in sorted(leaving, key=lambda block: (block.kind is Kind.TOOL_RESULT, block.round)):
-                if block.kind is not Kind.THINKING and (block.tool is None or context.is_intact(block)):
+                if block.kind is not Kind.THINKING and (block.tool is None or _is_shown(context, block)):
                     self._names.add(block)
         context.drop([block for block in context.blocks if block.label == NAME_MAP])
         # After a summary, a stub would belong to a story that is gone.
@@ -109,9 +110,18 @@ class Prune(Stage):
         for block in leaving:
             if not summary and block.tool and (text := stub(block)):
                 context.replace(block, text)
+        for block in context.blocks:
+            is_old_call = block.kind is Kind.TOOL_CALL and block.round < context.index - 1
+            if is_old_call and context.is_intact(block) and (text := without_old_text(block)):
+                context.replace(block, text, label=_NEW_TEXT_ONLY)
         room_tokens = context.window_tokens - context.prefix_tokens
-        kept = "\n".join([block.text for block in context.blocks if context.is_intact(block)] if self.map_chars else ())
+        kept = "\n".join([block.text for block in context.blocks if self.map_chars and _is_shown(context, block)])
         if names := self._names.render(min(self.map_chars, round(_MAP_CHARS_PER_ROOM_TOKEN * room_tokens)), kept):
             context.insert(context.quoted(names, "earlier tool results"), before=context.blocks[0], label=NAME_MAP)
         if summary:
             context.compact([], summary)
+
+
+def _is_shown(context: Context, block: Block) -> bool:
+    """Whether its lines stand as they were recorded, unlike those of a stub or a preview."""
+    return block.label == _NEW_TEXT_ONLY or context.is_intact(block)

@@ -12,7 +12,7 @@ NAME_MAP = "name_map"
 """The label of the map of names."""
 
 # Each limit is in tokens, and at most a share of the window less the prefix.
-_FRESH_TOKENS_PER_REQUEST, _FRESH_SHARE = 4000, 0.4
+_FRESH_TOKENS_PER_REQUEST, _FRESH_SHARE = 5000, 0.4
 _STORY_TOKENS, _STORY_SHARE = 15_000, 0.15
 _STORY_PER_SUMMARY = 3
 

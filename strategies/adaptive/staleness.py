@@ -11,9 +11,15 @@ from strategies.stages.cuts import tokens_of
 
 _SHORT_CHARS = 200
 _STUB_CHARS = 100
+_OLD_TEXT_CHARS = 20
+_REMOVED = "[the rest was removed]"
 _FILE_ROLES = frozenset({Role.READ, Role.EDIT, Role.WRITE})
 _LASTING_FACTOR = 8
 """An edit must quote a file exactly, and a subagent's report or the user's image is hard to get again."""
+_EDIT_FACTOR = 48
+"""The agent comes back to the lines that it has changed, long after it has finished with the rest of the file."""
+_OUTDATED_FACTOR = 4
+"""A read of a file that has changed since. The edits hold the lines that matter most."""
 _REFERENCE_TOKENS = 1000
 _GUTTER = string.digits + string.whitespace + "→|:"
 
@@ -32,13 +38,22 @@ def stub(block: Block) -> str | None:
     if not _is_long(block):
         return None
     start = block.path[-_STUB_CHARS:] if block.path and block.kind is Kind.TOOL_CALL else block.text[:_STUB_CHARS]
-    return f"{start} [the rest was removed]"
+    return f"{start} {_REMOVED}"
+
+
+def without_old_text(call: Block) -> str | None:
+    """An edit without the text that it replaced, which the file no longer has. None if there is little to gain."""
+    old = call.tool.quote if call.tool and call.kind is Kind.TOOL_CALL else ""
+    if len(old) <= _STUB_CHARS or old not in call.text:
+        return None
+    return call.text.replace(old, f"{old[:_OLD_TEXT_CHARS]} {_REMOVED}", 1)
 
 
 def judge(blocks: Sequence[Block], index: int) -> list[Output]:
     """The outputs among the blocks, newest first, as they stand before request `index`."""
     outputs = []
     file_ages: dict[str, int] = {}
+    changed_paths: set[str] = set()
     newer_reads: defaultdict[str, list[Block]] = defaultdict(list)
     newer_lines: defaultdict[str, set[str]] = defaultdict(set)
     for group, turns in _groups(blocks):
@@ -47,10 +62,16 @@ def judge(blocks: Sequence[Block], index: int) -> list[Output]:
         path = last.path if last.role in _FILE_ROLES else None
         if path:
             age = file_ages.setdefault(path, age)
+            if last.role is not Role.READ and not last.is_error:
+                changed_paths.add(path)
         if last.tool and not any(map(_is_long, group)):
             continue
         staleness = age * math.sqrt(max(tokens, 0) / _REFERENCE_TOKENS)
-        if path or last.role is Role.AGENT or last.kind is Kind.IMAGE:
+        if path and last.role is Role.EDIT:
+            staleness /= _EDIT_FACTOR
+        elif last.role is Role.READ and path in changed_paths:
+            staleness /= _OUTDATED_FACTOR
+        elif path or last.role is Role.AGENT or last.kind is Kind.IMAGE:
             staleness /= _LASTING_FACTOR
         if path and last.role is Role.READ and not last.media_tokens:
             # Most files are read once, so their lines are split only when an older read turns up.

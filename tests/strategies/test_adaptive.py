@@ -19,6 +19,7 @@ REMOVED = "[the rest was removed]"
 COLD_S = 600
 # The hand calculations below are for these values, whatever the defaults are.
 PLAIN = Adaptive().with_parameters({"prune.keep_requests": 9, "lifetime.choose": False, "lifetime.refreshes": 0})
+WARMING = Adaptive().with_parameters({"lifetime.refreshes": 2})
 
 
 def lines(name, count=30):
@@ -79,8 +80,14 @@ class TestStaleness:
 
     def test_touching_a_file_renews_all_its_output(self):
         script = idle(Script().user().tools(read("a.py"), read("b.py")), 14)
-        script.tools(call("ok", 10, role=Role.EDIT, path="a.py"))
+        script.tools(read("a.py", 60, text="x"))
         assert staleness(script) == [1 / 8, 16 / 8]
+
+    @pytest.mark.parametrize(("is_error", "factor"), [(False, 4), (True, 8)])
+    def test_an_edit_lasts_longest_and_outdates_the_reads_before_it(self, is_error, factor):
+        edit = call(lines("echo"), 950, role=Role.EDIT, path="a.py", is_error=is_error)
+        script = Script().user().tools(read("a.py")).tools(edit).tools(read("a.py", text=lines("new")))
+        assert staleness(idle(script, 11)) == [12 / factor, 12 / 48, 12 / 8]
 
     def test_a_read_ages_by_the_share_that_newer_reads_repeat(self):
         def numbered(first, count):
@@ -157,23 +164,31 @@ class TestRewrite:
         assert texts(played, Kind.USER) == ["Keep me."]
         assert [block.is_error for block in played.prompts[-1]].count(True) == 1
 
-    @pytest.mark.parametrize(("keep", "window", "kept"), [(9, 200_000, 3), (13, 200_000, 5), (13, 112_000, 4)])
+    @pytest.mark.parametrize(("keep", "window", "kept"), [(7, 200_000, 3), (11, 200_000, 5), (11, 112_000, 4)])
     def test_fresh_output_has_a_budget(self, keep, window, kept):
-        # 4,000 tokens for each request of `keep_requests`, and at most 40% of the window less the prefix.
+        # 5,000 tokens for each request of `keep_requests`, and at most 40% of the window less the prefix.
         script = Script(window=window).user()
         for number in range(6):
             script.tools(read(f"{number}.py", 10_000))
         played = play(after_pause(idle(script, 1)), PLAIN, {"prune.keep_requests": keep})
         assert [REMOVED not in text for text in texts(played)[:6]] == [False] * (6 - kept) + [True] * kept
 
-    def test_the_map_answers_for_a_declared_name_but_not_for_a_quote(self):
-        text = f"{lines('a')}\ndef load_settings(path):\n    return path"
+    def test_an_edit_that_stays_loses_its_old_text_and_can_still_be_quoted(self):
+        old, new = lines("old", 9), lines("new", 9)
+        edit = call("ok", 10, role=Role.EDIT, path="a.py", quote=old, arguments={"new": new}, call_tokens=300)
+        script = after_pause(idle(Script().user().tools(edit, shell(tokens=9000)), 20))
+        played = play(script.user().tools(call(role=Role.EDIT, quote=new)), PLAIN)
+        assert texts(played, Kind.TOOL_CALL)[0] == f"{new}\nold has a line with  {REMOVED}"
+        assert [need.met for need in played.needs if need.kind == "quote"] == [True]
+
+    def test_the_map_answers_for_a_name_but_not_for_a_quote(self):
+        text = f"{lines('a')}\nx = load_settings(path)\n    return path"
         script = after_pause(idle(Script().user().tools(read("/repo/src/app/config.py", text=text)), 80))
         script.user().tools(
             call(arguments={"command": "grep load_settings"}), call(role=Role.EDIT, quote=lines("a", 9))
         )
         played, unmapped = (play(script, PLAIN, {"prune.map_chars": chars}) for chars in (1000, 0))
-        assert played.prompts[-1][0].text.endswith("src/app/config.py\ndef load_settings(path):\nreturn path")
+        assert played.prompts[-1][0].text.endswith("src/app/config.py\nx = load_settings(path)\nreturn path")
         assert [need.kind for need in played.needs if not need.met] == ["quote"]
         assert [need.kind for need in unmapped.needs if not need.met] == ["reference", "quote"]
 
@@ -182,7 +197,7 @@ class TestRewrite:
         names.note_use([script.block(Kind.ASSISTANT, "See first.py and second.py.")])
         for text in ("old/first.py", "new/second.py", "\n".join(f"big/f{number}.py" for number in range(5000))):
             names.add(script.block(Kind.TOOL_RESULT, text))
-        assert 15 <= names.render(10_000, "").count("big/") <= 60  # 30 names, each with a neighbour.
+        assert 30 <= names.render(10_000, "").count("big/") <= 120  # 60 names, each with a neighbour.
         small = names.render(90, "second.py is still here")
         assert ("old/first.py" in small, "second" in small, "big/" in small) == (True, False, False)
 
@@ -193,7 +208,7 @@ class TestLifetime:
         script = Script(ttl_s=3600.0).user(tokens=12_000).reply()
         for _ in range(pauses):
             script.user(after_s=pause_s).reply()
-        return play(script, "adaptive", **options)
+        return play(script, WARMING, **options)
 
     def test_short_pauses_get_the_cheap_lifetime_and_two_refreshes_past_the_end(self):
         played = self.paused(60, 5)
@@ -201,17 +216,24 @@ class TestLifetime:
         assert [row.kind for row in played.requests] == ["turn"] * 6 + ["keep_warm"] * 2
 
     def test_it_chooses_where_the_log_states_no_lifetime(self):
-        played = play(Script(ttl_s=None).user(tokens=12_000).reply().user(after_s=700).reply(), "adaptive")
+        played = play(Script(ttl_s=None).user(tokens=12_000).reply().user(after_s=700).reply(), WARMING)
         assert played.turns[1].miss_cause is None
 
     def test_refreshes_bridge_a_middling_pause(self):
         assert [row.miss_cause for row in self.paused(700, 3).turns] == ["first", None, None, None]
 
     def test_long_pauses_move_it_to_the_hour(self):
-        # An hour cost 0.75 more for each token written. One pause costs 1.35, so the second clears a margin of 0.625.
+        # An hour cost 0.75 more for each token written. One pause costs 1.35, so the second clears a margin of 1.25.
         played = self.paused(1800, 5)
         assert [row.miss_cause for row in played.turns] == ["first", "expired", "expired", None, None, None]
         assert played.requests[-1].kind == "turn"
+
+    def test_a_pause_after_which_it_rewrites_anyway_is_no_reason_for_the_hour(self):
+        script = Script().user()
+        for _ in range(6):
+            idle(script.tools(shell(tokens=20_000)), 3).reply().user(after_s=1800)
+        played = play(script.reply(), "adaptive")
+        assert len(rewrites(played)) == 6 and not any(row.cache_write_1h_tokens for row in played.requests)
 
     @pytest.mark.parametrize("options", [{"ttl": "1h"}, {"cache": "none"}, {"params": {"lifetime.choose": False}}])
     def test_no_refresh_is_sent_where_it_cannot_pay(self, options):
