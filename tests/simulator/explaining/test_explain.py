@@ -87,7 +87,7 @@ def test_a_pause_is_blamed_and_the_longer_lifetime_is_suggested(explain):
     assert costs(found)["rewriting after expiry", ""] == 12_150 * 3.75
     assert found["request_log"][2]["notes"] == ["cache miss of 12.2k: the cache expired in a pause of 10 min"]
     savings = {saving["change"]: saving for saving in found["savings"]}
-    assert savings.keys() == {"--ttl 1h", "--strategy adaptive"}  # Which keeps the cache warm.
+    assert savings.keys() == {"--ttl 1h"}
     saving = savings["--ttl 1h"]
     assert -saving["cost_usd_diff"] * 1e6 == pytest.approx(12_150 * (3.75 - 0.3) - 13_200 * (6 - 3.75))
     assert not explain(script(), "--json")["savings"]
