@@ -26,6 +26,11 @@ settings.register_profile("shrink", settings.get_profile("quick"), phases=list(P
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_ignore_collect(collection_path, config):
+    """The quick tests import no framework, not even to leave its tests out."""
+    return (collection_path.name.endswith("_against_langchain.py") and "not slow" in config.option.markexpr) or None
+
+
 @pytest.fixture(autouse=True, scope="session")
 def scratch_home(tmp_path_factory):
     """No test may see the user's own agent folders."""

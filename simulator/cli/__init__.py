@@ -25,5 +25,7 @@ def program() -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         return main()
+    except KeyboardInterrupt:  # During the imports, before the command could catch it.
+        return 130
     finally:
         gc.freeze()

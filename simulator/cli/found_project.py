@@ -46,7 +46,7 @@ def is_another_users(file: Path) -> bool:
 
 def check_and_announce(file: Path, options: Sequence[ProjectOption], command: str, outputs: Collection[str]) -> None:
     """Stop at an option that a found file may not set, and otherwise say which options it sets."""
-    for one in options:
+    for one in options if command != "clean" else ():  # It only removes what we wrote.
         is_output = one.option in outputs and (one.option, one.text) != ("--prepared", "off")
         if is_output and not Path(os.path.realpath(user_path(one.text))).is_relative_to(file.parent):
             raise _refusal(file, one, "writes outside its folder")

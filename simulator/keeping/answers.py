@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +11,16 @@ import msgspec
 from simulator.errors import UsageError
 from simulator.keeping.database import UNUSED_FOR_S
 from simulator.keeping.places import is_private, make_private, summaries_folder
-from simulator.outputs import write_file
+from simulator.outputs import drafting
+from simulator.user_code.opened_files import content_digest
 
-_ANSWER, _ASKERS, _LOCK = ".json", ".askers", ".lock"
+_ANSWER, _ASKERS, _LOCK = ".answer", ".askers", ".lock"
+
+
+class _Answer(msgspec.Struct):
+    text: str
+    files: dict[bytes, str | None]
+    """A digest of each file that the summariser had read."""
 
 
 class KeptAnswer:
@@ -23,8 +31,11 @@ class KeptAnswer:
         self.lock_path = self._path.with_suffix(_LOCK)
 
     def read(self) -> str | None:
+        """None also if a file that the summariser had read has changed since."""
         with suppress(OSError, ValueError):
-            return msgspec.json.decode(self._path.read_bytes(), type=str)
+            answer = msgspec.msgpack.decode(self._path.read_bytes(), type=_Answer)
+            if all(content_digest(os.fsdecode(path)) == digest for path, digest in answer.files.items()):
+                return answer.text
         return None
 
     def note_asker(self, transcript: str) -> None:
@@ -38,9 +49,11 @@ class KeptAnswer:
                 with askers.open("ab") as file:
                     file.write(line)
 
-    def write(self, text: str) -> None:
-        self._path.touch(0o600)
-        write_file(self._path, msgspec.json.encode(text).decode(), None)
+    def write(self, text: str, read_paths: Iterable[str]) -> None:
+        answer = _Answer(text, {os.fsencode(path): content_digest(path) for path in read_paths})
+        with drafting(self._path, None) as draft:
+            draft.touch(0o600)
+            draft.write_bytes(msgspec.msgpack.encode(answer))
 
 
 def tidy_answers() -> None:

@@ -192,7 +192,9 @@ def make_settings(options: Options, base: Settings) -> Settings:
     if "tokenizer" in values:
         estimator(values["tokenizer"], "")
     if "summariser" in values:
-        values["summariser"] = as_summariser(values["summariser"])
+        values["summariser"] = summariser = as_summariser(values["summariser"])
+        if isinstance(summariser, OwnSummariser) and values.get("prepared") == OFF:
+            values["summariser"] = summariser.keeping_nothing()
     if "prices" in values:
         prices = values["prices"] or {}
         if not isinstance(prices, Mapping) or not all(isinstance(one, str | Rates) for one in prices.values()):

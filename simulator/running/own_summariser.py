@@ -4,6 +4,8 @@ import copy
 import hashlib
 import inspect
 import threading
+import weakref
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,12 +24,15 @@ from simulator.scratch import Scratch
 from simulator.transcript.model import Block, Kind
 from simulator.user_code import plugins
 from simulator.user_code.fingerprint import code_digest
+from simulator.user_code.opened_files import noting_reads
 
 _SPARE_CALLS = 5
 """Real summaries differ from the rehearsal's, and so move later calls. The limit is twice its count, and these."""
 
 SummariserLike = Summariser | Callable[..., Any] | str
 _transcript: ContextVar[str] = ContextVar("transcript", default="")
+_read_paths: defaultdict[str, set[str]] = defaultdict(set)
+"""By a summariser's digest: the files that it has read in any call, since it may read its prompt only in the first."""
 
 
 class OwnSummariser:
@@ -51,6 +56,13 @@ class OwnSummariser:
         self.most_calls: int | None = None
         """With a tally and no limit, this is a rehearsal: the fake stands in for the function."""
 
+    def keeping_nothing(self) -> "OwnSummariser":
+        """A copy that asks everything afresh, and whose answers go when it does."""
+        other, scratch = copy.copy(self), Scratch()
+        other.folder = scratch.path
+        weakref.finalize(other, scratch.__exit__)
+        return other
+
     def summarise(self, request: SummaryRequest) -> SummaryReply:
         from filelock import FileLock
 
@@ -65,7 +77,8 @@ class OwnSummariser:
             with FileLock(answer.lock_path, mode=0o600):  # Another worker may be asking the same.
                 if (text := answer.read()) is None:
                     self._count(name)
-                    answer.write(text := self._ask(messages, request.instructions))
+                    text = self._ask(messages, request.instructions)
+                    answer.write(text, _read_paths[self.digest])
         text = text[: request.max_chars]
         # The wait follows the length, as the fake's does, so that rows owe nothing to the day's network.
         return SummaryReply(text, latency_s=FakeSummariser.latency_s * len(text) / FakeSummariser.size_chars)
@@ -82,9 +95,10 @@ class OwnSummariser:
 
     def _ask(self, messages: list[Any], instructions: str) -> str:
         function = plugins.load_object(self._given) if isinstance(self._given, str) else self._given
-        answer = function(messages, instructions)
-        if inspect.isawaitable(answer):
-            answer = _awaited_here(answer)
+        with noting_reads(_read_paths[self.digest]):
+            answer = function(messages, instructions)
+            if inspect.isawaitable(answer):
+                answer = _awaited_here(answer)
         if not isinstance(answer, str):
             raise SimulatorError(f"the summariser '{self.name}' must return text, not {type(answer).__name__}")
         return answer.encode(errors="replace").decode()
@@ -127,11 +141,12 @@ def calls_announced(own: Summariser, rehearse: Callable[[Summariser], object]) -
         expected = len(list(stand_in.tally.iterdir()))
         limited.most_calls = expected and 2 * expected + _SPARE_CALLS
         logging.getLogger("simulator").warning(
-            "The summariser '%s' will make at most %s calls%s. Its answers are kept in %s.",
+            "The summariser '%s' will make at most %s calls%s.%s",
             own.name,
             f"{limited.most_calls:,}",
             f", probably {expected:,}" if expected else "",
-            own.folder,
+            f" Its answers are kept in {own.folder} and used again; --prepared off asks afresh."
+            * (own.folder == summaries_folder()),
         )
         yield limited
 

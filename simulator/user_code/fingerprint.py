@@ -3,26 +3,35 @@
 import ast
 import hashlib
 import inspect
+import marshal
 import os
+import re
 import sys
 import threading
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import Enum
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name
-from pathlib import Path
-from types import CodeType, FunctionType
+from pathlib import Path, PurePath
+from string import Template
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
+import simulator
 from simulator.user_code import plugins
 
+_MAX_DEPTH = 6
+_QUOTED_WORD = re.compile(r"""["'](\w+)["']""")
+_SECRET = re.compile(r"KEY|TOKEN$|SECRET|PASSWORD", re.IGNORECASE)
 _PROCESS = os.urandom(8).hex()
 
 
 def code_digest(function: Any) -> str:
     """Covers its file, the modules that this imports however deeply, and what a closure, partial or object holds.
 
-    It also covers the texts in those modules' variables, since a prompt is often read from a file on import.
+    It also covers the plain values in those modules' variables, and the environment variables that they name.
     """
     try:
         facts = [*_own_facts(function), *_imported_facts(_namespace_of(function))]
@@ -35,7 +44,8 @@ def _own_facts(function: Any) -> Iterator[object]:
     import cloudpickle
 
     if inspect.isfunction(function) and not (plain := inspect.unwrap(function)).__closure__:
-        yield plain.__qualname__, inspect.getsource(plain), inspect.findsource(plain)[0]
+        yield plain.__qualname__, inspect.getsource(plain), _plain([plain.__defaults__, plain.__kwdefaults__])
+        yield from _source_facts("".join(inspect.findsource(plain)[0]))
         yield from _globals_used(plain, {plain})
     else:
         yield cloudpickle.dumps(function)
@@ -45,12 +55,46 @@ def _globals_used(function: FunctionType, seen: set[FunctionType]) -> Iterator[o
     """In a notebook, a function's prompt and helpers can be in other cells."""
     for name in sorted(_names_in(function.__code__) & function.__globals__.keys()):
         value = function.__globals__[name]
-        if isinstance(value, str):
-            yield name, value
-        elif isinstance(value, FunctionType) and value.__globals__ is function.__globals__ and value not in seen:
+        if not isinstance(value, FunctionType):
+            yield name, _plain(value)
+        elif value.__globals__ is function.__globals__ and value not in seen:
             seen.add(value)
-            yield inspect.getsource(value)
+            yield from _source_facts(inspect.getsource(value))
             yield from _globals_used(value, seen)
+
+
+def _source_facts(source: str) -> Iterator[object]:
+    """The source, and each environment variable that it names in quotes. A new API key changes no answer."""
+    yield source
+    for name in sorted(set(_QUOTED_WORD.findall(source))):
+        if name in os.environ and not _SECRET.search(name):
+            yield name, os.environ[name]
+
+
+def _plain(value: Any, depth: int = 0) -> object:
+    """What a value holds, as far as it is data. Of an API client and its like, only the type counts."""
+    kind = type(value)
+    if value is None or isinstance(value, str | bytes | int | float | PurePath | Enum):
+        return repr(value)
+    if depth < _MAX_DEPTH and isinstance(value, dict):
+        return [(_plain(key, depth + 1), _plain(item, depth + 1)) for key, item in list(value.items())]
+    if depth < _MAX_DEPTH and isinstance(value, list | tuple | set | frozenset):
+        items = [_plain(item, depth + 1) for item in list(value)]
+        return items if isinstance(value, list | tuple) else sorted(map(ascii, items))
+    owner = value if isinstance(value, type) else kind
+    module = sys.modules.get(owner.__module__)
+    is_own = owner.__module__ == "__main__" or plugins.is_users(owner.__module__, getattr(module, "__file__", None))
+    is_data = is_own or isinstance(value, Template | SimpleNamespace | Namespace) or hasattr(kind, "model_fields")
+    return (owner.__name__, _variables(value, depth + 1)) if is_data and depth < _MAX_DEPTH else owner.__name__
+
+
+def _variables(owner: Any, depth: int = 0) -> object:
+    found = getattr(owner, "__dict__", None) or {name: getattr(owner, name, None) for name in _slots(owner)}
+    return _plain({name: value for name, value in found.items() if not name.startswith("__")}, depth)
+
+
+def _slots(owner: Any) -> tuple[str, ...]:
+    return tuple(getattr(type(owner), "__slots__", ()))
 
 
 def _names_in(code: CodeType) -> set[str]:
@@ -80,9 +124,11 @@ def _imported_facts(namespace: dict[str, Any]) -> Iterator[object]:
         if not plugins.is_users(name, spec.origin):
             yield name, Path(spec.origin).stat().st_mtime_ns  # Installing another version rewrites it.
             continue
-        yield name, (source := Path(spec.origin).read_bytes())
-        loaded = getattr(sys.modules.get(name), "__dict__", {})
-        yield sorted((key, value) for key, value in loaded.items() if isinstance(value, str) and key[:2] != "__")
+        yield name, *_source_facts((source := Path(spec.origin).read_bytes()).decode(errors="replace"))
+        if (loaded := sys.modules.get(name)) is not None:
+            yield _variables(loaded)
+            if Path(spec.origin).stat().st_mtime_ns >= simulator.IMPORTED_AT_NS:  # It may still run its older code.
+                yield [marshal.dumps(one.__code__, 2) for one in vars(loaded).values() if isinstance(one, FunctionType)]
         if spec.origin.endswith(".py"):
             pending += _imports(source, spec.parent)
 

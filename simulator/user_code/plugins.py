@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -21,12 +22,15 @@ from simulator.user_code import own_packages
 _GROUPS = {"strategy": "strategies", "reader": "readers", "cache": "caches", "corpus": "corpora", "adapter": "adapters"}
 _OWN_FOLDER = str(Path(__file__).parents[1])
 OWN_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}{os.sep}" for name in ("simulator", *own_packages.PACKAGES))
+_USERS_FILE = re.compile(r"\b_user_[0-9a-f]{12}$")
 _supplied: dict[str, Any] = {}
 _named_packages: set[str] = set()
 """The packages that a `package.module:Name` has named."""
 _added_folders: list[str] = []
 _siblings: set[str] = set()
 """The modules that users' files have imported from their own folders."""
+_sibling_sources: dict[str, bytes] = {}
+"""By file: the source of each of those modules when it was loaded."""
 
 
 @cache
@@ -189,9 +193,29 @@ def _forget_namesakes(*folders: Path) -> None:
                 del sys.modules[name]
 
 
+def _forget_edited_code() -> None:
+    """In a notebook, an edit to a file's helper must count as much as one to the file. Both are then loaded again."""
+    edited = [file for file, source in _sibling_sources.items() if not _is_unchanged(file, source)]
+    for file in edited:  # Bytecode would hide an edit that was made within the same second.
+        Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
+    if edited:
+        for name, module in list(sys.modules.items()):
+            if getattr(module, "__file__", None) in _sibling_sources or _USERS_FILE.search(name):
+                del sys.modules[name]
+        _sibling_sources.clear()
+
+
+def _is_unchanged(file: str, source: bytes) -> bool:
+    try:
+        return Path(file).read_bytes() == source
+    except OSError:  # What was loaded from a file that has gone still serves.
+        return True
+
+
 def _import_file(path: Path) -> ModuleType:
     import cloudpickle
 
+    _forget_edited_code()
     source = path.read_bytes()
     # A file inside a package is named as part of it, so that its relative imports work.
     root = next((folder for folder in path.parents if not (folder / "__init__.py").is_file()), path.parent)
@@ -224,4 +248,6 @@ def _import_file(path: Path) -> ModuleType:
             file is None or Path(file).is_relative_to(root)
         ):
             _siblings.add(added.partition(".")[0])
+            if file and file.endswith(".py") and added != name:
+                _sibling_sources[file] = Path(file).read_bytes()
     return module

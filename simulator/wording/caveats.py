@@ -36,6 +36,7 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *_caches(runs),
         *_failures(runs),
         *_idle(results),
+        *_filler(results),
         *_calibration(results),
     ]
     return list(map(one_line, notes))
@@ -170,6 +171,12 @@ def _idle(results: Results) -> list[str]:
     idle = [label for run_id, label in own.select("run_id", "label").iter_rows() if run_id not in acting]
     why = "Unless it only sets cache marks, its limits were not reached or it expects another form of message"
     return [f"{_some(idle)}: never changed the prompt. {why} (see `simulate strategies NAME`)."] if idle else []
+
+
+def _filler(results: Results) -> list[str]:
+    own = results.runs.filter(~pl.col("strategy").is_in(list(plugins.registered("strategy"))))["label"].to_list()
+    why = "the texts in an export are filler, so code that looks at what a text says cannot do its usual work"
+    return [f"{_some(own)}: {why}."] if own and results.sessions["is_export"].any() else []
 
 
 def _caches(runs: list[dict[str, Any]]) -> list[str]:

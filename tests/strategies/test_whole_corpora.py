@@ -2,9 +2,9 @@
 
 import polars as pl
 import pytest
-from support import ROOT
 
 import simulator
+from corpora.scenarios import FOLDER
 from strategies.funnel import Funnel
 from strategies.ladder import Ladder
 
@@ -28,9 +28,7 @@ def test_the_stages_that_are_off_fire_once_switched_on():
         "funnel.auto_compact.session_memory": True,
         "funnel.collapse.undo_below": 0.7,
     }
-    results = simulator.run(
-        ROOT / "corpora/scenarios/bundled/pasted-documents.toml", ["ladder", "funnel"], params=params, jobs=1
-    )
+    results = simulator.run(FOLDER / "pasted-documents.toml", ["ladder", "funnel"], params=params, jobs=1)
     assert "hooks" in fired(results, "ladder")
     assert {"hooks", "unfold"} <= fired(results, "funnel")
     assert "memory" in results.requests.filter(kind="summary")["stage"]

@@ -4,10 +4,10 @@ import json
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from support import ROOT
 from support.view_support import MARKUP, write_scenario
 
 import simulator
+from corpora.scenarios import FOLDER
 from corpora.synthetic import ScenarioReader
 from simulator.advising.sweep import axis_values
 from simulator.analysis.comparison import comparison_of
@@ -210,6 +210,6 @@ def test_a_strategy_from_a_notebook_is_swept_in_worker_processes(few, monkeypatc
                 context.replace(result, "[cleared]")
 
     monkeypatch.setattr("simulator.running.runner._MAX_TASK_SOURCES", 1)
-    corpus = [few, ROOT / "corpora/scenarios/bundled/resume.toml"]
+    corpus = [few, FOLDER / "resume.toml"]
     alone, pooled = (simulator.sweep(corpus, {"keep": [2]}, strategy=Clear, jobs=jobs).runs for jobs in (1, 2))
     assert_frame_equal(alone, pooled, check_exact=True)

@@ -5,12 +5,13 @@ from support import ROOT
 from support.view_support import handmade
 
 import simulator
+from corpora.scenarios import FOLDER
 from simulator.user_code import plugins
 from strategies.mask import Mask
 
 PRESETS = [name for name, point in plugins.registered("strategy").items() if ".presets." in point.value]
 BASELINES = ["mask", "sliding-window"]
-SCENARIO = ROOT / "corpora/scenarios/bundled/huge-logs.toml"
+SCENARIO = FOLDER / "huge-logs.toml"
 
 
 def masking(**values):

@@ -2,6 +2,7 @@
 
 import re
 import stat
+from types import SimpleNamespace
 
 import pytest
 from support import simulate
@@ -50,7 +51,7 @@ def test_a_second_run_is_free_and_identical(folder, caplog, keyword):
     assert first.requests.filter(kind="summary")["output_tokens"].to_list() == [1000]  # 3 bytes a token.
     assert first.requests.equals(second.requests)
     assert re.findall(r"at most (\d+) call", caplog.text) == ["7", "0"]
-    (kept,) = folder.glob("**/answers/*.json")
+    (kept,) = folder.glob("**/answers/*.answer")
     assert [stat.S_IMODE(path.stat().st_mode) for path in (kept, kept.parent)] == [0o600, 0o700]
 
 
@@ -87,7 +88,7 @@ def test_closures_of_one_function_do_not_share_answers(folder):
 def test_a_bad_answer_stops_the_run_and_is_not_kept(folder, cli, answer, message):
     done = cli("one.toml", "--summariser", write(folder, answer), "--jobs", 1)
     assert done.status != 0 and message in done.err
-    assert not list(folder.glob("**/answers/*.json"))
+    assert not list(folder.glob("**/answers/*.answer"))
 
 
 def test_a_function_of_other_arguments_is_refused():
@@ -109,7 +110,49 @@ def test_answers_do_not_outlive_a_change_to_what_the_summariser_imports(folder):
 
 def test_answers_go_with_their_transcript(folder):
     simulator.run(folder / "one.toml", summariser=write(folder), jobs=1)
-    assert list(folder.glob("**/answers/*.json"))
+    assert list(folder.glob("**/answers/*.answer"))
     (folder / "one.toml").rename(folder / "two.toml")
     simulator.run(folder / "two.toml", jobs=1)
     assert not list(folder.glob("**/answers/*"))
+
+
+def summary_tokens(folder, summariser, **options):
+    results = simulator.run(folder / "one.toml", summariser=summariser, jobs=1, **options)
+    return results.requests.filter(kind="summary")["output_tokens"].item()
+
+
+def test_answers_do_not_outlive_a_file_or_variable_that_the_summariser_reads(folder, monkeypatch):
+    reads = f"pathlib.Path({str(folder / 'prompt.txt')!r}).read_text() * int(__import__('os').environ['TIMES'])"
+    summariser, sizes = write(folder, reads), []
+    for chars, times in ((300, 1), (300, 1), (600, 1), (600, 2)):
+        (folder / "prompt.txt").write_text("x" * chars)
+        monkeypatch.setenv("TIMES", str(times))
+        sizes.append(summary_tokens(folder, summariser))
+    assert (sizes, len((folder / "calls").read_text().splitlines())) == ([100, 100, 200, 400], 3)
+
+
+SETTINGS = {"summary": SimpleNamespace(chars=300)}
+
+
+def as_long_as_set(messages, instructions):
+    return "x" * SETTINGS["summary"].chars
+
+
+def test_answers_do_not_outlive_a_change_inside_a_global(folder, monkeypatch):
+    before = summary_tokens(folder, as_long_as_set)
+    monkeypatch.setattr(SETTINGS["summary"], "chars", 900)
+    assert (before, summary_tokens(folder, as_long_as_set)) == (100, 300)
+
+
+def test_an_edited_helper_is_loaded_again_in_the_same_process(folder):
+    (folder / "asks.py").write_text("from summary_size import CHARS\ndef summarise(*_):\n    return 'x' * CHARS\n")
+    sizes = []
+    for chars in (300, 900):
+        (folder / "summary_size.py").write_text(f"CHARS = {chars}\n")
+        sizes.append(summary_tokens(folder, f"{folder}/asks.py:summarise"))
+    assert sizes == [100, 300]
+
+
+def test_prepared_off_asks_afresh_and_keeps_no_answer(folder):
+    assert [summary_tokens(folder, write(folder), prepared="off") for _ in "12"] == [1000, 1000]
+    assert len((folder / "calls").read_text().splitlines()) == 2 and not list(folder.glob("**/answers/*"))

@@ -76,6 +76,6 @@ def test_a_full_disk_is_told_in_the_systems_words(out):
         "import resource, simulator, sys; results = simulator.Results.read(sys.argv[1]);"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); results.write(sys.argv[1])"
     )
-    done = subprocess.run([sys.executable, "-c", program, out], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-B", "-c", program, out], capture_output=True, text=True)
     assert "File too large. Earlier results are intact." in done.stderr
     assert Results.read(out).runs.height == 1

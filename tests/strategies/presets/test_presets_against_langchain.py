@@ -15,6 +15,8 @@ from support.preset_histories import Spy, history, names
 from simulator import Kind, StrategyError
 from strategies.presets.langchain_summarize import PREAMBLE, TOO_LONG
 
+pytestmark = pytest.mark.slow
+
 TOOLS = ("read", "shell", "memory")
 lines = st.lists(st.integers(1, 60), min_size=1, max_size=6)
 rounds = st.lists(st.tuples(st.sampled_from(TOOLS), st.integers(0, 40), st.integers(0, 600)), min_size=1, max_size=3)
