@@ -1,5 +1,7 @@
 """API messages and responses as logs keep them: with ids, models, usage and times."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from corpora.values import Time
@@ -20,6 +22,7 @@ class Message(ApiMessage, gc=False):
 
 class Choice(Struct, gc=False):
     message: Message | None = None
+    finish_reason: Any = None
 
 
 class Response(Struct, gc=False):

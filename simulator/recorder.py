@@ -55,7 +55,8 @@ def record(client: ClientT, path: PathLike) -> ClientT:
     try:
         log.append(b"")
     except OSError as error:
-        raise UsageError(f"Cannot write {log.path}: {error.strerror}.") from None
+        reason = "a file stands in the place of its folder" if isinstance(error, FileExistsError) else error.strerror
+        raise UsageError(f"Cannot write {log.path}: {reason}.") from None
     is_async = inspect.iscoroutinefunction(http.send)
     if log not in [getattr(hook, "__self__", None) for hook in http.event_hooks["response"]]:
         http.event_hooks["request"].append(_astamp if is_async else _stamp)

@@ -43,7 +43,10 @@ class Setting(Configurable):
     """That strategy's parameters, as a list of KEY=VALUE."""
 
     def calls_users_code(self) -> bool:
-        return self.plugin not in (None, _OFF) and PlugIn(strategy=self.plugin).calls_users_code()
+        return (
+            self.plugin not in (None, _OFF)
+            and PlugIn(strategy=self.plugin, params=self.plugin_params).calls_users_code()
+        )
 
 
 class Client(Strategy):

@@ -14,6 +14,7 @@ from corpora.values import Time, parse_time_s
 
 _ABSENT = Raw()
 _OTHER_ENDPOINTS = ("count_tokens", "input_tokens", "embedding", "moderation")
+_UNFINISHED = ("max_tokens", "length", "incomplete", "refusal", "content_filter")
 _REDACTED = "redacted-by-litellm"
 _CUT = "[The log cut these messages short.]"
 _RECENT_EXCHANGES = 50
@@ -198,6 +199,8 @@ class Bodies:
         messages = reply.output or [choice.message for choice in (reply.choices or [])[:1] if choice.message]
         if not messages and reply.content:
             messages = [Message("assistant", content=reply.content)]
+        endings = (reply.stop_reason, reply.status, *[choice.finish_reason for choice in (reply.choices or [])[:1]])
+        exchange.is_unfinished = any(ending in _UNFINISHED for ending in endings)
         if messages or reply.usage:
             request_id, usage = reply.id if isinstance(reply.id, str) else None, reply.usage or record.usage
             exchange.response = Response(request_id, reply.model, usage, service_tier=reply.service_tier)

@@ -68,6 +68,10 @@ class Exchange:
     """It asked for no reply, so it can only have been sent for the cache's sake."""
     keep_warm_calls: "list[Exchange]" = field(default_factory=list, repr=False)
     """The later requests that repeated this one's prompt to keep it cached."""
+    is_unfinished: bool = False
+    """The reply was cut short or refused."""
+    failed_summary_calls: "list[Exchange]" = field(default_factory=list, repr=False)
+    """The calls after this request that asked for a summary in vain."""
     is_cut: bool = False
     """The log holds only the start of its messages, so the prompt here is made up from an earlier one."""
 

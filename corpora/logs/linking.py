@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, islice
 
 from corpora.logs.exchange import Exchange, LoggedMessage
-from simulator.messages import Part
+from simulator.messages import SUMMARY_PROMPT_START, Part
 
 _CANDIDATES = 50
 """Of the conversations that fit, and of the calls that may have written a summary, only the latest are tried."""
@@ -26,6 +26,8 @@ class Thread:
     exchanges: list[Exchange] = field(default_factory=list)
     keys: set[object] = field(default_factory=set)
     """Where the index holds it."""
+    parent: "Thread | None" = None
+    """The conversation from an earlier point of which its first request goes on."""
 
     @property
     def last(self) -> Exchange:
@@ -37,7 +39,7 @@ def link(exchanges: Iterable[Exchange]) -> list[Thread]:
     linking = _Linking()
     for exchange in exchanges:
         linking.add(exchange)
-    return [thread for thread in linking.threads if thread.exchanges]
+    return linking.joined()
 
 
 class _Linking:
@@ -48,6 +50,9 @@ class _Linking:
         self._index: defaultdict[object, dict[Thread, None]] = defaultdict(dict)
         self._call_ids: set[str] = set()
         self._replies: deque[tuple[str, Exchange, Thread]] = deque(maxlen=_CANDIDATES)
+        self._sent: dict[int, tuple[Exchange, Thread]] = {}
+        """By its whole prompt, each request."""
+        self._order: dict[Exchange, int] = {}
 
     def add(self, exchange: Exchange) -> None:
         prompt = exchange.prompt
@@ -56,6 +61,14 @@ class _Linking:
             warmed := [one for one in self._at(hashes[-1]) if one.last.prefix == exchange.prefix]
         ):
             warmed[0].last.keep_warm_calls.append(exchange)
+            return
+        self._order[exchange] = len(self._order)
+        if _is_failed_summary_call(exchange) and (
+            asker := self._edited(exchange, prompt)
+            or self._earlier_point(prompt, hashes, needs_reply=False)
+            or self._quoted(exchange, exchange)
+        ):
+            asker.last.failed_summary_calls.append(exchange)
             return
         thread = self._repeated(exchange, prompt, hashes[-1])
         if thread and (thread.last.response is None or _is_copy(thread.last, exchange)):
@@ -66,10 +79,35 @@ class _Linking:
             thread = self._edited(exchange, prompt) or next((one for one, _ in extended), None)
             thread = self._summarised(exchange, prompt, thread) or thread or self._named(exchange)
         if thread is None:
-            is_fork = not self._call_ids.isdisjoint(_unique_call_ids(prompt))
-            self.threads.append(thread := Thread(exchange.conversation_id, is_fork))
+            parent = self._earlier_point(prompt, hashes, needs_reply=True)
+            is_fork = parent is not None or not self._call_ids.isdisjoint(_unique_call_ids(prompt))
+            self.threads.append(thread := Thread(exchange.conversation_id, is_fork, parent=parent))
         thread.exchanges.append(exchange)
+        self._sent[hashes[-1]] = exchange, thread
         self._note(thread, prompt, hashes[-1])
+
+    def joined(self) -> list[Thread]:
+        """A branch whose parent never went on is that conversation, which took a turn back and asked again."""
+        heirs: dict[Thread, Thread] = {}
+        for thread in self.threads:
+            parent = heirs.get(thread.parent, thread.parent) if thread.parent else None
+            if parent and parent.exchanges and thread.exchanges:
+                first = thread.exchanges[0]
+                if self._order[parent.last] < self._order[first] and _has_same_setup(parent.last, first):
+                    parent.exchanges += thread.exchanges
+                    heirs[thread] = parent
+        return [thread for thread in self.threads if thread.exchanges and thread not in heirs]
+
+    def _earlier_point(self, prompt: list[LoggedMessage], hashes: list[int], *, needs_reply: bool) -> Thread | None:
+        """The conversation that sent the longest start of this prompt, and got the reply that follows it here."""
+        for size in reversed(range(1, len(prompt))):
+            sent, thread = self._sent.get(hashes[size], (None, None))
+            if sent and thread and thread.exchanges:
+                following = {part.identity for part in _parts(prompt[size:])}
+                echoed = [part for part in _parts(sent.reply) if part.identity in following]
+                is_telling = any(map(_is_unique, echoed)) or (echoed and sent is not thread.exchanges[0])
+                return thread if is_telling or not needs_reply else None
+        return None
 
     def _note(self, thread: Thread, prompt: list[LoggedMessage], whole: int) -> None:
         exchange, named = thread.last, thread.conversation_id
@@ -181,6 +219,15 @@ def _is_unique(part: Part) -> bool:
 
 def _unique_call_ids(entries: Sequence[LoggedMessage]) -> list[str]:
     return [part.key for part in _parts(entries) if part.kind == "call" and _is_unique(part)]
+
+
+def _is_failed_summary_call(exchange: Exchange) -> bool:
+    """One of our ready summariser's, which got no text or no whole answer."""
+    asking = exchange.pages[-1][-1].parts[-1:] if exchange.pages and exchange.pages[-1] else []
+    if not (exchange.response and asking and asking[0].text.startswith(SUMMARY_PROMPT_START)):
+        return False
+    calls_tool = any(part.kind == "call" for part in _parts(exchange.reply))
+    return exchange.is_unfinished or calls_tool or not exchange.reply_text
 
 
 def _is_copy(one: Exchange, other: Exchange) -> bool:

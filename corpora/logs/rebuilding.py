@@ -79,6 +79,9 @@ class RebuiltConversation:
         for repeat in exchange.keep_warm_calls:
             if billed := self._billed(repeat):
                 builder.add_event(RecordedKeepWarm(billed), repeat.start_s)
+        for failed in exchange.failed_summary_calls:
+            if billed := self._billed(failed):
+                builder.add_event(RecordedCompaction(calls=(billed,), ok=False), failed.start_s)
 
     def advance(
         self, entries: Sequence[LoggedMessage], time_s: float | None, summary_calls: Sequence[Exchange] = ()

@@ -18,6 +18,8 @@ from simulator.transcript.tokens import estimator
 
 SUMMARY_PROMPT_TOKENS = 1200
 """The text that asks for a summary, where a strategy states no size."""
+SUMMARY_PROMPT_START = "Stop the task here, and call no tool. The messages above are about to be deleted."
+"""Of our own request for a summary, by which a log's reader knows it."""
 SMALL_WINDOW_TOKENS = 8192
 """In a window up to this size, as on a small self-hosted model, sizes meant for large ones are scaled down."""
 

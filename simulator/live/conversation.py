@@ -224,8 +224,15 @@ class LiveConversation:
             return
         if self.gaps.runs and any(slot.order < self.progress.forgotten_order for slot in change.gone):
             raise Superseded(self.progress.forgot_at)
-        edited = [old.blocks[0] for _, old, new in change.renewed if old.blocks and not new.says_the_same(old)]
-        edited_ids = [block.id for block in edited if self.state.history.get(block.id) is not block]
+        edited = [(old, new) for _, old, new in change.renewed if old.blocks and not new.says_the_same(old)]
+        history = self.state.history
+        # A summary may repeat words that were taken out of a message, even though that message is still sent whole.
+        has_written = bool(edited) and any(block.id < 0 and block.text for block in history.blocks)
+        edited_ids = [
+            old.blocks[0].id
+            for old, new in edited
+            if history.get(old.blocks[0].id) is not old.blocks[0] or (has_written and old.text not in new.text)
+        ]
         gone_ids = [block.id for slot in change.gone for block in slot.part.blocks] if change.is_rewind else []
         self.acts.check(edited_ids, gone_ids)
 

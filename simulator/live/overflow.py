@@ -20,6 +20,7 @@ _LIMIT = re.compile(rf"> {_NUMBER}|(?:context length is|limit of) {_NUMBER}|(?:c
 _RESERVED = re.compile(rf"\d \+ {_NUMBER} >|{_NUMBER} in the completion|{_NUMBER} output tokens")
 _FITTING_SHARE = 0.85
 _LONGEST_RESULT_SHARE = 0.4
+_SHORTEST_SAVED_CHARS = 500
 _REMOVED = "[Removed to fit the context window.]"
 
 
@@ -38,8 +39,11 @@ def _number(pattern: re.Pattern[str], text: str) -> int | None:
     return int(next(filter(None, match.groups()))) if (match := pattern.search(text)) else None
 
 
-def cut_to_fit(context: Context) -> None:
-    """The last resort. It takes the cheapest losses first, and stops as soon as the prompt fits."""
+def cut_to_fit(context: Context, *, saves: bool) -> None:
+    """The last resort. It takes the cheapest losses first, and stops as soon as the prompt fits.
+
+    With `saves`, a message that it shortens is kept in a file, as a result is anyway.
+    """
     room_tokens = round(_FITTING_SHARE * (context.window_tokens - context.prefix_tokens))
 
     def excess_tokens() -> int:
@@ -48,9 +52,10 @@ def cut_to_fit(context: Context) -> None:
     if room_tokens <= 0:
         return
     longest_tokens = round(_LONGEST_RESULT_SHARE * room_tokens)
-    for result in context.tool_results():
-        if result.tokens > longest_tokens and excess_tokens() > 0:
-            _shorten(context, result, longest_tokens)
+    for block in context.blocks:  # No loss of other messages would make room for one that is larger than the window.
+        is_too_long = block.tokens > (longest_tokens if block.kind is Kind.TOOL_RESULT else room_tokens)
+        if is_too_long and block.kind is not Kind.THINKING and excess_tokens() > 0:
+            _shorten(context, block, longest_tokens, saves)
     *older, _ = context.rounds() or [[]]
     for block in [block for blocks in older for block in blocks if block.kind is Kind.TOOL_RESULT]:
         if excess_tokens() > 0 and (len(block.text) > 4 * len(_REMOVED) or block.media_tokens):
@@ -62,12 +67,14 @@ def cut_to_fit(context: Context) -> None:
             context.drop([block for block in blocks if block.id not in kept_ids and block.kind is not Kind.SUMMARY])
     for block in sorted(context.blocks, key=attrgetter("tokens"), reverse=True):
         if excess_tokens() > 0 and block.kind is not Kind.THINKING:
-            _shorten(context, block, block.tokens - excess_tokens())
+            _shorten(context, block, block.tokens - excess_tokens(), saves)
 
 
-def _shorten(context: Context, block: Block, tokens: int) -> None:
+def _shorten(context: Context, block: Block, tokens: int, saves: bool) -> None:
     """Both ends stay, since a question often follows a long paste."""
-    end_chars = max(len(block.text) * tokens // max(block.tokens, 1) // 2 - len(_REMOVED), 0)
-    text = "\n".join([block.text[:end_chars], _REMOVED, block.text[len(block.text) - end_chars :]]).strip()
+    path = context.save(block) if saves and block.tool is None and len(block.text) > _SHORTEST_SAVED_CHARS else None
+    gap = f"{_REMOVED} [The whole text is in {path}]" if path else _REMOVED
+    end_chars = max(len(block.text) * tokens // max(block.tokens, 1) // 2 - len(gap), 0)
+    text = "\n".join([block.text[:end_chars], gap, block.text[len(block.text) - end_chars :]]).strip()
     if len(text) < len(block.text) or block.media_tokens:
         context.replace(block, text)

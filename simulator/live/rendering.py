@@ -179,15 +179,20 @@ class Renderer:
 
     def _append(self, shown: list[_Shown], marks: Marks, draft: Draft) -> None:
         form: Form = "anthropic" if marks else self.form
+        is_claude = model_facts(self._conditions.model).is_claude
         for _, grouped in groupby(shown, lambda pair: pair[1].origin or pair[1]):
             slots, parts = [], []
             for slot, part in grouped:
+                if is_claude and _is_refused_as_blank(part):
+                    continue
                 if part.details.citations and slot.cited is not None:
                     part = _recited(part, slot.cited, draft.check.sources)
                 part = part if marks is None else _marked(part, marks)
                 draft.check.add(part)
                 slots.append(slot)
                 parts.append(part)
+            if not parts:
+                continue
             origin = parts[0].origin
             message = origin.message if origin and parts == origin.parts else encode(parts, form)[0]
             if slots[0].thought is not None and slots[0].thought not in draft.present:
@@ -206,6 +211,13 @@ def citation_digest(citation: Mapping[str, Any]) -> str:
 def _written(role: str, text: str) -> _Shown:
     part = Part("text", role, text)
     return Slot(part), part
+
+
+def _is_refused_as_blank(part: Part) -> bool:
+    """Claude takes no empty message or block of text, although it sometimes answers with one."""
+    if not part.is_empty or part.role == "system" or part.origin is None:
+        return False
+    return len(part.origin.parts) == 1 or isinstance(as_dict(part.origin.message).get("content"), list)
 
 
 def _last_reply_start(blocks: Sequence[Block], least: int) -> int:

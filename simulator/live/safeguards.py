@@ -1,5 +1,6 @@
 """What holds for a live request whatever the strategy did to the context."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from simulator.live.overflow import cut_to_fit
@@ -32,7 +33,10 @@ def apply_safeguards(conversation: "LiveConversation") -> None:
         elif block.kind is Kind.USER or has_summary:
             history.extend([block])
     if progress.must_fit and state.tokens > _FULL_SHARE * window_tokens:
-        conversation.agent.intervene("overflow", cut_to_fit)
+        newest = next((block for block in reversed(history.blocks) if block.kind is Kind.USER), None)
+        conversation.agent.intervene("overflow", partial(cut_to_fit, saves=conversation.setup.files is not None))
+        if newest and history.get(newest.id) is not newest:
+            notify("The user's newest message does not fit the window, so its middle was cut.")
         notify("The strategy left a refused prompt too long, so results and old messages were cut.")
     _limit_instructions(conversation, round(_INSTRUCTIONS_SHARE * window_tokens))
     conversation.agent.sent()

@@ -7,11 +7,11 @@ from typing import Any
 from simulator.errors import UsageError
 from simulator.facts import model_facts
 from simulator.live.summarising import Summarise
-from simulator.messages import decode, plain
+from simulator.messages import SUMMARY_PROMPT_START, decode, plain
 
-_PROMPT = """\
-Stop the task here, and call no tool. The messages above are about to be deleted. Write the notes from which you \
-will carry on, as plain text of at most {words} words, under these headings:
+_PROMPT = f"""\
+{SUMMARY_PROMPT_START} Write the notes from which you will carry on, as plain text of at most {{words}} words, under \
+these headings:
 
 Task: what the user wants and forbids, in the user's own words where they matter.
 Done: what was changed, decided and ruled out, and why.
@@ -50,6 +50,8 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
     def body(messages: list[Any], instructions: str, model: str, limit: int | None, system: list[Any]) -> Any:
         prompt = summary_prompt(instructions, limit)
         fields = {"model": model} | {key: value for key, value in request.items() if key not in _NOT_FOR_SUMMARIES}
+        if _forces_a_tool(fields.get("tool_choice")):
+            fields |= no_tools
         if api == "anthropic":
             messages, fields = _without_last_system(messages), {"max_tokens": 0} | fields
         elif not model_facts(fields["model"]).maker and fields.keys().isdisjoint(_LIMITS):
@@ -60,7 +62,7 @@ def summarise_with(create: Callable[..., Any], /, **request: Any) -> Summarise:
         asking = [*system, *messages, {"role": "user", "content": prompt}]
         return fields | {"input" if api == "responses" else "messages": asking}
 
-    # Forbidding tools loses Anthropic's cached messages, so it is only done after the model has called one.
+    # Forbidding tools loses Anthropic's cached messages, so it is only done where the model has called one, or must.
     no_tools = {"tool_choice": {"type": "none"} if api == "anthropic" else "none"}
 
     def summarise(
@@ -93,6 +95,11 @@ def _api_of(create: Callable[..., Any]) -> str:
             "summarise_with() takes client.messages.create, client.chat.completions.create or client.responses.create."
         )
     return "anthropic" if "system" in parameters else "chat"
+
+
+def _forces_a_tool(choice: Any) -> bool:
+    kind = choice.get("type") if isinstance(choice, dict) else choice
+    return kind not in (None, "auto", "none")
 
 
 def _without_last_system(messages: list[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """The one codec between parts and Anthropic, OpenAI Chat and OpenAI Responses messages. `__all__` is public."""
 
 from simulator.core.stand_ins import stand_in
-from simulator.core.summaries import SMALL_WINDOW_TOKENS
+from simulator.core.summaries import SMALL_WINDOW_TOKENS, SUMMARY_PROMPT_START
 from simulator.core.validity import check_order
 from simulator.core.waiting import can_wait, wait
 from simulator.messages.decoding import REPLY_ITEMS, as_dict, decode, parts_of, plain, role_of
@@ -36,6 +36,7 @@ __all__ = [
     "REPLY_ITEMS",
     "REPLY_KINDS",
     "SMALL_WINDOW_TOKENS",
+    "SUMMARY_PROMPT_START",
     "ApiMessage",
     "ApiUsage",
     "CacheControl",

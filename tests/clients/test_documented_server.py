@@ -78,6 +78,8 @@ def test_it_serves_several_conversations_through_refusals_and_its_log_has_them_a
     run = simulator.run("logs", "recorded", jobs=1).runs.row(0, named=True)
     assert (run["sessions"], run["requests"]) == (3, provider.answered)
     assert provider.refused == 3  # Each conversation learns the limit once.
+    server.redact("a", "Task a15")
+    assert "Task a15" not in store["a"] and "Task b15" in store["b"]
     for key in "abc":
         server.delete(key)
     assert not store and not list(Path("tool-results").iterdir())

@@ -151,3 +151,13 @@ def test_a_replay_of_the_uncompacted_history_predicts_the_bill(agent, tmp_path, 
     predicted_usd = sum(row.cost_usd for row in played.requests if row.kind != "keep_warm")  # None fell due.
     print(f"billed ${ledger.cost_usd:.3f}, predicted ${predicted_usd:.3f}, {len(ledger.of('summary'))} summaries")
     assert predicted_usd == pytest.approx(ledger.cost_usd, rel=0.03)
+
+
+@pytest.mark.parametrize(("given", "sent"), [({"type": "any"}, {"type": "none"}), ({"type": "auto"}, {"type": "auto"})])
+def test_a_summary_call_is_never_forced_to_use_a_tool(given, sent):
+    def create(*, messages, system=None, **request):
+        assert (request["tool_choice"], request["model"]) == (sent, "the newest")
+        return {"content": [{"type": "text", "text": "Notes."}], "stop_reason": "end_turn"}
+
+    summarise = summarise_with(create, tool_choice=given)
+    assert summarise([user("a")], "", model="the newest", max_tokens=None, system_messages=[]) == "Notes."

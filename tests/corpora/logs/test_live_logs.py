@@ -6,6 +6,7 @@ import pytest
 from support.live_support import MODEL, lines, said, tool_round, user
 
 import simulator
+from simulator.live.sdk_summariser import summary_prompt
 
 
 class Log:
@@ -117,3 +118,30 @@ def test_a_self_hosted_server_reads_its_own_reply_from_the_cache(tmp_path):
     log.add({"messages": [*history, said(lines("b", 300)), user("c")]}, said("d"), usage={"input_tokens": 1110})
     reads = [log.replayed(blind=True, cache=name).requests["cache_read_tokens"][1] for name in ("ideal", "self-hosted")]
     assert reads == [1000, 1100]
+
+
+def test_a_turn_that_is_asked_again_stays_in_its_session_and_a_fork_does_not(tmp_path):
+    log, history = Log(tmp_path), []
+    for number in range(3):
+        log.add({"messages": [*history, user(f"Task {number}")]}, reply := said(lines(f"answer{number}", 200)))
+        history += [user(f"Task {number}"), reply]
+    for attempt in range(3):
+        log.add({"messages": [*history, user(f"Try {attempt}")]}, reply := said(lines(f"try{attempt}", 200)))
+    log.check(compactions=0)
+    log.add({"messages": [*history, user("A fork")]}, said(lines("fork", 200)))
+    log.add({"messages": [*history, user("Try 2"), reply, user("Go on")]}, said("Gone on."))
+    run = log.replayed().runs.select("sessions", "requests", "prompt_tokens").row(0)
+    assert run == (2, 8, sum(log.prompt_tokens))
+
+
+@pytest.mark.parametrize("failure", [said(lines("half", 300)) | {"stop_reason": "max_tokens"}, {"content": []}])
+def test_a_summary_that_failed_is_billed_as_one(tmp_path, failure):
+    log, history = Log(tmp_path), [user("Fix it.")]
+    for number in range(4):
+        reply, result = tool_round(number, lines(f"log{number}", 900))
+        log.add({"messages": history}, reply)
+        if number == 1:
+            log.add({"messages": [*history, user(summary_prompt("", None))]}, failure)
+        history = [*history, reply, result]
+    log.check(compactions=0)
+    assert log.replayed().requests["kind"].to_list() == ["turn", "turn", "summary", "turn", "turn"]

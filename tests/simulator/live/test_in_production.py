@@ -244,3 +244,38 @@ def test_a_window_of_4k_is_enough(strategy):
         history += tool_round(number, lines("log", 900), name="Read")
         assert history[-1] in compactor.compact(history) and compactor.tokens < 4096
     assert compactor.notices == []
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_words_taken_out_of_a_message_that_is_still_sent_leave_its_summary_too(restarts):
+    def summarise(messages, instructions):
+        return "The work goes on. " + "The password is hunter2." * ("hunter2" in json.dumps(messages))
+
+    options = {"window_tokens": 10_000, "summarise": summarise}
+    compactor, history = live("adaptive", **options), [user("Go. The password is hunter2.")]
+    for number in range(24):
+        history += [said(lines(f"said{number}", 1500)), user(f"Next {number}.")]
+        sent = compactor.compact(history)
+    assert history[0] in sent and json.dumps(sent).count("hunter2") == 2
+    compactor = live("adaptive", state=compactor.state(), **options) if restarts else compactor
+    history[0] = user("Go. The password is gone.")
+    assert "hunter2" not in json.dumps([compactor.compact(history), compactor.state()])
+
+
+@pytest.mark.parametrize("content", [[], [{"type": "text", "text": ""}], ""])
+def test_claude_is_never_sent_its_own_empty_reply(content):
+    history = [user("a"), {"role": "assistant", "content": content}, user("b")]
+    compactor = live("none")
+    assert compactor.compact(history) == [user("a"), user("b")]
+    assert compactor.compact([*history, said("c"), user("d")]) == [user("a"), user("b"), said("c"), user("d")]
+
+
+def test_a_paste_larger_than_the_window_costs_no_history_and_is_kept_in_a_file(tmp_path):
+    compactor, paste = live("none", window_tokens=10_000, persist_dir=tmp_path), lines("pasted", 90_000)
+    history = [user("Hello."), said("Hello to you."), user(paste)]
+    compactor.compact(history)
+    compactor.overflowed()
+    sent = compactor.compact(history)
+    (path,) = tmp_path.glob("*/*.txt")
+    assert sent[:2] == history[:2] and str(path) in json.dumps(sent[2]) and path.read_text() == paste
+    assert any("newest message does not fit" in notice for notice in compactor.notices)
