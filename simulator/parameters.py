@@ -67,7 +67,7 @@ class Configurable:
     def __init__(self, **values: Any) -> None:
         for name in _parameter_names(_class_of(self)):
             if hasattr(type(self), name):
-                setattr(self, name, copy.deepcopy(inspect.getattr_static(type(self), name)))
+                setattr(self, name, copy.deepcopy(_default(_class_of(self), name)))
             elif name not in values:
                 raise UsageError(f"{type(self).__name__}.{name} needs a value or a default.")
         for name, value in values.items():
@@ -115,6 +115,11 @@ class Configurable:
                 yield from value._leaves(f"{path}{name}.")
             else:
                 yield path + name, self, name
+
+
+def _default(cls: type, name: str) -> Any:
+    """As written in the class, so that a function is not bound."""
+    return next(vars(base)[name] for base in cls.__mro__ if name in vars(base))
 
 
 def _class_of(value: object) -> type:

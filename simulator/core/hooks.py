@@ -3,6 +3,7 @@
 import copy
 import inspect
 from difflib import get_close_matches
+from functools import lru_cache
 
 from simulator.core.strategy import HOOKS, Strategy
 from simulator.errors import StrategyError
@@ -22,7 +23,14 @@ def check_runnable(strategy: Strategy) -> None:
 
 
 def _check_hooks(strategy: Strategy) -> None:
-    own = type(strategy)
+    _check_class(type(strategy))  # type: ignore[arg-type]
+    for part in strategy.parts().values():
+        if isinstance(part, Strategy):
+            _check_hooks(part)
+
+
+@lru_cache(maxsize=256)
+def _check_class(own: type) -> None:
     unused = [hook for hook in HOOKS if getattr(own, hook) is getattr(Strategy, hook)]
     for name in dir(own):
         method = inspect.getattr_static(own, name)
@@ -36,6 +44,3 @@ def _check_hooks(strategy: Strategy) -> None:
                 )
         elif inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method):
             raise StrategyError(f"{own.__name__}.{name} must be a plain function, neither async nor a generator.")
-    for part in strategy.parts().values():
-        if isinstance(part, Strategy):
-            _check_hooks(part)
