@@ -186,7 +186,11 @@ def advise_with_results(corpus: Corpus, options: Options, question: Question) ->
         advice.total_saving_usd += (
             one.together.saving_usd if one.together else one.saving_usd + sum(h.saving_usd for h in habits)
         )
-        advice.notes += dict.fromkeys(problem for settings in adviser.present.own for problem in settings.problems)
+        advice.total_already_saved_usd += (
+            one.together.already_saved_usd
+            if one.together
+            else one.already_saved_usd + sum(h.already_saved_usd for h in habits)
+        )
     advice.advice.sort(key=lambda one: (-one.saving_usd, -one.bill_usd))
     advice.habits.sort(key=lambda habit: -habit.saving_usd)
     advice.other_sessions = advice.sessions - sum(one.sessions for one in advice.advice)

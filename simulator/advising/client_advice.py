@@ -11,11 +11,19 @@ from simulator.advising import habits, plug_in
 from simulator.advising.evidence import ClientSession
 from simulator.advising.present import PresentReplays, PresentSettings, as_candidate, setting_of
 from simulator.advising.replays import NO_CHANGE, Candidate, Replays
-from simulator.advising.search import STEPS_OVER_LIMIT, THRESHOLDS_TOKENS, Ladder, Search
-from simulator.analysis.advice import ClientAdvice, Habit, Person, Setting, Tried
-from simulator.analysis.choice import MIN_CHANGED_SESSIONS, UNSURE, Choice, Trial, Verdict
-from simulator.analysis.matrix import SessionMatrix, metric
-from simulator.core.client_controls import ClientControls, ClientSetting, InForce
+from simulator.advising.search import STEPS_OVER_LIMIT, THRESHOLDS_TOKENS, Ladder, Outcome, Search
+from simulator.analysis.advice import ClientAdvice, Habit, LossyThreshold, Person, Setting, Tried
+from simulator.analysis.choice import (
+    MIN_CHANGED_SESSIONS,
+    MIN_HABIT_SAVING,
+    MIN_SAVING,
+    UNSURE,
+    Choice,
+    Trial,
+    Verdict,
+    choose,
+)
+from simulator.core.client_controls import ClientControls, ClientSetting, InForce, merged_files
 from simulator.wording.advice import capitalised, setting_text
 
 _UNMEASURED = (Verdict.NO_NEEDS, Verdict.UNPRICED, Verdict.NONE_WITHIN_LIMIT)
@@ -64,28 +72,64 @@ class Adviser:
 
         tried = {trial.run_id: self._tried(trial, outcome.candidate(trial)) for trial in choice.trials}
         advice = self._without_change(choice, tried)
-        advice.obstacles = list(dict.fromkeys(filter(None, obstacles.values())))
+        problems = (problem for settings in self.present.own for problem in settings.problems)
+        advice.obstacles = list(dict.fromkeys(filter(None, [*problems, *obstacles.values()])))
         winner = outcome.candidate(choice.best) if choice.best and choice.verdict is Verdict.RECOMMENDED else None
         if winner and advice.best and self._edit(winner).values:
-            self._add_change(advice, advice.best, self._edit(winner), today.without_and_with(winner))
+            self._add_change(advice, advice.best, self._edit(winner))
+            advice.already_saved_usd = today.already_saved_usd(winner, advice.saving_usd)
         elif winner:
             winner, advice.best, advice.reason = None, None, Verdict.ALREADY_SAVED
         advice.people = self._people(winner)
         for candidate, trial, is_best in (plug_in.judged(one, outcome, winner, search) for one in plug_ins):
             lifetime = f", and {setting_text(setting_of(candidate))}" if setting_of(candidate).ttl else ""
             advice.tried.append(offer := self._tried(trial, candidate, f"Run the plug-in{lifetime}"))
-            advice.plug_in = offer if is_best else None
+            advice.plug_in = self._with_already_saved(offer, candidate, today) if is_best else None
         advice.plug_in_effect = plug_in.effect(self.seen, self.repriced, self.replays_of, self._options)
 
+        self._allow_for_present_threshold(advice, outcome, today)
+        priced = [self._on_present_threshold(habit, today) for habit in priced]
         advised = [habit for habit in priced if habit.is_advised]
         if joint := habits.together(winner, advised, self.replays, self.max_missed):
             advised, candidate, trial = joint
-            advice.together = self._tried(trial, candidate, "Do all that is advised")
+            advice.together = self._with_already_saved(
+                self._tried(trial, candidate, "Do all that is advised"), candidate, today
+            )
+            advice.together_files = merged_files([advice.files, *(habit.change.setting.files for habit in advised)])
         elif advised:  # No two changes can be had together, so the setting stands alone, or else the best habit.
             advised = [] if winner else [max(advised, key=lambda habit: habit.trial.saving_usd)]
         advice.tried += [self._habit_tried(habit, advised) for habit in priced]
         advice.tried.sort(key=lambda one: one.cost_usd)
         return advice, [self._habit(habit) for habit in advised]
+
+    def _allow_for_present_threshold(self, advice: ClientAdvice, outcome: Outcome, today: PresentReplays) -> None:
+        """Say what it loses if that is too much, and what a bolder one would still save."""
+        if threshold_tokens := advice.current.threshold_tokens:
+            pair = self.replays.matrix([as_candidate(Setting(tokens)) for tokens in (0, threshold_tokens)])
+            for trial in choose(pair, checks=()).trials:
+                if trial.missed_rate > self.max_missed:
+                    figures = (getattr(trial, name) for name in LossyThreshold.__struct_fields__)
+                    advice.current_loss = LossyThreshold(*figures)
+        if advice.current_loss and advice.verdict != "change":
+            advice.verdict, advice.reason, advice.best = "unsure", Verdict.NONE_WITHIN_LIMIT, None
+        if best := advice.best:
+            advice.best = self._with_already_saved(best, outcome.candidate(best), today)
+        if beyond := advice.beyond_limit:
+            beyond = self._with_already_saved(beyond, outcome.candidate(beyond), today)
+            is_spent = beyond.saving_usd - beyond.already_saved_usd < MIN_SAVING * beyond.cost_usd
+            advice.beyond_limit = None if is_spent else beyond
+
+    def _with_already_saved(self, tried: Tried, candidate: Candidate, today: PresentReplays) -> Tried:
+        already_usd = today.already_saved_usd(candidate, tried.saving_usd) if today.has_new_threshold else 0.0
+        return replace(tried, already_saved_usd=already_usd)
+
+    def _on_present_threshold(self, habit: habits.PricedHabit, today: PresentReplays) -> habits.PricedHabit:
+        if not (habit.is_advised and today.has_new_threshold):
+            return habit
+        trial, already_usd = habit.trial, today.already_saved_usd(habit.candidate, habit.trial.saving_usd)
+        if trial.saving_usd - already_usd < MIN_HABIT_SAVING * trial.cost_usd:
+            trial = replace(trial, verdict=Verdict.ALREADY_SAVED)
+        return habit._replace(trial=trial, already_saved_usd=already_usd)
 
     def _thresholds(self) -> Ladder:
         """Those that the client can be told, and that could change a session."""
@@ -160,21 +204,17 @@ class Adviser:
             tried=list(tried.values()),
         )
 
-    def _add_change(self, advice: ClientAdvice, best: Tried, edit: ClientSetting, today: SessionMatrix | None) -> None:
+    def _add_change(self, advice: ClientAdvice, best: Tried, edit: ClientSetting) -> None:
         advice.verdict, advice.reproduce = "change", best.reproduce
         advice.settings, advice.files = dict(edit.values), dict(edit.files)
         advice.remarks, advice.least_version = list(edit.remarks), edit.least_version
         advice.saving_usd, advice.saving_interval_usd = best.saving_usd, best.saving_interval_usd
         advice.missed_rate, advice.changed_sessions = best.missed_rate, best.changed_sessions
-        if today is not None:
-            without_usd, with_usd = metric(today.values.sum(axis=0), "cost_usd")
-            advice.already_saved_usd = round(max(best.saving_usd - float(without_usd - with_usd), 0.0), 9)
 
     def _people(self, winner: Candidate | None) -> list[Person]:
         shown = self.present.shown
         thresholds, lifetimes = {one.threshold_tokens for one in shown.values()}, {one.ttl for one in shown.values()}
-        if len(thresholds) == 1 and len(lifetimes - {None}) <= 1:
-            return []
+        are_alike = len(thresholds) == 1 and len(lifetimes - {None}) <= 1
         bills_usd, before_usd, after_usd = (
             dict(sessions.select("session_id", "priced_cost_usd").iter_rows())
             for sessions in (
@@ -192,6 +232,8 @@ class Adviser:
             )
             for name, ids in self.present.sessions_of.items()
         ]
+        if are_alike and not any(person.would_pay_more for person in people):
+            return []
         return sorted(people, key=lambda person: (-person.bill_usd, person.name))
 
     def _habit_tried(self, habit: habits.PricedHabit, advised: Sequence[habits.PricedHabit]) -> Tried:
@@ -216,4 +258,6 @@ class Adviser:
             settings=dict(change.setting.values),
             files=dict(change.setting.files),
             least_version=change.setting.least_version,
+            remarks=list(change.setting.remarks),
+            already_saved_usd=habit.already_saved_usd,
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from simulator.advising.replays import NO_CHANGE, Candidate, Replays
-from simulator.analysis.choice import HABIT_CHECKS, HARMLESS_HABIT_CHECKS, Trial, Verdict, choose
+from simulator.analysis.choice import HABIT_CHECKS, HARMLESS_HABIT_CHECKS, UNUSED_PARTS_CHECKS, Trial, Verdict, choose
 from simulator.core.client_controls import HabitChange
 
 
@@ -15,6 +15,7 @@ class PricedHabit(NamedTuple):
     change: HabitChange
     candidate: Candidate
     trial: Trial
+    already_saved_usd: float = 0.0
 
     @property
     def is_advised(self) -> bool:
@@ -33,7 +34,8 @@ def priced(changes: Sequence[HabitChange], replays: Replays, max_missed: float) 
         matrix = replays.matrix([NO_CHANGE, *map(candidate_of, rivals)])
         by_id = {run["run_id"]: change for run, change in zip(matrix.runs[1:], rivals, strict=True)}
         is_harmless = rivals[0].is_harmless
-        for trial in choose(matrix, max_missed, checks=HARMLESS_HABIT_CHECKS if is_harmless else HABIT_CHECKS).trials:
+        checks = UNUSED_PARTS_CHECKS if rivals[0].parts else HARMLESS_HABIT_CHECKS if is_harmless else HABIT_CHECKS
+        for trial in choose(matrix, max_missed, checks=checks).trials:
             change = by_id[trial.run_id]
             found.append(PricedHabit(change, candidate_of(change), _without_loss(trial) if is_harmless else trial))
     return found

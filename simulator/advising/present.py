@@ -8,7 +8,7 @@ import polars as pl
 from simulator.advising.evidence import ClientSession, newest_setting, shows_threshold
 from simulator.advising.replays import NO_CHANGE, Candidate, Replays
 from simulator.analysis.advice import Setting
-from simulator.analysis.matrix import SUMS, SessionMatrix
+from simulator.analysis.matrix import SUMS, SessionMatrix, metric
 from simulator.core.client_controls import ClientControls, OwnSettings
 from simulator.tables.results import Results
 
@@ -78,9 +78,16 @@ class PresentSettings:
     def outdated(self) -> dict[Setting, list[str]]:
         """The sessions that ran under other settings than today's, by today's."""
         groups: defaultdict[Setting, list[str]] = defaultdict(list)
+        contradicting = {
+            session_id
+            for session_id, present in self._by_session.items()
+            if (tokens := present.threshold_tokens)
+            and shows_threshold(self._seen[session_id].in_force, tokens) is False
+        }
         for session_id, present in self._by_session.items():
-            in_force = self._seen[session_id].in_force
-            is_old_threshold = present.threshold_tokens and shows_threshold(in_force, present.threshold_tokens) is False
+            in_force, own = self._seen[session_id].in_force, self._own_by_folder.get(self._seen[session_id].folder)
+            # A file gives the size exactly, so it also holds for the sessions that ran under nearly that size.
+            is_old_threshold = session_id in contradicting or (contradicting and own and own.threshold_tokens)
             is_old_ttl = present.ttl and in_force.ttl != present.ttl
             if is_old_threshold or is_old_ttl:
                 change = Setting(
@@ -103,6 +110,18 @@ class PresentReplays:
             (as_candidate(setting), ids, replays if len(outdated) == 1 else replays_of(ids))
             for setting, ids in outdated.items()
         ]
+
+    @property
+    def has_new_threshold(self) -> bool:
+        """Such a threshold takes much of what any other change would save. A new lifetime does not."""
+        return any(setting_of(present).threshold_tokens for present, _, _ in self._groups)
+
+    def already_saved_usd(self, candidate: Candidate, saving_usd: float) -> float:
+        """How much less the candidate saves today than it would have then."""
+        if (today := self.without_and_with(candidate)) is None:
+            return 0.0
+        without_usd, with_usd = metric(today.values.sum(axis=0), "cost_usd")
+        return round(max(saving_usd - float(without_usd - with_usd), 0.0), 9)
 
     def without_and_with(self, candidate: Candidate) -> SessionMatrix | None:
         """None if every session ran under today's settings."""

@@ -34,6 +34,11 @@ class Tried(Trial, frozen=True, kw_only=True):
     setting: Setting
     reproduce: list[str]
     """Its saving is the cost of `client` less the cost under these options, on the same sessions."""
+    already_saved_usd: float = 0.0
+    """The part of the saving that a threshold which was set after these sessions makes anyway.
+
+    Only `best`, `beyond_limit`, `plug_in` and `together` have it worked out.
+    """
 
 
 class Habit(Struct, frozen=True, kw_only=True):
@@ -55,6 +60,18 @@ class Habit(Struct, frozen=True, kw_only=True):
     files: dict[str, str]
     """The lines to paste, by file. A habit that is a command to type has none."""
     least_version: str | None
+    remarks: list[str] = []
+    already_saved_usd: float = 0.0
+    """As for a setting that was tried."""
+
+
+class LossyThreshold(Struct, frozen=True):
+    """The user's present threshold against the client's default, where it loses more than the limit."""
+
+    missed_rate: float
+    changed_sessions: int
+    extra_compactions: int
+    saving_usd: float
 
 
 class Person(Struct, frozen=True, kw_only=True):
@@ -67,6 +84,10 @@ class Person(Struct, frozen=True, kw_only=True):
     """What their newest sessions show."""
     saving_usd: float
     """What the advised change would have saved them. Below 0, they do better to keep what they have."""
+
+    @property
+    def would_pay_more(self) -> bool:
+        return self.saving_usd < -max(0.005, 0.01 * self.bill_usd)
 
 
 class Period(Struct, frozen=True):
@@ -147,9 +168,10 @@ class ClientAdvice(Struct, kw_only=True):
     is_current_unseen: bool = False
     """The settings hold `current`, but no session shows it yet."""
     obstacles: list[str] = []
-    """Sentences on settings that rule out a change, and that the user cannot override."""
+    """Sentences on settings that rule out a change, and that the user cannot override, and on damaged files."""
     already_saved_usd: float = 0.0
     """The part of the saving that the present settings make anyway."""
+    current_loss: LossyThreshold | None = None
     best: Tried | None = None
     """The advised change or, if the verdict is `unsure`, the one that came closest."""
     beyond_limit: Tried | None = None
@@ -158,8 +180,10 @@ class ClientAdvice(Struct, kw_only=True):
     """Every setting and habit, the cheapest first."""
     together: Tried | None = None
     """The advised change and the habits in one replay, if there are several."""
+    together_files: dict[str, str] = {}
+    """The lines of all those changes, merged."""
     people: list[Person] = []
-    """Empty if everyone has the same settings."""
+    """Empty if everyone has the same settings, and nobody would pay more."""
     change: ObservedChange | None = None
     plug_in: Tried | None = None
     """The plug-in, if the chooser prefers it to every setting. Its `verdict` says whether that is proved."""
@@ -186,6 +210,7 @@ class Advice(Struct, kw_only=True):
     habits: list[Habit] = []
     total_saving_usd: float = 0.0
     """Of all that is advised together, over all clients."""
+    total_already_saved_usd: float = 0.0
     max_missed: float
     changed_on: str | None = None
     by: str | None = None

@@ -258,6 +258,11 @@ def blind(contest: Contest, position: int) -> Verdict | None:
     return Verdict.BLIND if is_new and contest.fails_retrial(Verdict.BLIND, position) else None
 
 
+def short_record(contest: Contest, position: int) -> Verdict | None:
+    """A few sessions do not show that something is never used."""
+    return Verdict.TOO_FEW_SESSIONS if len(contest.matrix.values) < MIN_SESSIONS else None
+
+
 def trifling(contest: Contest, position: int) -> Verdict | None:
     least_usd = max(MIN_HABIT_SAVING * contest.baseline_usd, MIN_HABIT_SAVING_USD)
     return Verdict.NOT_CHEAPER if contest.savings_usd(position)[0] < least_usd else None
@@ -280,10 +285,11 @@ CHECKS: tuple[Check, ...] = (
     blind,
 )
 """In order. A run's verdict is that of the first check that it fails."""
-HABIT_CHECKS: tuple[Check, ...] = (unusable, no_effect, trifling, no_needs, too_lossy, may_cost_more)
-"""A habit is offered with any number of sessions, and for a smaller saving than a setting is."""
+HABIT_CHECKS: tuple[Check, ...] = (unusable, no_effect, trifling, no_needs, too_lossy, too_few_sessions, may_cost_more)
+"""A habit is offered for a smaller saving than a setting is."""
 HARMLESS_HABIT_CHECKS: tuple[Check, ...] = (unusable, no_effect, trifling)
 """For a habit that takes nothing out of the history."""
+UNUSED_PARTS_CHECKS: tuple[Check, ...] = (*HARMLESS_HABIT_CHECKS, short_record)
 
 
 def choose(

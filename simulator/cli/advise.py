@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _STYLES = {
     **dict.fromkeys(("title", "keep", "measured"), "bold"),
     "change": "bold green",
-    "unsure": "bold yellow",
+    **dict.fromkeys(("unsure", "lossy"), "bold yellow"),
     "aside": "dim",
     "code": "cyan",
     "note": "yellow",

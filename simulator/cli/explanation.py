@@ -68,6 +68,7 @@ def _print_advice(found: Explanation) -> None:
         advice=found.advice or [],
         habits=found.habits or [],
         total_saving_usd=found.total_saving_usd or 0,
+        total_already_saved_usd=found.total_already_saved_usd,
         max_missed=found.max_missed or 0,
         notes=[],
     )

@@ -1,7 +1,8 @@
 """What a real client's settings can express, how to read and write them, and how to replay their effect."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -82,6 +83,23 @@ class ClientSetting:
     """The oldest release of the client that is known to obey all of it."""
     obstacle: str | None = None
     """A sentence on a setting that would defeat the change, and that the user cannot override."""
+
+
+def merged_files(edits: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """The `files` of several changes as those of one."""
+    merged: dict[str, str] = {}
+    for file, lines in (entry for files in edits for entry in files.items()):
+        if file in merged and lines.startswith("{"):
+            merged[file] = json.dumps(_merged(json.loads(merged[file]), json.loads(lines)), ensure_ascii=False)
+        else:
+            merged[file] = "\n".join(filter(None, [merged.get(file), lines]))
+    return merged
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return old + new if isinstance(old, list) else new
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,8 @@ class Explanation(Struct, omit_defaults=True):
     advice: list[ClientAdvice] | None = None
     habits: list[Habit] | None = None
     total_saving_usd: float | None = None
-    """These three are those of `advise`, unless another strategy was asked about."""
+    total_already_saved_usd: float = 0.0
+    """These four are those of `advise`, unless another strategy was asked about."""
     invented_sessions: int = 0
     differences: list[Difference] = []
 
@@ -156,6 +157,7 @@ def explain(
     if has_settings and configuration.name in STATUS_QUO and not params and not unmet_what_if(options):
         advice, _ = advise_with_results(corpus, options, Question(limit))
         found.advice, found.habits, found.total_saving_usd = advice.advice, advice.habits, advice.total_saving_usd
+        found.total_already_saved_usd = advice.total_already_saved_usd
         found.savings = [Saving.of(one.best) for one in advice.advice if one.best]
     else:
         offers_ttl = "anthropic" in json.loads(totals["settings"])["caches"]

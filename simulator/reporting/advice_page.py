@@ -3,22 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange
+from simulator.analysis.advice import Advice, ClientAdvice, ObservedChange
 from simulator.analysis.breakdown import PERIODS, Group
 from simulator.analysis.naming import UNKNOWN
 from simulator.reporting import figures, finding, tables
 from simulator.reporting.data import ReportData
-from simulator.reporting.parts import Card, Line, Table, verdict_tags
+from simulator.reporting.parts import Card, Line, Table, Tone, verdict_tags
 from simulator.reporting.timeline import timeline
 from simulator.wording import advice as words
 from simulator.wording import units
 from simulator.wording.breakdown import breakdown_note, breakdown_table
-from simulator.wording.choice import loss_text, reason
+from simulator.wording.choice import loss_text, reason, saving_text
 
 _MAX_GROUPS = 10
 _MAX_PEOPLE = 40
 _BREAKDOWNS = {"person": "people", "project": "projects", "tool": "tools and MCP servers", "model": "", "client": ""}
 """Those that are always shown, with what they disclose."""
+_TONES: dict[str, Tone] = {"change": "good", "unsure": "doubt", "lossy": "doubt"}
 
 
 def parts(data: ReportData, advice: Advice) -> dict[str, Any]:
@@ -41,7 +42,14 @@ def parts(data: ReportData, advice: Advice) -> dict[str, Any]:
     named = [
         *filter(None, map((_BREAKDOWNS | {"file": "files"}).get, groups)),
         *["unused add-ons"] * any(habit.parts for habit in advice.habits),
-        *["settings files"] * any([*(one.files for one in advice.advice), *(one.files for one in advice.habits)]),
+        *["settings files"]
+        * any(
+            [
+                *(one.obstacles for one in advice.advice),
+                *(one.files for one in advice.advice),
+                *(one.files for one in advice.habits),
+            ]
+        ),
         "the ids of the costliest sessions" + " and their folders" * ("names" not in data.results.table_names),
     ]
     return {
@@ -50,7 +58,7 @@ def parts(data: ReportData, advice: Advice) -> dict[str, Any]:
         "figures": _figures(data, advice),
         "disclosure": finding.disclosure(data, named),
         "changes": list(_changes(advice)),
-        "earlier": [_earlier(one, one.change, advice) for one in advice.advice if one.change],
+        "earlier": list(_measured(advice)),
         "timeline": over_time,
         "breakdowns": breakdowns,
         "sessions": tables.costliest(data),
@@ -65,9 +73,8 @@ def _is_named(groups: list[Group]) -> bool:
 
 def _figures(data: ReportData, advice: Advice) -> list[tuple[str, str]]:
     found = [finding.spent(data, "spent")]
-    if advice.total_saving_usd and advice.bill_usd:
-        share = advice.total_saving_usd / advice.bill_usd
-        found.append((units.dollars(advice.total_saving_usd), f"saved ({share:.0%}) by all that is advised"))
+    if advice.bill_usd and (left_usd := advice.total_saving_usd - advice.total_already_saved_usd):
+        found.append((units.dollars(left_usd), f"({left_usd / advice.bill_usd:.0%}) to save, by all that is advised"))
     found.append((f"{advice.sessions:,}", "session" if advice.sessions == 1 else "sessions"))
     for key, plural in (("person", "people"), ("project", "projects")):
         if count := sum(group.key != UNKNOWN for group in advice.spending.get(key, ())):
@@ -76,30 +83,40 @@ def _figures(data: ReportData, advice: Advice) -> list[tuple[str, str]]:
 
 
 def _changes(advice: Advice) -> Iterator[Card]:
-    """In the terminal's order: the settings to change, the habits, and what to keep."""
-    clients = [(one, words.client_section(one, advice.max_missed, words.Depth.BRIEF)) for one in advice.advice]
-    for one, section in clients:
-        if one.verdict == "change":
-            lines = [f"The saving's 95% interval is {words.interval(one.saving_interval_usd)}.", *section.lines]
-            yield Card(section.title, lines, "good", (one.simulated_usd, one.simulated_usd - one.saving_usd))
+    """The terminal's sections, but with a card for each habit."""
+    for section in words.sections(advice, [words.Depth.BRIEF]):
+        if section.topic == "habits":
+            yield from _habits(advice)
+        elif section.verdict != "measured":
+            yield _card(section)
+
+
+def _card(section: words.Section) -> Card:
+    return Card(section.title, section.lines, _TONES.get(section.verdict, ""), section.costs_usd)
+
+
+def _habits(advice: Advice) -> Iterator[Card]:
     titles = {one.client: f"{one.title}: " if len(advice.advice) > 1 else "" for one in advice.advice}
-    yield from (_habit(habit, titles[habit.client]) for habit in advice.habits)
+    for habit in advice.habits:
+        saving = f"This would have saved {saving_text(habit.saving_usd, habit.already_saved_usd)}"
+        saving += f", assuming {habit.assumption}" * bool(habit.assumption)
+        line = f"{saving}. The 95% interval is {words.interval(habit.saving_interval_usd)}. It {loss_text(habit)}."
+        lines = [line, *words.edits(habit.files, habit.least_version), *habit.remarks]
+        yield Card(titles[habit.client] + habit.action, lines, "good")
     for one in advice.advice:
         if joint := one.together:
-            title = f"{titles[one.client]}All of these together would have saved {units.dollars(joint.saving_usd)}"
-            line = f"That is one more replay, and not a sum. It {loss_text(joint)}."
-            yield Card(title, [line], "good", (one.simulated_usd, joint.cost_usd))
-    for one, section in clients:
-        if one.verdict != "change":
-            yield Card(section.title, section.lines, "doubt" if one.verdict == "unsure" else "")
-    yield from (Card(section.title, section.lines) for section in words.other_sections(advice))
+            saving = saving_text(joint.saving_usd, joint.already_saved_usd)
+            ends = words.interval(joint.saving_interval_usd)
+            line = f"That is one more replay, and not a sum. Its 95% interval is {ends}."
+            title = f"{titles[one.client]}The settings and habits together would have saved {saving}"
+            yield Card(title, [f"{line} It {loss_text(joint)}."], "good", (one.simulated_usd, joint.cost_usd))
 
 
-def _habit(habit: Habit, client: str) -> Card:
-    saving = f"This would have saved {units.dollars(habit.saving_usd)}"
-    saving += f", assuming {habit.assumption}" * bool(habit.assumption)
-    lines = [f"{saving} (95% interval: {words.interval(habit.saving_interval_usd)}). It {loss_text(habit)}."]
-    return Card(client + habit.action, [*lines, *words.edits(habit.files, habit.least_version)], "good")
+def _measured(advice: Advice) -> Iterator[tuple[Card, Table]]:
+    """What changes that were made have really done."""
+    yield from (_earlier(one, one.change, advice) for one in advice.advice if one.change)
+    others = (section for section in words.sections(advice, [words.Depth.BRIEF]) if section.topic != "since")
+    yield from ((_card(section), Table()) for section in others if section.verdict == "measured")
 
 
 def _earlier(one: ClientAdvice, change: ObservedChange, advice: Advice) -> tuple[Card, Table]:
@@ -133,6 +150,7 @@ def _tried(one: ClientAdvice, advice: Advice) -> Table:
             trial.action,
             [
                 units.dollars(trial.saving_usd),
+                words.interval(trial.saving_interval_usd),
                 units.percent(trial.missed_rate),
                 f"{trial.changed_sessions:,}",
                 f"{trial.extra_compactions:+,}" if trial.extra_compactions else "0",
@@ -147,7 +165,9 @@ def _tried(one: ClientAdvice, advice: Advice) -> Table:
         f" and {units.dollars(one.simulated_usd)} when simulated under their own settings. Savings are from the latter."
         f" A change may lose at most {units.limit(advice.max_missed)} of needs in the sessions that it changes."
     )
-    return Table(["Change", "Saves", "Needs lost", "Sessions changed", "Extra compactions"], lines, [note])
+    return Table(
+        ["Change", "Saves", "95% interval", "Needs lost", "Sessions changed", "Extra compactions"], lines, [note]
+    )
 
 
 def _people(one: ClientAdvice) -> Table:

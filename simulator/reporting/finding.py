@@ -76,7 +76,7 @@ def spent(data: ReportData, meaning: str) -> tuple[str, str]:
 
 def disclosure(data: ReportData, named: list[str]) -> str:
     """What someone who is given the page learns of the work. `named` lists what its own sections name."""
-    has_files = any(note.startswith(("Skipped", "Repair")) for note in caveats_of(data))
+    has_files = any(note.startswith(("Skipped", "Repaired")) for note in caveats_of(data))
     named = ["models", *named, *["damaged files"] * has_files]
     return f"Before you forward it: this page names {', '.join(named[:-1])} and {named[-1]}. It quotes no conversation."
 

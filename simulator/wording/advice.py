@@ -4,18 +4,19 @@ import shlex
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Period, Setting, Tried
 from simulator.analysis.choice import MIN_SESSIONS, Verdict
 from simulator.core.client_controls import ClientSetting
 from simulator.wording import plug_in
-from simulator.wording.choice import loss_text, reason
+from simulator.wording.choice import loss_text, reason, saving_text
 from simulator.wording.plain import CACHES
 from simulator.wording.units import counted, dollars, duration, limit, percent, tokens
 
 NEED = "A need is earlier content that the agent uses again. Savings allow for fetching lost needs again."
 OWN_PRICES = "Dollars are at your own prices. Any model that you gave none for has its provider's."
+_URGENT = ("change", "lossy")
 _SHOWN_NAMES = 5
 _MAX_BRIEF_EDIT_CHARS = 190
 _WHAT_WOULD_SETTLE = {
@@ -43,6 +44,14 @@ class Section(NamedTuple):
     title: str
     lines: list[str]
     verdict: str = ""
+    topic: Literal["setting", "habits", "since", ""] = ""
+    """For a page that shows some of these in its own way."""
+    costs_usd: tuple[float, float] | None = None
+    """Without the change, and with it."""
+
+
+class Nested(str):
+    """A line that belongs to the habit above it."""
 
 
 def headline(advice: Advice) -> str:
@@ -53,15 +62,23 @@ def headline(advice: Advice) -> str:
         advice.sessions, "invented session" if advice.invented_sessions == advice.sessions else "session"
     )
     bill = f"{sessions} cost {cost}" if advice.bill_usd else f"{sessions} without a price"
-    if saving_usd := sum(one.saving_usd for one in advice.advice):
-        changes = counted(sum(one.verdict == "change" for one in advice.advice), "change")
-        return f"{bill}; {changes} of setting would have saved {dollars(saving_usd)}."
+    if followed := [one.change for one in advice.advice if one.change and one.change.following_sessions]:
+        return f"{bill}; the change of {advice.changed_on} {_outcome(sum(one.saving_usd for one in followed))}."
+    saved = f"would have saved {saving_text(advice.total_saving_usd, advice.total_already_saved_usd)}"
+    if changes := sum(one.verdict == "change" for one in advice.advice):
+        habits = f" and {counted(len(advice.habits), 'habit')}" * bool(advice.habits)
+        return f"{bill}; {counted(changes, 'change')} of setting{habits} {saved}."
     offers = [one.plug_in for one in advice.advice if one.plug_in and one.plug_in.verdict is Verdict.RECOMMENDED]
     if saving_usd := sum(offer.saving_usd for offer in offers):
-        return f"{bill}; a plug-in would have saved {dollars(saving_usd)}."
+        already_saved_usd = sum(offer.already_saved_usd for offer in offers)
+        return f"{bill}; a plug-in would have saved {saving_text(saving_usd, already_saved_usd)}."
     if advice.habits:
-        return f"{bill}; {counted(len(advice.habits), 'habit')} would have saved {dollars(advice.total_saving_usd)}."
+        return f"{bill}; {counted(len(advice.habits), 'habit')} {saved}."
     return f"{bill}; no change is advised."
+
+
+def _outcome(saving_usd: float) -> str:
+    return f"saved about {dollars(saving_usd)}" if saving_usd >= 0 else f"cost about {dollars(-saving_usd)} more"
 
 
 def opening(advice: Advice) -> list[str]:
@@ -71,24 +88,42 @@ def opening(advice: Advice) -> list[str]:
     return [*lines, "Dollars are API list prices. On a subscription they show use: try --by block or --by week."]
 
 
-def sections(advice: Advice, depths: Sequence[Depth] = (Depth.FULL,), max_habits: int | None = None) -> list[Section]:
-    """What to change, and then what to keep. `depths` goes by client, and its last holds for all the rest."""
+def sections(
+    advice: Advice,
+    depths: Sequence[Depth] = (Depth.FULL,),
+    max_habits: int | None = None,
+    *,
+    is_short_on_keeping: bool = False,
+) -> list[Section]:
+    """What to change, and then what to keep. `depths` goes by client, and its last holds for all the rest.
+
+    With `is_short_on_keeping`, the clients for which there is nothing to do share one line.
+    """
+    idle = [one for one in advice.advice if is_short_on_keeping and _has_nothing_to_do(one)]
     clients = [
         client_section(one, advice.max_missed, depths[min(number, len(depths) - 1)])
         for number, one in enumerate(advice.advice)
+        if one not in idle
     ]
+    if idle:
+        titles = ", ".join(one.title for one in idle)
+        clients.append(Section(f"{titles}: no change of compaction or cache is proved to pay.", [], "keep"))
     found = [
         *(
-            Section(f"{one.title} since {advice.changed_on}", since(one.change), "measured")
+            Section(f"{one.title} since {advice.changed_on}", since(one.change), "measured", "since")
             for one in advice.advice
             if one.change
         ),
-        *(section for section in clients if section.verdict == "change"),
+        *(section for section in clients if section.verdict in _URGENT),
         *(section for one in advice.advice for section in _plug_in(one, depths[-1])),
         *([_habits(advice, depths[-1], max_habits)] if advice.habits else ()),
-        *(section for section in clients if section.verdict != "change"),
+        *(section for section in clients if section.verdict not in _URGENT),
     ]
     return found + (other_sections(advice) if depths[-1] > Depth.BARE or not advice.advice else [])
+
+
+def _has_nothing_to_do(one: ClientAdvice) -> bool:
+    return one.verdict != "change" and not (one.obstacles or one.current_loss or one.is_current_unseen)
 
 
 def other_sections(advice: Advice) -> list[Section]:
@@ -108,7 +143,12 @@ def _plug_in(one: ClientAdvice, depth: Depth) -> Iterator[Section]:
         yield Section(title, [paragraph, *_replay(found.reproduce) * (depth is Depth.FULL)], "measured")
     if (tried := one.plug_in) and tried.verdict is Verdict.RECOMMENDED:
         title, paragraph, command = plug_in.offer(one, tried)
-        yield Section(title, [paragraph, Code(command), *_replay(tried.reproduce) * (depth is Depth.FULL)], "change")
+        yield Section(
+            title,
+            [paragraph, Code(command), *_replay(tried.reproduce) * (depth is Depth.FULL)],
+            "change",
+            costs_usd=(one.simulated_usd, tried.cost_usd),
+        )
 
 
 def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Section:
@@ -116,6 +156,8 @@ def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Sectio
         saving = f"{dollars(one.saving_usd)} ({one.saving_usd / one.simulated_usd:.0%})"
         title = f"{one.title}: {setting_text(one.best.setting)}, which would have saved {saving}"
         lines = list(_change(one, one.best, max_missed, depth))
+    elif one.current_loss:
+        title, lines = f"{one.title}: your setting loses more than the limit", []
     else:
         keep = (
             f"keep your compaction{' and cache' * any(tried.setting.ttl is not None for tried in one.tried)} settings"
@@ -125,19 +167,37 @@ def client_section(one: ClientAdvice, max_missed: float, depth: Depth) -> Sectio
     lines += one.obstacles
     if one.plug_in and one.plug_in.verdict is not Verdict.RECOMMENDED and depth > Depth.BARE:
         lines.append(plug_in.doubt(one, one.plug_in))
-    if one.is_current_unseen:
+    if loss := one.current_loss:
+        default = f"{dollars(abs(loss.saving_usd))} {'more' if loss.saving_usd >= 0 else 'less'}"
+        lines.append(
+            f"You now {setting_text(Setting(one.current.threshold_tokens))}, which {loss_text(loss)}, and makes "
+            f"{counted(loss.extra_compactions, 'more compaction')} than the client's default. The limit is "
+            f"{limit(max_missed)} (--max-missed). Removing that setting ends the loss, and would cost {default}."
+        )
+    if one.is_current_unseen and not one.current_loss:
         lines.append(f"Your settings already say to {setting_text(one.current)}, but no session shows that yet.")
     if depth > Depth.BARE:
         if beyond := one.beyond_limit:
             lines.append(
                 f"Over the limit of {limit(max_missed)} (--max-missed): to {setting_text(beyond.setting)} would "
-                f"save {dollars(beyond.saving_usd)}, but {loss_text(beyond)}."
+                f"save {saving_text(beyond.saving_usd, beyond.already_saved_usd)}, but {loss_text(beyond)}."
             )
-        lines += _people(one, depth)
+        lines += _people(one, depth) + _unjudged_habits(one)
     if depth is Depth.FULL and one.bill_usd:
-        simulated = f"{dollars(one.simulated_usd)} when simulated under their own settings"
-        lines.append(f"{counted(one.sessions, 'session')} cost {dollars(one.bill_usd)}, and {simulated}.")
-    return Section(title, lines, one.verdict)
+        lines.append(
+            f"The bill for {counted(one.sessions, 'session')} is {dollars(one.bill_usd)}. Savings are measured from "
+            f"{dollars(one.simulated_usd)}, the simulated cost under the settings that were in force."
+        )
+    costs_usd = (one.simulated_usd, one.simulated_usd - one.saving_usd) if one.verdict == "change" else None
+    return Section(title, lines, "lossy" if one.current_loss and not costs_usd else one.verdict, "setting", costs_usd)
+
+
+def _unjudged_habits(one: ClientAdvice) -> list[str]:
+    levers = {
+        tried.lever for tried in one.tried if tried.verdict is Verdict.TOO_FEW_SESSIONS and tried.setting == Setting()
+    }
+    names = ", ".join(sorted(levers - {"plug-in"}))
+    return [f"Too few sessions to judge these habits, which look cheaper: {names}."] * bool(names)
 
 
 def setting_text(setting: Setting) -> str:
@@ -204,7 +264,7 @@ def _side_effects(trial: Tried) -> str:
 
 def _no_change(one: ClientAdvice, max_missed: float, depth: Depth) -> str:
     if best := one.best:
-        might = f"To {setting_text(best.setting)} might save {dollars(best.saving_usd)}"
+        might = f"To {setting_text(best.setting)} might save {saving_text(best.saving_usd, best.already_saved_usd)}"
         if depth is Depth.BARE:
             return f"{might}, but that is not proved ({best.verdict})."
         settle = _WHAT_WOULD_SETTLE.get(best.verdict, "")
@@ -230,11 +290,14 @@ def _no_change(one: ClientAdvice, max_missed: float, depth: Depth) -> str:
 def _people(one: ClientAdvice, depth: Depth) -> list[str]:
     if not one.people:
         return []
-    lines = [f"Settings differ among {len(one.people)} people or machines, and each was simulated under their own."]
-    if losers := [person.name for person in one.people if person.saving_usd < -0.005]:
-        lines[0] += f" These would pay more, and should keep theirs: {_some(losers)}."
+    lines = [f"Each of {len(one.people)} people or machines was simulated under their own settings."]
+    if losers := [person for person in one.people if person.would_pay_more]:
+        names, saving_usd = [person.name for person in losers], one.saving_usd - sum(p.saving_usd for p in losers)
+        lines[0] += (
+            f" These would pay more, and should keep theirs: {_some(names)}. The rest save {dollars(saving_usd)}."
+        )
     for person in one.people if depth is Depth.FULL else ():
-        saving = f"; the change saves {dollars(person.saving_usd)}" if one.verdict == "change" else ""
+        saving = f"; the change would have {_outcome(person.saving_usd)}" if one.verdict == "change" else ""
         spent = f"{counted(person.sessions, 'session')}, {dollars(person.bill_usd)}"
         lines.append(f"{person.name} ({spent}) is set to {setting_text(person.current)}{saving}.")
     return lines
@@ -252,12 +315,19 @@ def _habits(advice: Advice, depth: Depth, max_habits: int | None) -> Section:
         lines.append(f"--detail shows {hidden} more.")
     for one in advice.advice if depth is Depth.FULL else ():
         if one.together:
-            saving = dollars(one.together.saving_usd)
+            saving = saving_text(one.together.saving_usd, one.together.already_saved_usd)
             lines += [f"{one.title}: all together would have saved {saving}, and {loss_text(one.together)}."]
-            lines += _replay(one.together.reproduce)
+            merged = [
+                line for file, own in one.together_files.items() for line in (f"All the lines for {file}:", Code(own))
+            ]
+            lines += _nested([*merged, *_replay(one.together.reproduce)])
     is_several = len(advice.habits) + sum(one.verdict == "change" for one in advice.advice) > 1
     together = f" All that is advised, together: {dollars(advice.total_saving_usd)}." if is_several else ""
-    return Section(f"Habits, with what each would have saved alone.{together}", lines)
+    return Section(f"Habits, with what each would have saved alone.{together}", lines, topic="habits")
+
+
+def _nested(lines: Sequence[str]) -> list[str]:
+    return [Code(textwrap.indent(line, " " * 8)) if isinstance(line, Code) else Nested(line) for line in lines]
 
 
 def _habit(habit: Habit, start: str, depth: Depth) -> Iterator[str]:
@@ -266,12 +336,15 @@ def _habit(habit: Habit, start: str, depth: Depth) -> Iterator[str]:
     assuming = f", assuming {habit.assumption}" if habit.assumption else ""
     loss = f" It loses {percent(habit.missed_rate)} of needs where it acts." if habit.changed_sessions else ""
     sentence = f"{start}{habit.action}{named}{assuming}.{loss}"
+    if habit.already_saved_usd >= 0.005:
+        sentence += f" On top of your present settings it saves {dollars(habit.saving_usd - habit.already_saved_usd)}."
     if depth is Depth.FULL:
-        yield from (sentence, *edits(habit.files, habit.least_version), *_replay(habit.reproduce))
+        yield sentence
+        yield from _nested([*edits(habit.files, habit.least_version), *habit.remarks, *_replay(habit.reproduce)])
     elif depth is Depth.BARE or not habit.files:
         yield sentence
     elif len(habit.files) == 1 and len(lines := next(iter(habit.files.values()))) <= _MAX_BRIEF_EDIT_CHARS:
-        yield from (f"{sentence} In {next(iter(habit.files))}:", Code(lines))
+        yield from (" ".join([sentence, *habit.remarks, f"In {next(iter(habit.files))}:"]), Code(lines))
     else:
         keys = dict.fromkeys("skillOverrides" if key.startswith("skillOverrides.") else key for key in habit.settings)
         yield f"{sentence} --detail gives the lines for {', '.join(keys)}."
@@ -296,15 +369,23 @@ def since(change: ObservedChange) -> list[str]:
     if before is None or after is None:
         return [f"No dated session began {'before' if after else 'since'} that day, so there is nothing to compare."]
     short = after.sessions - change.following_sessions - change.unchanged_sessions
-    counts = f"{change.unchanged_sessions:,} still show the old one, and {short:,} are too short to tell"
+    others = [(change.unchanged_sessions, "still on the old one"), (short, "too short to tell")]
+    counts = "".join(f"; {count:,} {'is' if count == 1 else 'are'} {state}" for count, state in others if count)
     if not change.following_sessions:
-        return [f"None of {counted(after.sessions, 'session')} shows a new setting: {counts}."]
+        cache = f"use the {CACHES[after.setting.ttl]}, and " if after.setting.ttl else ""
+        return [
+            f"None of {counted(after.sessions, 'session')} shows a new setting{counts}. They {cache}grew to "
+            f"{tokens(after.peak_tokens)} tokens at most. If you set a smaller size or another lifetime than that, "
+            "the client is not obeying it."
+        ]
+    low_usd, high_usd = change.saving_interval_usd
+    ends = interval((low_usd, high_usd) if change.saving_usd >= 0 else (-high_usd, -low_usd))
     return [
-        f"The change saved about {dollars(change.saving_usd)} ({interval(change.saving_interval_usd)}): the sessions "
-        f"since cost {dollars(change.cost_since_usd)}, and the same work would have cost about "
+        f"The change {_outcome(change.saving_usd)} ({ends}): the sessions since cost "
+        f"{dollars(change.cost_since_usd)}, and the same work would have cost about "
         f"{dollars(change.cost_since_usd + change.saving_usd)} under the old setting.",
         f"A new setting ({setting_text(after.setting)}) shows in {change.following_sessions:,} of "
-        f"{counted(after.sessions, 'session')}; {counts}.",
+        f"{counted(after.sessions, 'session')}{counts}.",
         Code("\n".join(f"{name:<36}{old:>9}{new:>9}" for name, old, new in measured(change))),
     ]
 

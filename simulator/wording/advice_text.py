@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from simulator.analysis.advice import Advice
 from simulator.printable import one_line
-from simulator.wording.advice import NEED, Code, Depth, Section, headline, opening, sections, tried_table
+from simulator.wording.advice import NEED, Code, Depth, Nested, Section, headline, opening, sections, tried_table
 from simulator.wording.units import counted
 
 SCREEN_COLUMNS, SCREEN_LINES = 100, 24
 _LEADING_AMOUNT = re.compile(r" *\$\S+  ")
 _URGENT_NOTES = (
     "^Invented",
-    "^Repair ",
     "^Unpriced",
     "^Skipped",
     "^Repaired",
@@ -37,16 +36,18 @@ class _Layout(NamedTuple):
     max_habits: int | None = None
     has_all_notes: bool = False
     has_gaps: bool = True
+    is_short_on_keeping: bool = False
 
 
 _FULL = _Layout((Depth.FULL,), has_all_notes=True)
 _SHORTER_AND_SHORTER = (
     _Layout((Depth.BRIEF,), has_all_notes=True),
     _Layout((Depth.BRIEF,)),
-    _Layout((Depth.BRIEF,), max_habits=3),
-    _Layout((Depth.BRIEF, Depth.BARE), max_habits=3),
-    _Layout((Depth.BRIEF, Depth.BARE), max_habits=2, has_gaps=False),
-    _Layout((Depth.BARE,), max_habits=1, has_gaps=False),
+    _Layout((Depth.BRIEF,), has_gaps=False),
+    _Layout((Depth.BRIEF,), is_short_on_keeping=True),
+    _Layout((Depth.BRIEF,), has_gaps=False, is_short_on_keeping=True),
+    *(_Layout((Depth.BRIEF, Depth.BARE), most, has_gaps=False, is_short_on_keeping=True) for most in (None, 3)),
+    *(_Layout((Depth.BARE,), most, has_gaps=False, is_short_on_keeping=True) for most in (3, 1)),
 )
 
 
@@ -68,7 +69,7 @@ def _laid_out(advice: Advice, layout: _Layout) -> Iterator[Line]:
     gap = [Line("")] * layout.has_gaps
     yield Line(headline(advice), "title")
     yield from (Line(_wrapped(line), "aside") for line in opening(advice))
-    for section in sections(advice, layout.depths, layout.max_habits):
+    for section in sections(advice, layout.depths, layout.max_habits, is_short_on_keeping=layout.is_short_on_keeping):
         yield from (*gap, *section_lines(section))
     yield from gap
     if any(tried.changed_sessions for one in advice.advice for tried in one.tried):
@@ -80,7 +81,7 @@ def _laid_out(advice: Advice, layout: _Layout) -> Iterator[Line]:
     yield from (Line(_wrapped(note), "note") for note in notes)
     if layout is not _FULL and (advice.advice or len(notes) < len(advice.notes)):
         left = f", and {counted(len(advice.notes) - len(notes), 'more note')}" if len(notes) < len(advice.notes) else ""
-        yield Line(f"--detail shows all that was tried, with the options that replay each saving{left}.", "aside")
+        yield Line(f"--detail shows every line to paste, all that was tried, how to replay each saving{left}.", "aside")
 
 
 def section_lines(section: Section) -> Iterator[Line]:
@@ -88,6 +89,8 @@ def section_lines(section: Section) -> Iterator[Line]:
     for line in section.lines:
         if isinstance(line, Code):
             yield Line(textwrap.indent(line.rstrip(), "    "), "code")
+        elif isinstance(line, Nested):
+            yield Line(_wrapped(line, " " * 10))
         else:
             amount = _LEADING_AMOUNT.match(line)
             yield Line(_wrapped(line, "  ", " " * (amount.end() if amount else 0)))

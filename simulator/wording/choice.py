@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from simulator.analysis.advice import Habit
+from simulator.analysis.advice import Habit, LossyThreshold
 from simulator.analysis.choice import MIN_CHANGED_SESSIONS, MIN_SESSIONS, Choice, Trial, Verdict
 from simulator.wording import units
 
@@ -36,12 +36,20 @@ def reason(trial: Trial, sessions: int) -> str:
     return f"it changes only {changed}, and it takes {MIN_CHANGED_SESSIONS} to be sure"
 
 
-def loss_text(trial: Trial | Habit) -> str:
+def loss_text(trial: Trial | Habit | LossyThreshold) -> str:
     """What a run loses, as a clause that starts with a verb."""
     if not trial.changed_sessions:
         return "loses nothing"
     sessions = units.counted(trial.changed_sessions, "session")
     return f"loses {units.percent(trial.missed_rate)} of needs in the {sessions} that it changes"
+
+
+def saving_text(saving_usd: float, already_saved_usd: float) -> str:
+    if already_saved_usd < 0.005:
+        return units.dollars(saving_usd)
+    return (
+        f"{units.dollars(saving_usd)} ({units.dollars(saving_usd - already_saved_usd)} on top of your present settings)"
+    )
 
 
 def headline(choice: Choice, names: Mapping[str, str], baseline: str) -> str:

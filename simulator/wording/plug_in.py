@@ -1,7 +1,7 @@
 """What `advise` says about a plug-in."""
 
 from simulator.analysis.advice import ClientAdvice, PlugInEffect, Tried
-from simulator.wording.choice import loss_text, reason
+from simulator.wording.choice import loss_text, reason, saving_text
 from simulator.wording.units import counted, dollars, percent
 
 UNMEASURED = "Its effect on a real model's work has not been measured."
@@ -17,11 +17,17 @@ def offer(one: ClientAdvice, tried: Tried) -> tuple[str, str, str]:
     )
     lifetime = " with that cache lifetime" if tried.setting.ttl else ""
     title = f"{one.title}: our plug-in{instead}{lifetime} would have saved {saving}"
-    return title, f"It {loss_text(tried)}. {UNMEASURED}", f"simulate plugin {one.client} --out ~/{one.client}-plug-in"
+    on_top = f"That is {saving_text(tried.saving_usd, tried.already_saved_usd)}. " * (tried.already_saved_usd >= 0.005)
+    return (
+        title,
+        f"{on_top}It {loss_text(tried)}. {UNMEASURED}",
+        f"simulate plugin {one.client} --out ~/{one.client}-plug-in",
+    )
 
 
 def doubt(one: ClientAdvice, tried: Tried) -> str:
-    might = f"`simulate plugin` might save {dollars(tried.saving_usd)}, but {reason(tried, one.sessions)}."
+    saving = saving_text(tried.saving_usd, tried.already_saved_usd)
+    might = f"`simulate plugin` might save {saving}, but {reason(tried, one.sessions)}."
     return f"{might} It {loss_text(tried)}. {UNMEASURED}"
 
 

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 
 import pytest
+from support.claude_files import Transcript, use
 from support.toy_client import GROWTH_TOKENS, write_sessions
 
 import simulator
@@ -144,9 +145,41 @@ def test_the_edit_undoes_what_would_defeat_it_and_is_not_advised_twice(own_folde
 def test_only_what_the_present_setting_does_not_save_counts_for_a_change(own_folder, cli):
     write_sessions(folder := own_folder / "projects/a", 12, 40)
     (own_folder / "settings.json").write_text('{"autoCompactWindow": 283000}')
-    (one,) = advise(None).advice
+    (one,) = (found := advise(None)).advice
     present_usd = cost_usd(cli, folder, "--strategy", "client", "--set", "setting.threshold=250k")
     assert (one.verdict, one.already_saved_usd) == ("change", pytest.approx(one.simulated_usd - present_usd))
+    (habit,) = found.habits
+    on_top_usd = present_usd - cost_usd(cli, folder, *habit.reproduce, "--set", "setting.threshold=250k")
+    assert habit.saving_usd - habit.already_saved_usd == pytest.approx(on_top_usd)
+    left_usd = present_usd - cost_usd(cli, folder, *one.together.reproduce)
+    assert f"(${left_usd:.2f} on top of your present settings)" in found.text.splitlines()[0]
+
+
+def test_a_present_setting_that_loses_too_much_is_never_said_to_be_kept(own_folder):
+    for number in range(2):  # Each reads a line, grows from 20k to 116k tokens, and only then edits that line.
+        session, line = Transcript(f"s{number}").user(), "total = sum(entry.amount for entry in ledger)"
+        edit = use("c12", "Edit", file_path="/a.py", old_string=line, new_string="pass")
+        calls = [use("c0", command="cat /a.py"), *(use(f"c{n}", command=f"make {n}") for n in range(1, 12)), edit]
+        for n, call in enumerate(calls):
+            usage = (0, 12_000 + 8000 * n, 8000, 50)
+            session.assistant(f"m{number}-{n}", call, usage, stop="tool_use").result(f"c{n}", "ok" if n else line)
+        session.write(own_folder / f"projects/a/s{number}.jsonl")
+    (own_folder / "settings.json").write_text('{"autoCompactWindow": 100000}')
+    (one,) = (found := advise(None, max_missed="5%")).advice
+    assert (one.verdict, one.current_loss.changed_sessions, one.current_loss.missed_rate > 0.05) == ("unsure", 2, True)
+    assert "You now compact at 67k tokens, which loses" in found.text
+    assert "keep your" not in found.text
+
+
+@pytest.mark.slow
+def test_whoever_would_pay_more_is_named_even_if_all_have_the_same_settings(tmp_path):
+    toy = {"requests": 25, "growth_tokens": 2000}
+    write_sessions(tmp_path / "team/ann/-app", 12, pause_s=900, **toy)
+    bill_usd = write_sessions(tmp_path / "team/bob/-app", 2, first_day=12, **toy)
+    found = advise(tmp_path / "team")
+    ann, bob = found.advice[0].people
+    assert bob.saving_usd == pytest.approx(bill_usd - write_sessions(tmp_path / "long", 2, ttl="1h", **toy))
+    assert f"should keep theirs: bob. The rest save ${ann.saving_usd:.2f}." in " ".join(found.text.split())
 
 
 @pytest.mark.slow
@@ -221,7 +254,7 @@ def test_a_saving_is_not_promised_again_once_the_newest_sessions_have_it(long, t
 def test_sessions_that_ignore_a_change_are_said_to(long):
     found = advise(long[0], changed_on="2026-03-07")
     assert found.advice[0].change.following_sessions == 0
-    assert "None of 6 sessions shows a new setting" in str(found)
+    assert "None of 6 sessions shows a new setting; 6 are still on the old one." in str(found)
 
 
 @pytest.mark.slow
