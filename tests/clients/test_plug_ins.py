@@ -5,12 +5,14 @@ import os
 import re
 import shlex
 import stat
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 import pytest
-from harness.plug_in_runs import ClaudeRun, PiRun
+from harness.dialects import Reply
+from harness.plug_in_runs import WAIT_S, ClaudeRun, PiRun
 from harness.provider import summary_text
 
 import simulator
@@ -170,3 +172,17 @@ def test_what_the_user_typed_during_a_tool_call_outlasts_that_calls_result(tmp_p
         run.meanwhile = "Leave the schema alone"
         run.talk([[waiting, *run.rounds(2, 30)], []], *run.loading)
         assert "A long line" not in last_request(run) and last_request(run).count("Leave the schema alone") == 1
+
+
+def test_a_prompt_that_is_typed_during_a_summary_waits_for_it(tmp_path):
+    def hold():
+        (run.project / "started").touch()
+        deadline_s = time.monotonic() + WAIT_S
+        while not (run.project / "typed").exists() and time.monotonic() < deadline_s:
+            time.sleep(0.05)
+
+    with short_session("claude-code", tmp_path, "--strategy", "default", "--set", "auto_compact.threshold=35k") as run:
+        run.provider.before_summary, run.meanwhile = hold, "And the tests"
+        run.talk([[*run.rounds(5, 100), Reply("Printed.")]], *run.loading)
+        assert [entry.kind for entry in run.provider.ledger.entries[-2:]] == ["summary", "turn"]
+        assert "And the tests" in last_request(run) and "item 1 99" not in last_request(run)

@@ -12,7 +12,8 @@ const bridge = new Bridge(settings.server);
 // For each agent whose turn has begun: its model, and the requests that Python has yet to hear of.
 const agents = new Map();
 let isInteractive = false;
-let planned;
+// The cut that is under way between two turns: Python's coming `answer`, and once the client compacts, `done`.
+let cut;
 
 function hostOf($) {
   return {
@@ -61,15 +62,15 @@ async function sentWithResults($, agentId) {
   return texts;
 }
 
-async function summarise($, agentId, model, { prompt, followsLastRequest }) {
+async function summarise(complete, agentId, model, { prompt, followsLastRequest }) {
   const timeoutMs = SUMMARY_TIMEOUT_MS;
   const request = followsLastRequest ? { from: agentId ? { agentId } : {} } : { model, maxTokens: SUMMARY_TOKENS };
-  const reply = await $.model.complete({ ...request, prompt, timeoutMs });
+  const reply = await complete({ ...request, prompt, timeoutMs });
   return reply.isAnswered ? reply.text : "";
 }
 
 // Resolves to Python's answer; to nothing if anything failed.
-async function consult($, agentId, messages, chance) {
+async function consult($, agentId, messages, chance, complete) {
   try {
     const { model, steps } = agents.get(agentId ?? MAIN);
     const id = await $.session.id();
@@ -80,12 +81,22 @@ async function consult($, agentId, messages, chance) {
       model: model ?? (await $.session.model()),
       window_tokens: (await $.session.usage()).context.window,
     };
-    const ask = (question) => summarise($, agentId, event.model, question);
+    const ask = (question) => summarise(complete, agentId, event.model, question);
     const answer = await bridge.report(hostOf($), { ...event, rows, steps, chance }, ask, () => sentWithResults($, agentId));
     return answer && { ...answer, rows: JSON.stringify(rows) };
   } catch (error) {
     await bridge.stepAside(hostOf($), error);
   }
+}
+
+// Has the client compact, and resolves to a way to call the model from inside that compaction.
+// A summary is written there, since only then does the client hold back the user's next prompt.
+function startCompaction($, own) {
+  return (own.started ??= new Promise((resolve, reject) => {
+    own.enter = resolve;
+    own.done = $.session.compact();
+    own.done.then(reject, reject);
+  }));
 }
 
 function edited(messages, { edits }) {
@@ -130,29 +141,35 @@ export function register(on) {
     agents.get(MAIN).isRunning = false;
     // A user who has interrupted the turn is about to type, and wants no wait and no summary call.
     if (!isInteractive || bridge.isOff || e.reason !== "answer") return result;
-    const answer = await consult($, undefined, undefined, "free");
+    const own = (cut = {});
+    own.answer = consult($, undefined, undefined, "free", async (request) => (await startCompaction($, own))(request));
+    const answer = await own.answer;
     try {
-      planned = answer?.edits && answer;
-      const isLeft = planned && (await $.session.compact()).skip !== undefined;
+      if (answer?.edits) await startCompaction($, own);
+      const isLeft = (await own.done)?.skip !== undefined;
       if (answer?.report && !isLeft) $.ui.log(answer.report);
     } catch {
       // The next turn has begun. Python sees that nothing was cut, and decides afresh when that one ends.
     } finally {
-      planned = undefined;
+      if (cut === own) cut = undefined;
     }
     return result;
   });
 
-  on("session.compact", { trigger: "plugin" }, ($, e, next) => {
-    if (!planned) return next(e);
-    const isCurrent = JSON.stringify(e.messages.map(plain)) === planned.rows;
-    return isCurrent ? { messages: edited(e.messages, planned) } : { skip: `${NAME} will cut after the next turn` };
-  }).catch(($, e, next) => (planned ? { skip: `${NAME} stepped aside` } : next(e)));
+  on("session.compact", { trigger: "plugin" }, async ($, e, next) => {
+    const own = cut;
+    if (!own?.enter) return next(e);
+    own.enter((request) => $.model.complete(request, { signal: next.signal }));
+    const answer = await own.answer;
+    const isCurrent = answer?.edits && JSON.stringify(e.messages.map(plain)) === answer.rows;
+    return isCurrent ? { messages: edited(e.messages, answer) } : { skip: `${NAME} left the history as it is` };
+  }).catch(($, e, next) => (cut?.enter ? { skip: `${NAME} stepped aside` } : next(e)));
 
   on("session.compact", { trigger: "auto" }, async ($, e, next) => {
     // Between turns this is the client's compaction while idle, which is left to it.
     if (bridge.isOff || !agents.get(e.agentId ?? MAIN)?.isRunning) return next(e);
-    const answer = await consult($, e.agentId, e.messages, "instead of a compaction");
+    const complete = (request) => $.model.complete(request, { signal: next.signal });
+    const answer = await consult($, e.agentId, e.messages, "instead of a compaction", complete);
     if (answer?.report) $.ui.log(answer.report);
     if (!answer?.edits) return next(e);
     const messages = edited(e.messages, answer);

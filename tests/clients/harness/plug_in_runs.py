@@ -48,6 +48,7 @@ class StrictProvider(Provider):
     def __init__(self, script):
         super().__init__(script)
         self.refusals, self.bodies, self.gaps_s = [], [], []
+        self.before_summary = lambda: None
         self._answered_s = None
 
     def answer(self, dialect, path, body):
@@ -61,6 +62,8 @@ class StrictProvider(Provider):
             return dialect.events(request, Reply('{"title": "Parts"}'), entry)
         with self._lock:
             is_summary = request.is_summary or "Write only the notes" in "".join(request.pieces[-2:])
+            if is_summary:
+                self.before_summary()
             while not is_summary and callable(self.script[0]):
                 self.script.pop(0)()
             reply = Reply(summary_text(len(self.ledger.entries))) if is_summary else self.script.pop(0)
@@ -215,8 +218,7 @@ class ClaudeRun(Run, ClaudeCode):
                     self.type(self.meanwhile)
                     self._wait(lambda: "queued" in self.shown[start:])
                     (self.project / "typed").touch()
-                self._wait(lambda number=number: counter.read_text() == str(number))
-                assert not self.provider.script, self.shown[-3000:]
+                self._wait(lambda number=number: int(counter.read_text() or 0) >= number and not self.provider.script)
             self.type("/exit")
             self._wait(lambda: process.poll() is not None)
         finally:
