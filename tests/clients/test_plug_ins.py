@@ -6,6 +6,7 @@ import re
 import shlex
 import stat
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def keep_last_body(run):
     run.subagents_last = run.provider.bodies[-1]
 
 
-def long_session(client, folder, *, has_plug_in):
+def long_session(client, folder, has_plug_in):
     run = CLIENTS[client](folder, MODEL)
     run.variables["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = "183000"  # Low enough for the subagent to reach it.
     with run.serving():
@@ -69,13 +70,20 @@ def client(request):
 
 
 @pytest.fixture(scope="module")
-def without(client, tmp_path_factory):
-    return long_session(client, tmp_path_factory.mktemp("without"), has_plug_in=False)
+def both_runs(client, tmp_path_factory):
+    with ThreadPoolExecutor() as pool:
+        folders = {has_plug_in: tmp_path_factory.mktemp("run") for has_plug_in in (False, True)}
+        return list(pool.map(lambda has_plug_in: long_session(client, folders[has_plug_in], has_plug_in), folders))
 
 
-@pytest.fixture(scope="module")
-def plugged(client, tmp_path_factory):
-    return long_session(client, tmp_path_factory.mktemp("plugged"), has_plug_in=True)
+@pytest.fixture
+def without(both_runs):
+    return both_runs[0]
+
+
+@pytest.fixture
+def plugged(both_runs):
+    return both_runs[1]
 
 
 def test_no_request_is_refused_through_cuts_summaries_a_subagent_a_resume_and_a_kill(client, plugged):

@@ -134,9 +134,10 @@ class Run:
 
     def kill_python(self):
         """That of the plug-in, among the processes that this test started."""
-        own = [one for one in psutil.Process().children(recursive=True) if one.status() != psutil.STATUS_ZOMBIE]
-        (found,) = [one for one in own if "simulator.plugging.serving" in one.cmdline()]
-        found.kill()
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if "simulator.plugging.serving" in process.cmdline():
+                    process.kill()
 
 
 class PiRun(Run, Pi):
