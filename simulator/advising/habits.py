@@ -62,4 +62,5 @@ def together(
 
 def _without_loss(trial: Trial) -> Trial:
     """A smaller prefix can shift the moment of a compaction, but what that loses is not the habit's doing."""
-    return replace(trial, changed_sessions=0, missed_rate=0.0, missed_rate_low=None, missed_rate_high=None)
+    unknown = dict.fromkeys(("missed_rate_low", "missed_rate_high", "worst_window_tokens", "worst_window_missed_rate"))
+    return replace(trial, changed_sessions=0, missed_rate=0.0, **unknown)

@@ -68,8 +68,8 @@ def peak(groups: list[Group]) -> Group | None:
     return max(dated, key=lambda group: (group.cost_usd or 0, group.tokens), default=None)
 
 
-def _by_cost(group: Group) -> tuple[float, str]:
-    return -(group.cost_usd or 0), group.key
+def _by_cost(group: Group) -> tuple[float, int, str]:
+    return -(group.cost_usd or 0), 0 if group.cost_usd else -group.tokens, group.key
 
 
 def _grouped(requests: pl.LazyFrame, key: pl.Expr) -> list[Group]:

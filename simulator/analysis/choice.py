@@ -85,6 +85,9 @@ class Trial(Struct, frozen=True, kw_only=True):
     extra_compactions: int
     extra_wait_s: float
     extra_missed_needs: int
+    worst_window_tokens: int | None = None
+    worst_window_missed_rate: float | None = None
+    """Where sessions have several windows: the one in whose changed sessions it loses most, and that loss."""
 
 
 class Choice(Struct, frozen=True, kw_only=True):
@@ -351,6 +354,7 @@ def _trial(contest: Contest, position: int, verdict: Verdict) -> Trial:
     saving_usd, low_usd, high_usd = (round(one or 0.0, 9) for one in estimate(contest.savings_usd(position)))
     ratio, ratio_low, ratio_high = estimate(divide(contest.samples[:, position], contest.samples[:, matrix.baseline]))
     _, missed_low, missed_high = estimate(loss.resampled_rates(matrix, position))
+    worst_rate, worst_tokens = loss.in_worst_window(matrix, position) or (None, None)
     return Trial(
         run_id=matrix.runs[position]["run_id"],
         label=matrix.runs[position]["label"],
@@ -369,6 +373,8 @@ def _trial(contest: Contest, position: int, verdict: Verdict) -> Trial:
         extra_compactions=round(contest.extra(position, "compactions")),
         extra_wait_s=round(contest.extra(position, "wait_s"), 6),
         extra_missed_needs=round(contest.extra(position, "missed_needs")),
+        worst_window_tokens=worst_tokens,
+        worst_window_missed_rate=worst_rate,
     )
 
 

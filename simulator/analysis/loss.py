@@ -32,6 +32,17 @@ def missed_rate(matrix: SessionMatrix, position: int) -> float:
     return float(np.nan_to_num(metric(where_changed(matrix, position).sum(axis=0), "missed_rate")))
 
 
+def in_worst_window(matrix: SessionMatrix, position: int) -> tuple[float, int] | None:
+    """The run's highest loss among the sessions of one window, and that window. None unless it changes several."""
+    changed = changed_sessions(matrix, position)
+    values, windows = matrix.values[changed, position], matrix.windows[changed]
+    rates = [
+        (float(np.nan_to_num(metric(values[windows == tokens].sum(axis=0), "missed_rate"))), tokens)
+        for tokens in np.unique(windows).tolist()
+    ]
+    return max(rates) if len(rates) > 1 else None
+
+
 def resampled_rates(matrix: SessionMatrix, position: int) -> Matrix:
     """The run's loss in row 0, and in each later row that in a resample of the sessions; NaN where none is changed."""
     return resampled_rates_in(matrix.values[:, position], changed_sessions(matrix, position), matrix.seed)

@@ -14,6 +14,7 @@ _TRIAL_SCHEMA = {
     **dict.fromkeys(Trial.__struct_fields__, pl.Float64()),
     **dict.fromkeys(("run_id", "label", "verdict"), pl.String()),
     **dict.fromkeys(("affected_sessions", "changed_sessions", "extra_compactions", "extra_missed_needs"), pl.Int64()),
+    "worst_window_tokens": pl.Int64(),
     "saving_interval_usd": pl.List(pl.Float64),
 }
 

@@ -107,18 +107,22 @@ def underpriced(values: Matrix) -> list[bool]:
     return [bool(own.any()) for own in (has_gap & ~has_gap.all(axis=1, keepdims=True)).T]
 
 
-def league(results: Results, *, max_missed: float | str = MAX_MISSED) -> pl.DataFrame:
+def league(results: Results, *, max_missed: float | str | None = None) -> pl.DataFrame:
     """The headline figures of each run, by `standing` and then by cost.
 
     A `reference` needs the recording, so no agent can run it. A `flagged` run overflows or gives up more often than
     `default`, or without it than the run that does so least. An `unpriced` one has requests of unknown cost that others
     have not. A `lossy` one, never plain `default`, loses more than `max_missed` of needs. The rest are `ranked`.
+    Without `max_missed`, the limit is that of a sweep, or else 5%.
     """
     try:
         matrix = SessionMatrix(results)
     except UsageError:  # Runs without a session in common can still be ranked on their totals.
         totals = results.runs.with_columns(session_id=0, digest=0, window_tokens=0)
         matrix = SessionMatrix(results.with_tables(sessions=totals))
+    if max_missed is None:
+        is_swept = "recommendations" in results.table_names and results.table("recommendations").height
+        max_missed = results.table("recommendations")["max_missed"][0] if is_swept else MAX_MISSED
     found = standings(matrix, matrix.values, loss_limit(max_missed))
     table = results.runs.with_columns(
         standing=pl.Series(found, dtype=pl.Enum(Standing)),

@@ -85,5 +85,5 @@ def print_breakdown(by: str, groups: "list[Group]", *, is_whole: bool = False) -
     for row in rows if by == "file" and not is_whole else ():
         row[0] = row[0] if len(row[0]) <= _PATH_CHARS else f"…{row[0][1 - _PATH_CHARS :]}"
     print_table(headings, rows)
-    if note := breakdown_note(by, groups):
+    if note := breakdown_note(by, groups, None if is_whole else _SHOWN_GROUPS):
         print_line(note)

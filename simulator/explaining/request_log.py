@@ -135,7 +135,10 @@ def action_note(action: dict[str, Any]) -> str:
         return f"{stage} {'gave up' if action['gave_up'] else 'could not summarise'}: {action['reason']}"
     sizes = f"{units.tokens(action['tokens_before'])} → {units.tokens(action['tokens_after'])}"
     waited = f" in {units.duration(action['duration_s'])}" if action["duration_s"] else ""
-    return f"{stage}{' summarised' if action['summarised'] else ':'} {sizes}{waited}"
+    if action["summarised"]:
+        return f"{stage} summarised {sizes}{waited}"
+    change = action["tokens_after"] - action["tokens_before"]
+    return f"{stage} {'added' if change > 0 else 'removed'} {units.tokens(abs(change))} tokens: {sizes}{waited}"
 
 
 def _lost_need(need: dict[str, Any]) -> str:

@@ -93,9 +93,10 @@ def pareto(
     bars = " Bars: 95% intervals." if bounded else ""
     figure = canvas.finish("Cost against loss", f"{scope}. Lower and further left is better.{bars}{beyond}", legend)
 
-    named = {marks.run_id: style.DARK_GREEN, baseline["run_id"]: style.INK}
+    named = {marks.run_id: style.DARK_GREEN if marks.is_proved else style.INK, baseline["run_id"]: style.INK}
     rows.sort(key=lambda row: (row["run_id"] != marks.run_id, not row["baseline"], not row["pareto"], row["cost_usd"]))
     room = _MAX_NARROW_LABELS if style.is_narrow(width) else _MAX_LABELS
+    named = {row["run_id"]: style.MUTED for row in rows if row["label"] == "recorded"} | named
     names = style.shown_apart((row["name"] for row in rows), _NAME_CHARS)
     labels = [
         Label(

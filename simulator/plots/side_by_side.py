@@ -37,7 +37,7 @@ def strategy_curves(
     legend: dict[str, Artist] = {}
     if len(replays) <= _MAX_OVERLAID:
         canvas = style.Canvas(ax, width, 2.6 if style.is_narrow(width) else 3.2)
-        panels, names = [canvas.axes()], style.shown_apart((one.label for one in replays), int(width * 7))
+        panels, names = [canvas.axes()], style.wrapped_apart((one.label for one in replays), int(width * 7))
         for position, (replayed, colour) in enumerate(zip(replays, style.SERIES, strict=False)):
             turns = replayed.turns()
             name = f"{names[replayed.label]}: {_outcome(replayed)}"
@@ -129,9 +129,10 @@ def _panels(
     """A titled panel for each run, on shared scales."""
     columns = 1 if len(replays) <= _MAX_OVERLAID else max(2, min(int(width / 2.4), math.ceil(len(replays) / 2)))
     rows = math.ceil(len(replays) / columns)
-    canvas = style.Canvas(ax, width, max(rows * 1.2 + 0.5, 2.4))
+    names = style.wrapped_apart((one.label for one in replays), int((width - 0.9) / columns * 11.5), lines=4)
+    title_in = 0.14 * max(name.count("\n") for name in names.values())
+    canvas = style.Canvas(ax, width, max(rows * (1.2 + title_in) + 0.5, 2.4))
     panels = canvas.panels(len(replays), columns, sharey=True)
-    names = style.shown_apart((one.label for one in replays), int((width - 0.9) / columns * 11.5))
     for replayed, note, axes in zip(replays, notes, panels, strict=False):
         axes.set_title(names[replayed.label], size=8.5, pad=15)
         place: dict[str, Any] = {

@@ -237,6 +237,12 @@ def shown(name: str, length: int = 44) -> str:
     return name if len(name) <= length else f"{name[: length // 2]}…{name[-((length - 1) // 2) :]}"
 
 
+def wrapped_apart(names: Iterable[str], length: int, lines: int = 2) -> dict[str, str]:
+    """Each name on about so many lines of this length."""
+    texts = shown_apart(names, length * lines)
+    return {name: textwrap.fill(text, length, break_on_hyphens=False) for name, text in texts.items()}
+
+
 def shown_apart(names: Iterable[str], length: int) -> dict[str, str]:
     """Each name as `shown` gives it. Those that would then look alike show the part in which they differ."""
     texts = {name: shown(name, length) for name in names}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from simulator.analysis.advice import Advice, ClientAdvice, ObservedChange
+from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChange, Tried
 from simulator.analysis.breakdown import PERIODS, Group
 from simulator.analysis.naming import UNKNOWN
 from simulator.reporting import figures, finding, tables
@@ -17,6 +17,7 @@ from simulator.wording.choice import loss_text, reason, saving_text
 
 _MAX_GROUPS = 10
 _MAX_PEOPLE = 40
+_MAX_EDIT_CHARS = 300
 _BREAKDOWNS = {"person": "people", "project": "projects", "tool": "tools and MCP servers", "model": "", "client": ""}
 """Those that are always shown, with what they disclose."""
 _TONES: dict[str, Tone] = {"change": "good", "unsure": "doubt", "lossy": "doubt"}
@@ -30,13 +31,18 @@ def parts(data: ReportData, advice: Advice) -> dict[str, Any]:
     breakdowns = {f"By {key}": _breakdown(key, own) for key, own in groups.items()}
     breakdowns |= {"By cause": tables.causes(data)} if data.spending else {}
     over_time, tried = timeline(advice.spending), [one for one in advice.advice if one.tried]
+    earlier = list(_measured(advice))
+    long_edits = [
+        (one.action, list(words.edits(one.files, one.least_version))) for one in advice.habits if _is_long(one)
+    ]
     contents = {
         "changes": "What to change",
-        "earlier": advice.advice and "Did an earlier change work?",
+        "earlier": earlier and "Did an earlier change work?",
         "time": over_time and "Spending over time",
         "spending": breakdowns and "Who and what spent it",
         "sessions": f"The {'costliest' if data.spending else 'largest'} sessions",
         "tried": tried and "Everything that was tried",
+        "lines": long_edits and "Longer lines to paste",
         "trust": "How far to trust this",
     }
     named = [
@@ -58,7 +64,9 @@ def parts(data: ReportData, advice: Advice) -> dict[str, Any]:
         "figures": _figures(data, advice),
         "disclosure": finding.disclosure(data, named),
         "changes": list(_changes(advice)),
-        "earlier": list(_measured(advice)),
+        "earlier": earlier,
+        "clients": _clients(advice),
+        "long_edits": long_edits,
         "timeline": over_time,
         "breakdowns": breakdowns,
         "sessions": tables.costliest(data),
@@ -78,7 +86,7 @@ def _figures(data: ReportData, advice: Advice) -> list[tuple[str, str]]:
     found.append((f"{advice.sessions:,}", "session" if advice.sessions == 1 else "sessions"))
     for key, plural in (("person", "people"), ("project", "projects")):
         if count := sum(group.key != UNKNOWN for group in advice.spending.get(key, ())):
-            found.append((f"{count:,}", key if count == 1 else plural))
+            found.append((f"{count:,}", f"named {key if count == 1 else plural}"))
     return found
 
 
@@ -100,16 +108,41 @@ def _habits(advice: Advice) -> Iterator[Card]:
     for habit in advice.habits:
         saving = f"This would have saved {saving_text(habit.saving_usd, habit.already_saved_usd)}"
         saving += f", assuming {habit.assumption}" * bool(habit.assumption)
-        line = f"{saving}. The 95% interval is {words.interval(habit.saving_interval_usd)}. It {loss_text(habit)}."
-        lines = [line, *words.edits(habit.files, habit.least_version), *habit.remarks]
+        loss = loss_text(habit) if habit.changed_sessions else "cuts nothing from any conversation"
+        edits = (
+            ["Its lines to paste are near the end of this page."]
+            if _is_long(habit)
+            else words.edits(habit.files, habit.least_version)
+        )
+        lines = [f"{saving}.{_interval(habit.saving_interval_usd)} It {loss}.", *edits, *habit.remarks]
         yield Card(titles[habit.client] + habit.action, lines, "good")
     for one in advice.advice:
         if joint := one.together:
             saving = saving_text(joint.saving_usd, joint.already_saved_usd)
-            ends = words.interval(joint.saving_interval_usd)
-            line = f"That is one more replay, and not a sum. Its 95% interval is {ends}."
-            title = f"{titles[one.client]}The settings and habits together would have saved {saving}"
+            line = f"That is one more replay, and not a sum.{_interval(joint.saving_interval_usd)}"
+            title = f"{titles[one.client]}All of these together would have saved {saving}"
             yield Card(title, [f"{line} It {loss_text(joint)}."], "good", (one.simulated_usd, joint.cost_usd))
+
+
+def _is_long(habit: Habit) -> bool:
+    return sum(map(len, habit.files.values())) > _MAX_EDIT_CHARS
+
+
+def _interval(ends_usd: tuple[float, float]) -> str:
+    """One session has no spread to show."""
+    return f" The 95% interval is {words.interval(ends_usd)}." * (ends_usd[0] != ends_usd[1])
+
+
+def _clients(advice: Advice) -> Table:
+    """Where there are several, a row that sums up each."""
+    lines = []
+    for one in advice.advice if len(advice.advice) > 1 else ():
+        habits = [habit for habit in advice.habits if habit.client == one.client]
+        parts: list[Tried | ClientAdvice | Habit] = [one.together] if one.together else [one, *habits]
+        left_usd = sum(part.saving_usd - part.already_saved_usd for part in parts)
+        count = len(habits) + (one.verdict == "change")
+        lines.append(Line(one.title, [units.dollars(one.bill_usd or None), f"{count:,}", units.dollars(left_usd)]))
+    return Table(["Client", "Spent", "Changes advised", "To save"], lines)
 
 
 def _measured(advice: Advice) -> Iterator[tuple[Card, Table]]:
@@ -121,7 +154,9 @@ def _measured(advice: Advice) -> Iterator[tuple[Card, Table]]:
 
 def _earlier(one: ClientAdvice, change: ObservedChange, advice: Advice) -> tuple[Card, Table]:
     low_usd, high_usd = change.saving_interval_usd
-    if not change.following_sessions:
+    if change.before is None or change.after is None:
+        answer = "nothing to compare"
+    elif not change.following_sessions:
         answer = "no session shows a change"
     else:
         answer = "it worked" if low_usd > 0 else "it cost more" if high_usd < 0 else "it is too early to tell"
@@ -140,7 +175,7 @@ def _breakdown(by: str, groups: list[Group]) -> Table:
     lines = [
         Line(row[0], [row[n] for n in kept], share=sizes[row[0]] / largest if row[0] in sizes else None) for row in rows
     ]
-    notes = list(filter(None, [breakdown_note(by, groups)]))
+    notes = list(filter(None, [breakdown_note(by, groups, _MAX_GROUPS)]))
     return Table([headings[n].capitalize() for n in (0, *kept)], lines, notes)
 
 
@@ -150,7 +185,7 @@ def _tried(one: ClientAdvice, advice: Advice) -> Table:
             trial.action,
             [
                 units.dollars(trial.saving_usd),
-                words.interval(trial.saving_interval_usd),
+                words.interval(trial.saving_interval_usd) if one.sessions > 1 else units.MISSING,
                 units.percent(trial.missed_rate),
                 f"{trial.changed_sessions:,}",
                 f"{trial.extra_compactions:+,}" if trial.extra_compactions else "0",
@@ -161,8 +196,8 @@ def _tried(one: ClientAdvice, advice: Advice) -> Table:
         for trial in one.tried
     ]
     note = (
-        f"Each was replayed alone on {units.counted(one.sessions, 'session')}, which cost {units.dollars(one.bill_usd)}"
-        f" and {units.dollars(one.simulated_usd)} when simulated under their own settings. Savings are from the latter."
+        f"Each was replayed alone on {units.counted(one.sessions, 'session')}. A replay without any change costs"
+        f" {units.dollars(one.simulated_usd)}, and savings are measured from that."
         f" A change may lose at most {units.limit(advice.max_missed)} of needs in the sessions that it changes."
     )
     return Table(

@@ -23,6 +23,10 @@ from simulator.wording.search import search_text
 
 _MAX_RUNS = 40
 _MAX_WINDOWS = 3
+_UNCHECKED = (
+    "This page could not make the checks that need another replay. `simulate sweep` with this limit makes them, "
+    "and gives the lines to paste where a client has such a setting."
+)
 _STANDING_TAGS: dict[str, tuple[str, Tone]] = {
     Standing.LOSSY: ("loses too much", "bad"),
     Standing.UNPRICED: ("partly unpriced", "doubt"),
@@ -32,6 +36,7 @@ _STANDING_TAGS: dict[str, tuple[str, Tone]] = {
 
 def parts(data: ReportData) -> dict[str, Any]:
     totals, choice, sweeps = data.totals, data.choice, figures.sweeps(data)
+    overall = (_settings if data.is_sweep else _league)(data, choice) if choice else Table()
     contents = {
         "recommendation": choice and "Recommendation",
         "comparison": choice and "Settings compared",
@@ -53,8 +58,8 @@ def parts(data: ReportData) -> dict[str, Any]:
         "disclosure": finding.disclosure(data, ["settings", "the ids and folders of the costliest sessions"]),
         "baseline": data.baseline_name,
         "recommendation": choice and _recommendation(data, choice),
-        "comparison": choice and (_settings if data.is_sweep else _league)(data, choice),
-        "by_window": _by_window(data),
+        "comparison": overall,
+        "by_window": _by_window(data, overall),
         "pareto": figures.pareto(data),
         "sweeps": sweeps,
         "causes": tables.causes(data),
@@ -73,17 +78,14 @@ def _recommendation(data: ReportData, choice: Choice) -> Card:
     if best is None:
         return Card("No change is recommended", [" ".join([verdict, *lines])])
     beyond = [lines.pop()] if choice.beyond_limit else []
-    for window_tokens in _windows(data):
-        row = next(row for row in data.compared(window_tokens) if row["run_id"] == best.run_id)
-        if row["changed_sessions"] and (row["loss"] or 0) > choice.max_missed:
-            sessions = f"the {row['changed_sessions']:,} of those with a {units.tokens(window_tokens)} window"
-            lines.append(f"The loss is uneven: in {sessions}, it is {units.percent(row['loss'])}.")
-    lines = [" ".join([verdict, *lines])]
+    is_proved = choice.verdict is Verdict.RECOMMENDED
+    lines = [" ".join(lines if is_proved else [verdict, *lines])]  # The headline has given a proved verdict whole.
+    if is_proved and not data.has_every_check:
+        lines.append(_UNCHECKED)
     if choice.client_setting:
         first, *rest = choice.client_setting.splitlines()
         lines.append(f"{words.how_to_apply(choice)}: {first[:1].lower()}{first[1:]}")
         lines += [Code(textwrap.dedent(line)) if line.startswith(" ") else line for line in rest]
-    is_proved = choice.verdict is Verdict.RECOMMENDED
     title = f"{'Recommended' if is_proved else 'Best, but not proved'}: {data.names[best.run_id]}"
     return Card(
         title, lines + beyond, "good" if is_proved else "doubt", (best.cost_usd + best.saving_usd, best.cost_usd)
@@ -125,14 +127,15 @@ def _league(data: ReportData, choice: Choice) -> Table:
             tags.append(Tag(f"{STANDING_NOTES[row['standing']][0]} {text}", tone))
         elif trial and trial.verdict is Verdict.TOO_LOSSY:
             tags.append(Tag(f"loses {units.percent(trial.missed_rate)} where it acts", "bad"))
-        elif trial:
+        elif trial and row["standing"] == Standing.RANKED:
             tags += verdict_tags(trial, choice.best, choice.max_missed)
         lines.append(Line(data.names[row["run_id"]], cells, tags, reason=_description(row)))
     standard = next(run["run_id"] for run in data.runs if run["label"] == standard_label(data.results))
     blanks = {"limit": units.limit(choice.max_missed), "standard": finding.quoted_names(data)[standard]}
     marks = (STANDING_NOTES[one] for one in STANDING_NOTES if any(row["standing"] == one for row in rows))
     notes = [
-        f"The change is from “{data.baseline_name}”, with its 95% interval. Needs lost are counted in all sessions.",
+        f"The change is from “{data.baseline_name}”, with its 95% interval. Needs lost are counted in all sessions "
+        "here. The recommendation and the chart count them only where a strategy acts, so theirs can be higher.",
         *(f"{mark} {note.format(**blanks)}" for mark, note in marks),
         *_scope_notes(data, list(compared.values())),
     ]
@@ -146,7 +149,7 @@ def _description(run: Row) -> str:
         return f"{DESCRIPTIONS[name]} `--strategy {shlex.quote(name)}`" if not json.loads(run["changes"]) else ""
     if name not in plugins.registered("strategy"):
         return "Your own strategy."
-    return str(catalogue.installed(name)["description"]).partition("\n")[0]
+    return capitalised(str(catalogue.installed(name)["description"]).partition("\n")[0].removeprefix("Baseline: "))
 
 
 def _place_tags(row: Row) -> list[Tag]:
@@ -174,22 +177,29 @@ def _windows(data: ReportData) -> list[int]:
     return [window for window in windows if data.compared(window)]
 
 
-def _by_window(data: ReportData) -> Table:
+def _by_window(data: ReportData, overall: Table) -> Table:
+    """In the order of the table for all sessions."""
     windows = sorted(_windows(data)[:_MAX_WINDOWS])
     if data.choice is None or not windows:
         return Table()
+    max_missed, ids = data.choice.max_missed, {name: run_id for run_id, name in data.names.items()}
+
+    def loss_cell(rate: float | None) -> str:
+        return "~ " * ((rate or 0) > max_missed) + units.percent(rate)
+
     best, by_id = data.choice.best, [{row["run_id"]: row for row in data.compared(window)} for window in windows]
     lines = [
         Line(
             data.names[run_id],
-            [cell for rows in by_id for cell in (cost_change(rows[run_id]), units.percent(rows[run_id]["loss"]))],
+            [cell for rows in by_id for cell in (cost_change(rows[run_id]), loss_cell(rows[run_id]["loss"]))],
             verdict_tags(best, best, data.choice.max_missed) if best and best.run_id == run_id else (),
         )
-        for run_id in (row["run_id"] for row in _shown_rows(data))
+        for run_id in (ids[line.name] for line in overall.lines)
     ]
     headings = [f"{units.tokens(window)}: {name}" for window in windows for name in ("change in cost", "needs lost")]
     counts = (
         f"{rows[data.baseline_id]['sessions']:,} with {units.tokens(w)}" for w, rows in zip(windows, by_id, strict=True)
     )
     note = f"Sessions: {', '.join(counts)}. A setting reaches them all, so it is judged on all of them together."
+    note += " ~ marks a loss over the limit."
     return Table(["Setting", *headings], lines, [note])

@@ -27,6 +27,8 @@ class ReportData:
         self.advice, self.is_sweep = advice_of(results), is_one_sweep(results)
         self.is_comparison = results.runs.height > 1 and self.advice is None
         self.choice = choice_of(results, max_missed) if self.is_comparison else None
+        is_stored = self.is_sweep and "trials" in results.table_names
+        self.has_every_check = is_stored and max_missed in (None, results.table("recommendations")["max_missed"][0])
         # The plots find the page's names, comparison and choice in the results.
         self.results = results = results.with_tables(
             runs=results.runs.with_columns(title=pl.col("strategy").replace(TITLES)),

@@ -35,7 +35,7 @@ def headline(data: ReportData) -> str:
     if data.choice is None or data.choice.verdict in (Verdict.UNPRICED, Verdict.NO_NEEDS):
         return _describe_baseline(data)
     names = quoted_names(data)
-    return words.headline(data.choice, names, names[data.baseline_id])
+    return words.headline(data.choice, names, names[data.baseline_id], says_why=False)
 
 
 def quoted_names(data: ReportData) -> dict[str, str]:
@@ -70,7 +70,7 @@ def spent(data: ReportData, meaning: str) -> tuple[str, str]:
     """The baseline's cost as a headline figure, or its tokens if nothing has a price."""
     totals = data.totals
     if not data.spending:
-        return units.tokens(totals["prompt_tokens"]), "tokens sent"
+        return units.tokens(totals["prompt_tokens"] + totals["output_tokens"]), "tokens used"
     return units.dollars(totals["priced_cost_usd"]), "or more " * bool(totals["unpriced_requests"]) + meaning
 
 

@@ -1,7 +1,9 @@
 """`simulator.report`"""
 
 import os
+from collections.abc import Mapping
 from datetime import date
+from typing import Any
 
 from simulator.advising.advise import Question, advise_with_results
 from simulator.advising.evidence import controls_of
@@ -23,6 +25,8 @@ def report(
     *,
     max_missed: float | str | None = None,
     changed_on: date | str | None = None,
+    prices: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
     out: str | os.PathLike[str] = "report.html",
 ) -> str:
     """Write the page for results, for folders that hold them, or for a client's transcripts. Returns its headline.
@@ -31,6 +35,8 @@ def report(
         folders: What `run` or `sweep` returns, or paths.
         max_missed: The limit on loss. Without it, the one that the results were judged by, or else 5%.
         changed_on: For transcripts: the day on which a setting was changed, to see whether that worked.
+        prices: For transcripts, as for `run`.
+        jobs: Likewise.
         out: The file to write. Of existing files, only a report is replaced.
     """
     limit = None if max_missed is None else loss_limit(max_missed)
@@ -38,10 +44,12 @@ def report(
     check_replaceable(out := user_path(out), _REPORT)
     if isinstance(found, Corpus):
         question = Question(MAX_MISSED if limit is None else limit, changed_on=changed_on, is_for_report=True)
-        _, found = advise_with_results(found, {}, question)
+        _, found = advise_with_results(found, {"prices": dict(prices or {}), "jobs": jobs}, question)
     elif changed_on is not None:
         raise UsageError("--changed-on needs the transcripts: give their folder, or give the option to `advise --out`.")
     data = ReportData(found, limit)
+    if prices and not data.has_own_prices:
+        raise UsageError("These results have their prices already; give --price to the command that made them.")
     if data.advice and limit not in (None, data.advice.max_missed):
         stored = units.limit(data.advice.max_missed)
         raise UsageError(f"This advice was made with --max-missed {stored}; for another limit, run `advise` again.")

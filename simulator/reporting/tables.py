@@ -9,6 +9,7 @@ from simulator.reporting.parts import Line, Table
 from simulator.wording import units
 from simulator.wording.advice import capitalised
 from simulator.wording.labels import MISS_CAUSES, NEED_KINDS, stage_name
+from simulator.wording.plain import STAGES
 
 _MAX_SESSIONS = 10
 _MAX_STAGES = 10
@@ -72,7 +73,7 @@ def cache_misses(data: ReportData) -> Table:
 
 def lost_by_stage(data: ReportData) -> Table:
     counts = list(lost_needs(data.results, data.baseline_id, "removed_by").items())[:_MAX_STAGES]
-    lines = [Line(capitalised(stage_name(name).replace("_", " ")), [f"{count:,}"]) for name, count in counts]
+    lines = [Line(capitalised(STAGES.get(name, stage_name(name))), [f"{count:,}"]) for name, count in counts]
     return Table(["What removed it", "Needs lost"], lines)
 
 

@@ -63,12 +63,14 @@ def timeline(spending: Mapping[str, Sequence[Group]]) -> Timeline | None:
     if undated := sum(amount(group) for group in spending["day"] if group.key == UNKNOWN):
         notes.append(f"Requests without a date add {written(undated)}.")
     months = [Line(f"{month:%B %Y}", [written(value)]) for month, value in sorted(by_month.items())[-_MAX_MONTHS:]]
+    if 1 < len(by_month) <= _MAX_MONTHS:
+        months.append(Line("total", [written(sum(by_month.values()))]))
     return Timeline(
         description=f"Spending by {period}, from {names[min(amounts)]} to {names[max(amounts)]}",
         top=f"{written(highest)} a {period}",
         columns=[Column(f"{names[start]}: {written(own)}", own / (highest or 1)) for start, own in amounts.items()],
-        ends=list(dict.fromkeys([names[min(amounts)], names[max(amounts)]])),
-        months=Table(["Month", "Cost" if is_priced else "Use"], months),
+        ends=list(dict.fromkeys(names[list(amounts)[n]] for n in (0, *[count // 2] * (count > 8), -1))),
+        months=Table(["Month with any use", "Cost" if is_priced else "Use"], months),
         notes=[" ".join(notes)],
     )
 

@@ -54,4 +54,6 @@ def _text(column: str, value: Any) -> str:
         return "-" if value is None else one_line(str(value))
     if column.endswith("_usd"):
         return f"{'-' * (value < 0)}${abs(value):,.2f}"
+    if column.endswith("_s"):
+        return f"{value:,.0f} s"
     return f"{value:.1%}" if column.endswith(_SHARES) else f"{value:,.3f}"

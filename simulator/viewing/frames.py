@@ -117,8 +117,8 @@ class Frames(Probe):
     def _number(self, block: Block) -> int:
         if id(block) not in self._numbers:
             self._numbers[id(block)] = len(self._numbers), block
-            is_labelled = block.label and block.label != block.kind
-            what = encodable(describe(block) + f" [{block.label}]" * bool(is_labelled))
+            what = describe(block)
+            what = encodable(what if block.label in what else f"{what} [{block.label}]")
             has_media = block.media_tokens and block.kind in (Kind.TOOL_RESULT, Kind.IMAGE)
             media = encodable(block.tool.call_id if block.tool else "") if has_media else None
             self._unwritten.append(Shown(what, block.round, block.tokens, encodable(block.text), media))

@@ -1,5 +1,6 @@
 """One session under one run, as the page's script takes it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from simulator.analysis.spending import Billed, charges
 from simulator.explaining.request_log import action_note, request_notes
+from simulator.providers.prices import Rates, rates_by_model
 from simulator.tables.results import Results
 from simulator.viewing.frames import Frame, Shown
 
@@ -25,10 +28,13 @@ class Request(Struct, array_like=True):
     is_miss: bool
     notes: list[str]
     added: str | None
+    miss_usd: float
+    """The part of its cost that went on rewriting the cache."""
 
 
 class Side(Struct):
     name: str
+    is_real: bool
     cost_usd: float
     requests: list[Request]
     actions: list[tuple[int, int, bool, str]]
@@ -56,17 +62,20 @@ def side(results: Results, name: str, agent_ids: Sequence[str | None], texts: di
         if action["agent_id"] in numbers
     ]
     cost_usd = results.sessions["priced_cost_usd"][0]
-    return Side(name, cost_usd, _requests(results, numbers), actions, frames, blocks)
+    return Side(
+        name, results.runs["label"][0] == "recorded", cost_usd, _requests(results, numbers), actions, frames, blocks
+    )
 
 
 def _requests(results: Results, numbers: dict[str | None, int]) -> list[Request]:
     next_steps: defaultdict[str | None, int] = defaultdict(int)
     waiting: defaultdict[str | None, list[Request]] = defaultdict(list)
-    requests = []
+    requests, rates = [], rates_by_model(json.loads(results.runs["settings"][0])["rates"])
     for row, told, notes in request_notes(results):
         agent_id, is_miss = row["agent_id"], row["miss_cause"] not in (None, "first")
         place = {"conversation": numbers[agent_id], "step": next_steps[agent_id]}
         fields: dict[str, Any] = row | place | {"is_miss": is_miss, "notes": notes, "added": told["added"]}
+        fields["miss_usd"] = _rewriting_usd(row, rates.get(row["model"])) if is_miss else 0.0
         requests.append(Request(*(fields[name] for name in Request.__struct_fields__)))
         waiting[agent_id].append(requests[-1])
         if row["kind"] == "turn":
@@ -74,3 +83,8 @@ def _requests(results: Results, numbers: dict[str | None, int]) -> list[Request]
                 request.step = row["index"]
             next_steps[agent_id] = row["index"] + 1
     return requests
+
+
+def _rewriting_usd(row: dict[str, Any], rates: Rates | None) -> float:
+    parts = charges(Billed(*(row[name] for name in Billed._fields)), rates)
+    return sum(cost_usd for cause, (_, cost_usd) in parts.items() if cause.startswith("rewriting"))

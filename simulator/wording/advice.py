@@ -10,7 +10,7 @@ from simulator.analysis.advice import Advice, ClientAdvice, Habit, ObservedChang
 from simulator.analysis.choice import MIN_SESSIONS, Verdict
 from simulator.core.client_controls import ClientSetting
 from simulator.wording import plug_in
-from simulator.wording.choice import loss_text, reason, saving_text
+from simulator.wording.choice import loss_text, reason, saving_text, uneven_loss
 from simulator.wording.plain import CACHES
 from simulator.wording.units import counted, dollars, duration, limit, percent, tokens
 
@@ -234,7 +234,9 @@ def _change(one: ClientAdvice, best: Tried, max_missed: float, depth: Depth) -> 
         yield from edits(one.files, one.least_version, loss)
         return
     price = f"It {loss_text(best)}{_side_effects(best)}."
-    if (best.missed_rate_high or 0) > max_missed:
+    if uneven := uneven_loss(best, max_missed):
+        price += f" {uneven[0]}"
+    elif (best.missed_rate_high or 0) > max_missed:
         price += f" On other sessions the loss could be up to {percent(best.missed_rate_high)}."
     if one.already_saved_usd >= 0.005:
         price += f" Your present settings already make {dollars(one.already_saved_usd)} of the saving."

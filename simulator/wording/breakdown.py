@@ -19,7 +19,7 @@ def breakdown_table(by: str, groups: Sequence[Group], max_rows: int | None = Non
     def sum_row(name: str, parts: Sequence[Group]) -> list[str]:
         cost_usd = sum(part.cost_usd or 0 for part in parts)
         cost = known_dollars(None if any(part.unpriced_requests for part in parts) else cost_usd, cost_usd)
-        share = percent(cost_usd / total_usd if total_usd else None)
+        share = percent(cost_usd / total_usd if total_usd and cost != dollars(None) else None)
         return [name, "", "", tokens(sum(part.tokens for part in parts)), cost, share, ""]
 
     rows = []
@@ -35,15 +35,19 @@ def breakdown_table(by: str, groups: Sequence[Group], max_rows: int | None = Non
     return headings[:width], [row[:width] for row in rows]
 
 
-def breakdown_note(by: str, groups: Sequence[Group]) -> str | None:
+def breakdown_note(by: str, groups: Sequence[Group], max_rows: int | None = None) -> str | None:
     """For periods, the peak. For tools and files, how they are charged."""
     if by in ("tool", "file"):
-        unknown = " `unknown` is for results whose call the files lack." * any(one.key == UNKNOWN for one in groups)
+        has_unknown = any(group.key == UNKNOWN for group in groups[:max_rows])
         return (
             "A result is charged for every request that sent it, until it left the context: as new content, "
-            f"as carried history, and again after each cache miss.{unknown}"
+            "as carried history, and again after each cache miss. The output includes that of summaries."
+            + " An unknown tool is one whose call the files lack."
+            * has_unknown
         )
     if by not in PERIODS or (busiest := peak(list(groups))) is None:
         return None
+    day, time, owner = [*busiest.key.split(" ", 2), "", ""][:3]
+    start = f"on {day}" + f" at {time}" * bool(time) + f" ({owner})" * bool(owner)
     use = f"{tokens(busiest.tokens)} tokens in {counted(busiest.requests, 'request')}"
-    return f"The peak was the {_PERIODS[by]} of {busiest.key}: {dollars(busiest.cost_usd)}, {use}."
+    return f"The peak {_PERIODS[by]} began {start}: {dollars(busiest.cost_usd)}, {use}."

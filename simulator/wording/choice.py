@@ -28,6 +28,8 @@ REASONS = {
 
 def reason(trial: Trial, sessions: int) -> str:
     """Why a run won or lost, as a clause."""
+    if trial.verdict is Verdict.NOT_CHEAPER and trial.saving_usd < 0:
+        return "it costs more"
     if trial.verdict is not Verdict.TOO_FEW_SESSIONS:
         return REASONS[trial.verdict]
     if sessions < MIN_SESSIONS:
@@ -44,6 +46,16 @@ def loss_text(trial: Trial | Habit | LossyThreshold) -> str:
     return f"loses {units.percent(trial.missed_rate)} of needs in the {sessions} that it changes"
 
 
+def uneven_loss(trial: Trial, max_missed: float) -> list[str]:
+    """A sentence if a loss that is within the limit is over it in the sessions of one window."""
+    if not trial.missed_rate <= max_missed < (trial.worst_window_missed_rate or 0):
+        return []
+    return [
+        f"In sessions with a {units.tokens(trial.worst_window_tokens)} window it loses "
+        f"{units.percent(trial.worst_window_missed_rate)}, which is over the limit of {units.limit(max_missed)}."
+    ]
+
+
 def saving_text(saving_usd: float, already_saved_usd: float) -> str:
     if already_saved_usd < 0.005:
         return units.dollars(saving_usd)
@@ -52,7 +64,7 @@ def saving_text(saving_usd: float, already_saved_usd: float) -> str:
     )
 
 
-def headline(choice: Choice, names: Mapping[str, str], baseline: str) -> str:
+def headline(choice: Choice, names: Mapping[str, str], baseline: str, *, says_why: bool = True) -> str:
     """The verdict in one sentence. `names` gives each run's name by its id."""
     limit, best = units.limit(choice.max_missed), choice.best
     if best is not None:
@@ -61,7 +73,8 @@ def headline(choice: Choice, names: Mapping[str, str], baseline: str) -> str:
             return f"Use {name}: it {costs}."
         if choice.verdict is Verdict.TOO_FEW_SESSIONS and choice.sessions < MIN_SESSIONS:
             return f"{_too_few(choice)}; here {name} {costs}."
-        return f"Keep {baseline} for now: {name} {costs}, but {reason(best, choice.sessions)}."
+        why = reason(best, choice.sessions) if says_why else "that is not proved"
+        return f"Keep {baseline} for now: {name} {costs}, but {why}."
     return {
         Verdict.TOO_FEW_SESSIONS: f"{_too_few(choice)}; here none is cheaper than {baseline} "
         f"and loses at most {limit} of needs.",
@@ -82,7 +95,7 @@ def sentences(choice: Choice, names: Mapping[str, str], baseline: str) -> list[s
         if choice.sessions > 1 and best.cost_ratio_low is not None and best.cost_ratio_high is not None:
             low, high = units.change(best.cost_ratio_low - 1), units.change(best.cost_ratio_high - 1)
             said.append(f"The 95% interval of that change in cost is {low} to {high}.")
-        said.append(f"It {loss_text(best)}.")
+        said += [f"It {loss_text(best)}.", *uneven_loss(best, choice.max_missed)]
         if best.saving_usd <= 0:
             said.append("The baseline overflows, loses too many needs or sees the future.")
     if beyond := choice.beyond_limit:

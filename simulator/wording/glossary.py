@@ -58,6 +58,13 @@ TERMS = (
         "replay|simulat(?:ed|ion)",
         "Going through the recorded work again under other settings, without calling a model.",
     ),
+    Term("Prefix", "of prefix|prefix changed", "What every prompt starts with: the agent's instructions and tools."),
+    Term(
+        "Lookback",
+        "lookback",
+        "The cache looks only so far back for what it holds, so much new content at once misses.",
+    ),
+    Term("Uncacheable", "uncacheable", "Too short to be cached, or sent without asking for that."),
     Term("Baseline", "baseline", "The setting that the others are compared with."),
     *(Term(TITLES[name], f"(?-i:{TITLES[name]})", DESCRIPTIONS[name]) for name in ("default", "client", "hindsight")),
     Term(

@@ -21,7 +21,7 @@ MISS_CAUSES = {
     "lookback": ("beyond lookback", "too many blocks arrived at once"),
     "breakpoints": ("no breakpoint", "no cache breakpoint covered this part of the prompt"),
     "minimum": ("below minimum", "the prompt was too short to be cached, or asked for no caching"),
-    "unexplained": ("unexplained", "the recording missed here for no logged reason, so every strategy does"),
+    "unexplained": ("unexplained", "the real request missed, and the files show no reason; any replay repeats that"),
     "system_changed": ("system changed", "the provider says that the client changed its system prompt"),
     "tools_changed": ("tools changed", "the provider says that the client changed its tools"),
     "messages_changed": ("messages changed", "the provider says that the client changed earlier messages"),
@@ -30,12 +30,12 @@ MISS_CAUSES = {
 """Each `miss_cause` with its name and its meaning."""
 CAUSE_NAMES = {cause: name for cause, (name, _) in MISS_CAUSES.items()}
 NEED_KINDS = {
-    "quote": "text that an edit quotes",
-    "reference": "a name or path that a call uses",
+    "quote": "the text that its edit quotes",
+    "reference": "a name or path for a tool call",
     "fact": "a planted fact",
-    "code": "a name that new code uses",
-    "copy": "lines that are copied into new text",
-    "reply": "a name that a reply mentions",
+    "code": "a name for its new code",
+    "copy": "lines to copy",
+    "reply": "a name for its reply",
     "unread": "a result that had not been read yet",
     "attempt": "a failure that it went on to work around",
     "answer": "its own last reply, or the newest message",

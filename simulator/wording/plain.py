@@ -20,6 +20,15 @@ DESCRIPTIONS = {
     "none": "Keeps everything, however large the context grows.",
     "hindsight": "The standard rules, compacting at the moments that turn out cheapest. No agent can know those.",
 }
+STAGES = {
+    "auto_compact": "compaction",
+    "compact": "compaction",
+    "microcompact": "clearing old results",
+    "budget": "setting large results aside",
+    "prune": "cutting stale results",
+    "mask": "blanking old results",
+}
+"""What the commonest stages do."""
 _LIFETIMES = {"5m": "5 minutes", "1h": "1 hour"}
 CACHES = {"5m": "5-minute cache", "1h": "1-hour cache"}
 THRESHOLD_KEYS = ("auto_compact.threshold", "compact.threshold", "setting.threshold")

@@ -51,20 +51,23 @@ function billLine(request) {
 
 const sentence = (note) => `${/^(cache|overflow|the )/.test(note) ? note[0].toUpperCase() + note.slice(1) : note}.`;
 
-// The needs that one refetch serves share its cost by their size.
-function fetchingCost(step, refetchTokens) {
-  const usd = costOf(step.requests.filter((request) => request.kind === "refetch"));
+// The needs that one refetch serves share its cost by their size. Its cache miss would have met the next request anyway.
+function fetchingCost(side, step, refetchTokens) {
+  const refetches = step.requests.filter((request) => request.kind === "refetch");
+  if (side.isReal) return "If the agent looked it up again, that is one of the requests on this page.";
+  if (!refetchTokens) return refetches.length ? "It has no refetch of its own." : "Nothing is billed for fetching it again.";
+  const [usd, missUsd] = [costOf(refetches), sum(refetches, (request) => request.missUsd)];
   const share = refetchTokens / sum(step.frame.lost, (need) => need[4]);
-  if (!refetchTokens) return "No refetch of its own is billed: it came back with another need, cannot be fetched, or is in the real bill already.";
-  const cost = usd === null ? "" : `cost ${dollars(usd * share)}, and `;
-  return `Fetching it again ${cost}put ${counted(refetchTokens, "token")} back into the context, which later requests carry.`;
+  const cost = usd === null ? "" : `cost ${dollars((usd - missUsd) * share)}, and `;
+  const miss = missUsd ? ` That leaves out ${dollars(missUsd)} for a cache miss, which was due anyway.` : "";
+  return `Fetching it again ${cost}put ${counted(refetchTokens, "token")} back into the context, which later requests carry.${miss}`;
 }
 
 function lostNeed(side, step, [kind, removedBy, wanted, source, refetchTokens]) {
   return element(
     "div",
     {},
-    element("p", {}, `The agent needed ${kind}, which `, isolated(removedBy), ` had removed. ${fetchingCost(step, refetchTokens)}`),
+    element("p", {}, `The agent needed ${kind}, which `, isolated(removedBy), ` had removed. ${fetchingCost(side, step, refetchTokens)}`),
     wanted && element("pre", { className: "wanted", tabIndex: 0 }, wanted),
     blockLine(side, source, wanted ? " · where it had been" : " · needed whole"),
   );

@@ -5,7 +5,7 @@ const chart = new Chart(byId("chart"));
 const shown = { conversation: null, indexes: [], steps: [] };
 
 function addressOf(conversation, index) {
-  return { agent: data.conversations[conversation].id, request: index };
+  return { agent: data.conversations[conversation].id, request: index, list: listed.selectedIndex || null };
 }
 
 function drawChart() {
@@ -56,6 +56,11 @@ function jumpToMark(direction) {
 
 function followAddress() {
   const address = place.read();
+  const side = sides[address.get("list")] ? Number(address.get("list")) : 0;
+  if (side !== listed.selectedIndex) {
+    listed.selectedIndex = side;
+    listRequests();
+  }
   const named = data.conversations.findIndex((one) => one.id === address.get("agent"));
   openConversation(billed.includes(named) ? named : billed[0]);
   const position = shown.indexes.findIndex((index) => index >= (Number(address.get("request")) || 0));
@@ -76,7 +81,8 @@ function conversationName(conversation) {
 function requestLink(request) {
   const address = Object.entries(addressOf(request.conversation, request.index)).filter(([, value]) => value !== null);
   const name = request.kind === "turn" ? `Request ${request.index}` : `${KINDS[request.kind][0]} before ${request.index}`;
-  const about = [request.conversation > 0 && conversationName(request.conversation), ...request.notes, request.added];
+  const added = request.added?.replace(/^\+(\S+) /, "new, $1 tokens: ");
+  const about = [request.conversation > 0 && conversationName(request.conversation), ...request.notes, added];
   const remarks = about.filter(Boolean).map((text) => element("small", {}, text));
   return element("span", {}, element("a", { href: `#${new URLSearchParams(address)}` }, name), ...remarks);
 }
@@ -118,8 +124,9 @@ function listRequests() {
 
 // A fork may have no request of its own outside its subagents.
 const billed = [...data.conversations.keys()].filter((one) => sides.some((side) => side.steps[one].size));
-for (const conversation of billed) {
-  const requests = [...sides[0].steps[conversation].values()].flatMap((step) => step.requests);
+const requestsOf = billed.map((one) => [one, [...sides[0].steps[one].values()].flatMap((step) => step.requests)]);
+// The main conversation comes first, and then the costliest subagent.
+for (const [conversation, requests] of requestsOf.sort(([a, ours], [b, theirs]) => !b - !a || costOf(theirs) - costOf(ours))) {
   const figures = `${dollars(costOf(requests), 2)}, ${counted(requests.length, "request")}`;
   chooser.append(new Option(`${figures} · ${conversationName(conversation)}`, conversation));
 }
@@ -131,7 +138,10 @@ chooser.onchange = () => {
   openConversation(Number(chooser.value));
   jumpTo(0);
 };
-listed.onchange = listRequests;
+listed.onchange = () => {
+  listRequests();
+  remember();
+};
 slider.oninput = () => show(slider.valueAsNumber);
 slider.onchange = () => remember();
 for (const [id, direction] of [["back", -1], ["forward", 1]]) {

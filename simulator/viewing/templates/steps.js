@@ -11,8 +11,8 @@ const KINDS = {
 const sides = data.sides.map((side) => {
   const steps = data.conversations.map(() => new Map());
   const requests = side.requests.map(
-    ([conversation, index, kind, startS, prompt, cached, output, usd, isMiss, notes, added], order) => {
-      const request = { order, conversation, index, kind, startS, prompt, cached, output, usd, isMiss, notes, added };
+    ([conversation, index, kind, startS, prompt, cached, output, usd, isMiss, notes, added, missUsd], order) => {
+      const request = { order, conversation, index, kind, startS, prompt, cached, output, usd, isMiss, notes, added, missUsd };
       if (!steps[conversation].has(index)) steps[conversation].set(index, { requests: [], actions: [] });
       const step = steps[conversation].get(index);
       step.requests.push(request);
@@ -29,7 +29,7 @@ const sides = data.sides.map((side) => {
       Object.assign(steps[conversation].get(frame.index) ?? {}, { frame });
     }),
   );
-  return { name: side.name, usd: side.cost_usd, blocks: side.blocks, requests, steps };
+  return { name: side.name, isReal: side.is_real, usd: side.cost_usd, blocks: side.blocks, requests, steps };
 });
 
 const costOf = (requests) => (requests.some((one) => one.usd !== null) ? sum(requests, (one) => one.usd ?? 0) : null);

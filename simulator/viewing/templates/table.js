@@ -3,6 +3,7 @@
 // A column has a `name`, the `value` to sort by and the `cell` to show. One of `words` is set to the left.
 class SortedTable {
   static MORE_ROWS = 500;
+  static PRINTED_ROWS = 2000;
 
   constructor(holder, columns, { firstRows, onSort = () => {} }) {
     Object.assign(this, { columns, firstRows, rows: [], sortedBy: null, isAscending: false });
@@ -18,6 +19,7 @@ class SortedTable {
     this.foot = element("tfoot", {});
     this.more = element("button", { className: "more", onclick: () => this.showMore() });
     const head = element("thead", {}, element("tr", {}, ...this.headings));
+    window.addEventListener("beforeprint", () => this.add(SortedTable.PRINTED_ROWS));
     holder.append(element("table", { className: "wide widest sortable" }, head, this.body, this.foot), this.more);
   }
 

@@ -150,7 +150,8 @@ class ClaudeSettings(ClientSettings):
             values: Values = {_SUBAGENT_MODEL: _SMALL_MODEL, ("env", "CLAUDE_CODE_SUBAGENT_MODEL_FORCE"): "1"}
             setting = self.edit(values, {"setting.subagent_model": _SMALL_MODEL}, own)
             action = f"Run subagents on {_SMALL_MODEL}"
-            changes.append(HabitChange("subagents", action, setting, "that it does the same work", is_harmless=True))
+            assumption = "the same work and quality, which is not measured"
+            changes.append(HabitChange("subagents", action, setting, assumption, is_harmless=True))
         return changes
 
     def _without_unused_parts(self, signs: Sequence[HabitSigns], own: Sequence[OwnSettings]) -> list[HabitChange]:

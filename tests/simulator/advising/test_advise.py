@@ -118,6 +118,7 @@ def test_without_a_path_the_clients_folder_is_read_and_short_sessions_are_said_t
     assert ("list prices" in done.out, WINDOW in done.out, sorted(Path().rglob("*"))) == (True, False, before)
 
 
+@pytest.mark.slow
 def test_the_edit_undoes_what_would_defeat_it_and_is_not_advised_twice(own_folder):
     write_sessions(own_folder / "projects/a", 12, 25)
     file = own_folder / "settings.json"
@@ -203,12 +204,15 @@ def test_a_wrong_option_is_refused_with_its_cause(cli, long, options, words):
     assert (done.status, words in done.err) == (2, True)
 
 
-def test_own_prices_are_named_and_repeated_in_the_options(tmp_path):
+def test_own_prices_are_named_and_repeated_in_the_options(tmp_path, monkeypatch):
     write_sessions(tmp_path, 1, 3)
     found = advise(tmp_path, prices={"claude-opus-4-7": "1,2"})
     assert "your own prices" in found.text
     assert "list prices" not in found.text
     assert found.advice[0].reproduce[-2:] == ["--price", "claude-opus-4-7=1,2"]
+    monkeypatch.setattr("simulator.reporting.figures._picture", lambda *_: None)
+    headline = simulator.report(tmp_path, prices={"claude-opus-4-7": "1,2"}, jobs=1, out=tmp_path / "page.html")
+    assert headline == found.text.partition("\n")[0]
 
 
 @pytest.mark.slow
@@ -289,14 +293,14 @@ def test_advice_from_20_real_sessions_seldom_fails_on_the_rest(real_transcripts)
     vary = {"setting.threshold": "600k,500k,400k,300k,200k,150k,120k,100k,80k"}
     swept = simulator.sweep(real_transcripts / "claude-code", vary, strategy="client", baseline="client", jobs=1)
     matrix = SessionMatrix(swept)
-    everything, chance = matrix.values, random.Random(0)
+    everything, windows, chance = matrix.values, matrix.windows, random.Random(0)
     changes, failures = Counter(), Counter()
     # At 5%, no threshold passes on all these sessions, so only the other limits give many changes to score.
     for limit, _ in product((0.05, 0.08, 0.1, 0.15), range(200)):
         order = chance.sample(range(len(everything)), len(everything))
-        matrix.values = everything[order[:20]]
+        matrix.values, matrix.windows = everything[order[:20]], windows[order[:20]]
         if (choice := choose(matrix, limit)).verdict == "recommended":
-            matrix.values = everything[order[20:]]
+            matrix.values, matrix.windows = everything[order[20:]], windows[order[20:]]
             (scored,) = (trial for trial in choose(matrix, checks=()).trials if trial.run_id == choice.best.run_id)
             changes[limit] += 1
             failures[limit] += scored.saving_usd < 0 or scored.missed_rate > limit

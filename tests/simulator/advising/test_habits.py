@@ -107,6 +107,7 @@ def test_only_a_long_break_at_a_large_context_calls_for_a_fresh_start(tmp_path, 
         )
 
 
+@pytest.mark.slow
 def test_a_cheaper_subagent_is_priced_at_its_rates_and_all_habits_are_replayed_together(tmp_path, cli):
     write_sessions(folder := tmp_path / "in", COPIES, 8)
     agent = Transcript("s0", name="a", version="2.1.358", isSidechain=True, agentId="a").user()

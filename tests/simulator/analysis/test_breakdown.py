@@ -41,6 +41,6 @@ def test_a_block_lasts_five_hours_from_the_hour_of_a_persons_first_request(tmp_p
     }
     assert costs(tmp_path / "in", "person") == {"ann": 9000, "bob": 3000}
     assert (
-        "The peak was the five-hour block of 2026-03-01 12:00 ann"
+        "The peak five-hour block began on 2026-03-01 at 12:00 (ann)"
         in cli("advise", "in", "--by", "block", "--jobs", 1).out
     )

@@ -111,6 +111,15 @@ def test_against_the_bill_a_setting_changes_only_the_sessions_in_which_it_differ
     assert chosen(runs).beyond_limit.missed_rate == 0.08
 
 
+def test_a_loss_that_is_over_the_limit_on_one_window_is_said_to_be():
+    runs = {"default": {"cost": [10] * 40}, "b": {"cost": 5, "missed_needs": [1] * 30 + [13] * 10}}
+    choice = choose(SessionMatrix(handmade(runs, windows=[200_000] * 30 + [1_000_000] * 10)))
+    said = describe(choice, {"b": "b"}, "default")
+    assert (
+        "4.0% of needs in the 40 sessions that it changes. In sessions with a 1M window it loses 13.0%, which" in said
+    )
+
+
 def test_pure_noise_is_seldom_recommended():
     chance = random.Random(2)
     noise = ({f"run{n}": {"cost": [chance.gauss(10, 1) for _ in range(30)]} for n in range(8)} for _ in range(30))

@@ -110,7 +110,7 @@ def test_an_edit_is_blamed_on_its_stage_and_block_and_a_missed_need_on_what_remo
     found = explain(script(quote=QUOTE), "--strategy", "clear.py:Clear", "--json")
     _, _, refetch, turn = found["request_log"]
     assert refetch["notes"] == [
-        "clear.py:Clear: 13.2k → 3.25k",
+        "clear.py:Clear removed 9.95k tokens: 13.2k → 3.25k",
         "lost need (quote): from Read at request 0, removed by clear.py:Clear; refetched 10k",
         "cache miss of 1.15k: clear.py:Clear changed the prompt at the Read result of request 0",
     ]

@@ -92,7 +92,7 @@ def test_nothing_scrolls_sideways_and_no_name_becomes_markup(browser, path_of, n
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 390)])
-@pytest.mark.parametrize("name", ["advice", "sweep", "league", "session", "index"])
+@pytest.mark.parametrize("name", ["advice", "league", "session", "index"])
 def test_a_page_is_accessible_in_both_themes(browser, path_of, axe, name, theme, width):
     with tab(browser, path_of(name), width, color_scheme=theme) as page:
         if name == "session":

@@ -34,7 +34,9 @@ def go_to(page, request):
 
 def test_the_requests_of_every_kind_add_up_to_the_total(page, session):
     page.select_option("#listed", index=1)
-    page.click("#table .more")
+    page.reload()
+    assert page.locator("#table tbody tr").count() == 10
+    page.pdf()  # Printing lays out the rest.
     costs_usd = dollars_in(page.locator("#table tbody [data-heading=Cost]").all_inner_texts())
     total_usd = simulator.run(session, Forget, jobs=1).runs["cost_usd"][0]
     assert sum(costs_usd) == pytest.approx(total_usd, abs=0.00005 * len(costs_usd))
@@ -52,7 +54,9 @@ def test_a_cache_miss_shows_under_the_request_that_had_it(page):
 
 
 def test_the_costliest_request_is_named_ranked_first_and_drawn_highest(page):
-    assert "The costliest was request 3, at $0.0585" in page.inner_text("#findings")  # 15,200 written, 100 of output.
+    assert "The costliest was request 3 of the main conversation, at $0.0585" in page.inner_text(
+        "#findings"
+    )  # 15,200 written, 100 of output.
     assert page.locator("#table tbody tr").first.locator("td").all_inner_texts()[1:] == [
         "15,200",
         "0%",
@@ -70,6 +74,8 @@ def test_a_lost_need_shows_its_lines_once_with_who_removed_them_and_their_cost(p
     go_to(page, 4)
     assert "\n".join(LINES) in page.locator(".side-1 .wanted").all_inner_texts()
     shares_usd = re.findall(r"Forget had removed. Fetching it again cost \$([\d.]+)", page.inner_text(".side-1 .lost"))
+    shares_usd += re.findall(r"leaves out \$([\d.]+) for a cache miss", page.inner_text(".side-1 .lost"))[:1]
+    assert len(shares_usd) > 1
     assert sum(map(float, shares_usd)) == pytest.approx(*dollars_in([page.inner_text(".side-1 .refetch")]), abs=0.0002)
 
 

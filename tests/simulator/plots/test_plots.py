@@ -285,6 +285,13 @@ def test_long_names_that_differ_only_in_their_middle_stay_apart():
     assert ("one" in first + second, "two" in first + second) == (True, True)
 
 
+@pytest.mark.slow
+def test_each_panel_of_a_sweep_shows_its_whole_name(swept):
+    titles = {" ".join(axes.get_title("left").split()) for axes in plots.strategy_curves(swept, width=3.9).axes}
+    assert titles > {f"compact at {size}k, {cache} cache" for size in (24, 30, 40) for cache in ("5-minute", "1-hour")}
+
+
+@pytest.mark.slow
 def test_a_saved_pdf_has_no_type_3_font(results):
     plots.pareto(results).savefig(buffer := io.BytesIO(), format="pdf")
     assert (b"/Type3" in buffer.getvalue(), b"/CIDFontType2" in buffer.getvalue()) == (False, True)
@@ -312,6 +319,7 @@ def test_the_plots_of_a_sweep_mark_the_recommendation_and_the_limit():
     assert hatched == {(0.5, -0.5): False, (-0.5, 0.5): True, (0.5, 0.5): True}
 
 
+@pytest.mark.slow
 def test_a_third_parameter_gets_a_panel_for_each_value_or_must_be_chosen():
     def cells(figure):
         return {axes.get_title("left"): axes.texts[0].get_text().split()[0] for axes in figure.axes}

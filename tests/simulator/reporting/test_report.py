@@ -46,6 +46,7 @@ def sections(path="report.html"):
     return {name: words(markup) for name, markup in found.items()}
 
 
+@pytest.mark.slow
 def test_a_sweep_gets_every_section_in_one_file_with_names_as_text(cli, tmp_path):
     named = type(MARKUP, (Default,), {})
     corpus = write_scenario(tmp_path / "corpus", MARKUP)
@@ -96,6 +97,7 @@ def test_unpriced_sessions_are_never_shown_as_free(cli, tmp_path, undrawn):
     cli("corpus", "--jobs", 1)
     assert cli("report").status == 0
     assert "would cost at least $" in sections()["h1"]
+    assert "have their prices already" in cli("report", "--price", "homegrown=1,2").err
 
 
 def test_several_folders_are_compared_on_the_sessions_that_they_share(cli, corpus, tmp_path, undrawn):

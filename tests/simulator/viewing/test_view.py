@@ -77,6 +77,7 @@ def test_a_results_image_is_found_in_any_format(tmp_path, record, is_found):
     assert found == ({"c": [f"data:image/png;base64,{picture()}"]} if is_found else {})
 
 
+@pytest.mark.slow
 def test_a_folder_lists_every_session_and_keeps_only_the_pages_that_it_links(cli):
     write_corpus(Path("corpus"), 3)
     assert cli("view", "corpus", "--jobs", 1).out.startswith("Open session-pages/index.html")
