@@ -148,4 +148,5 @@ def _carry_out(job: Job, plan: Plan, tasks: list[_Task], jobs: int | None, sched
     ):
         for number, answers in finished:
             plan.take([(source, answer) for (source, _), answer in zip(tasks[number], answers, strict=True)])
+            plan.refuse_damage_if_strict()
             advance(sizes_bytes[number])
