@@ -44,4 +44,6 @@ def _line(transcript: Path | None, *, as_json: bool) -> str:
     if not (named and isinstance(named, str | Path)):
         raise InputError(_USAGE)
     found = read(named)
+    if transcript is not None and not (found.cost_usd or found.unpriced_requests):
+        raise InputError(f"{transcript} holds no request of Claude Code or pi.")
     return msgspec.json.format(msgspec.json.encode(found)).decode() if as_json else found.text

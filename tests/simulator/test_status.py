@@ -140,3 +140,8 @@ def test_real_sessions_cost_about_what_they_do_in_a_replay(client, real_transcri
     ]
     # A replay also estimates the calls that earlier clients did not record.
     assert median(shares) > 0.97 and max(shares) < 1.05
+
+
+def test_a_named_file_of_another_kind_is_refused(cli):
+    done = cli("status", add(Path("other.jsonl"), {"type": "session_meta", "payload": {}}))
+    assert done.status == 2 and "no request of Claude Code or pi" in done.err
