@@ -127,7 +127,7 @@ def plug_in(replays: Replays) -> str:
         return cells
 
     return table(
-        ["Cost, and needs lost", "Claude Code, as recorded", "Claude Code 2.1.358 on Opus 5.6, 1M", "pi, 3 sessions"],
+        ["", "Claude Code, as recorded", "Claude Code 2.1.358 on Opus 5.6, 1M", "pi, 3 sessions"],
         [
             row("The client alone"),
             row("With the plug-in", plugin="adaptive"),

@@ -85,7 +85,7 @@ class Adviser:
             lifetime = f", and {setting_text(setting_of(candidate))}" if setting_of(candidate).ttl else ""
             advice.tried.append(offer := self._tried(trial, candidate, f"Run the plug-in{lifetime}"))
             advice.plug_in = self._with_already_saved(offer, candidate, today) if is_best else None
-        advice.plug_in_effect = plug_in.effect(self.seen, self.repriced, self.replays_of, self._options)
+        advice.plug_in_effect = plug_in.effect(self.seen, self.repriced, self.replays, self._options)
 
         self._allow_for_present_threshold(advice, outcome, today)
         priced = [self._on_present_threshold(habit, today) for habit in priced]

@@ -1,6 +1,6 @@
 """The plug-in as one more choice, and what it really saved where it has run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
@@ -42,15 +42,18 @@ def judged(
 def effect(
     seen: Mapping[str, ClientSession],
     recorded: pl.DataFrame,
-    replays_of: Callable[[Sequence[str]], Replays],
+    replays: Replays,
     options_of: Callable[[Candidate], list[str]],
 ) -> PlugInEffect | None:
-    """`recorded` has the sessions' real bills, at the prices of the replays."""
+    """`recorded` has the sessions' real bills, at the prices of the replays.
+
+    All the sessions are replayed, so that on both sides a fork's inherited requests are billed to its parent.
+    """
     if not (ids := [session_id for session_id, one in seen.items() if one.in_force.has_plug_in_cuts]):
         return None
     real, without = (
         sessions.filter(pl.col("session_id").is_in(ids)).select("priced_cost_usd", "missed_needs", "needs").sum().row(0)
-        for sessions in (recorded, replays_of(ids).results([_WITHOUT]).sessions)
+        for sessions in (recorded, replays.results([_WITHOUT]).sessions)
     )
     return PlugInEffect(
         sessions=len(ids),

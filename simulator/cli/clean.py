@@ -10,6 +10,8 @@ from simulator.wording import units
 def clean(*, prepared: Path | None = None, json: Flag = False) -> None:
     """Remove everything that runs have kept. Your transcripts and the results that you asked for stay.
 
+    This includes the text that a plug-in has cut, which the agent can then no longer read back.
+
     Args:
         prepared: A folder that was given as --prepared. Those used with this release are found without it.
         json: Print only JSON.

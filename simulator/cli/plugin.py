@@ -36,18 +36,23 @@ def plugin(
         return
     verb = "only watches what `{}` would cut in" if watch else "runs `{}` in"
     print_line(f"Wrote a plug-in that {verb.format(done['strategy'])} {done['title']}: {done['folder']}")
+    if done["has_replaced"]:
+        print_line(
+            "It replaces the one that was there. If that one is loaded, this one runs from the client's next start."
+        )
+    replay = ["simulate", "SESSIONS", *done["reproduce"]]
     for heading, commands in (
         ("Try it for one session", [done["try_once"]]),
         ("Load it in every session", done["install"]),
         ("Remove it again", done["remove"]),
         (
-            "See what it would have saved and lost on your sessions",
-            [shlex.join(["simulate", "PATH", *done["reproduce"]])],
+            "To see what it would have saved and lost, compare these runs on your folder of sessions",
+            [shlex.join(replay[: replay.index("--set")]), shlex.join(replay)],
         ),
     ):
         print_line(f"\n{heading}:")
         for command in commands:
             print_line(f"  {command}")
-    kept = "lists what it would have cut" if watch else "keeps all that it cuts"
+    kept = "lists what it would have cut" if watch else "keeps all that it cuts, and a copy of the context,"
     print_line(f"\nIt {kept} in {done['saved_in']}, until you run `simulate clean`.")
     print_line(UNMEASURED)

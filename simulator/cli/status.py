@@ -37,13 +37,15 @@ def _line(transcript: Path | None, *, as_json: bool) -> str:
     if transcript is not None and not transcript.exists():
         raise InputError(f"{transcript} does not exist.")
     named: object = transcript
+    model = None
     if named is None and not sys.stdin.isatty():
         with suppress(msgspec.DecodeError):
             given = msgspec.json.decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES), type=dict[str, object])
-            named = given.get("transcript_path")
+            named, chosen = given.get("transcript_path"), given.get("model")
+            model = chosen["id"] if isinstance(chosen, dict) and isinstance(chosen.get("id"), str) else None
     if not (named and isinstance(named, str | Path)):
         raise InputError(_USAGE)
-    found = read(named)
+    found = read(named, model=model)
     if transcript is not None and not (found.cost_usd or found.unpriced_requests):
         raise InputError(f"{transcript} holds no request of Claude Code or pi.")
     return msgspec.json.format(msgspec.json.encode(found)).decode() if as_json else found.text

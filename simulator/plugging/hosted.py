@@ -150,7 +150,8 @@ class HostedConversation:
         return Outcome(cut, tokens_before, tokens_after, notices)
 
     def save(self) -> None:
-        if self._timeline.has_begun:
+        """The state holds the context's text, which one that only watches must not keep."""
+        if self._timeline.has_begun and not self._watch:
             saved = Saved(FORMAT, VERSION, self._setup.secret, take_snapshot(self._timeline.conversation))
             write_private(self.folder / STATE_NAME, msgspec.json.encode(saved))
 

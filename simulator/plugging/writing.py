@@ -12,7 +12,7 @@ import msgspec
 
 import simulator
 from simulator.core.guest import make_guest
-from simulator.errors import UsageError, unknown_name
+from simulator.errors import UsageError
 from simulator.keeping import places
 from simulator.outputs import PathLike, user_path, write_file
 from simulator.plugging.settings import CLIENTS, Settings
@@ -28,6 +28,8 @@ class PlugIn(TypedDict):
     folder: str
     title: str
     strategy: str
+    has_replaced: bool
+    """The folder held an earlier one, which a client may have loaded."""
     try_once: str
     install: list[str]
     remove: list[str]
@@ -55,7 +57,7 @@ def plugin(
         watch: Change nothing, and only record what would have been cut.
     """
     if client not in CLIENTS:
-        raise unknown_name("client with plug-ins", client, CLIENTS)
+        raise UsageError(f"There are plug-ins only for {' and '.join(CLIENTS)}, and not for '{client}'.")
     if not isinstance(strategy, str):
         raise UsageError("A plug-in loads its strategy in a process of its own, so name it, as in 'file.py:name'.")
     params = dict(params or {})
@@ -65,7 +67,8 @@ def plugin(
         texts = _files(settings)
     except TypeError as error:
         raise UsageError(f"A plug-in's parameters must be numbers, text or lists of them: {error}.") from None
-    _check_ours(folder, next(iter(texts)))
+    _check_ours(folder, marked_path := next(iter(texts)))
+    has_replaced = (folder / marked_path).exists()
     for path, text in texts.items():
         write_file(folder / path, text, None)
     quoted = shlex.quote(str(folder))
@@ -81,6 +84,7 @@ def plugin(
         folder=str(folder),
         title=CLIENTS[client].title,
         strategy=name,
+        has_replaced=has_replaced,
         try_once=try_once,
         install=install,
         remove=remove,

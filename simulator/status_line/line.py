@@ -46,11 +46,12 @@ class Status(Struct, kw_only=True):
         return self.text
 
 
-def status(transcript: str | os.PathLike[str], *, now_s: float | None = None) -> Status:
+def status(transcript: str | os.PathLike[str], *, model: str | None = None, now_s: float | None = None) -> Status:
     """The state of a running Claude Code or pi session. Each call reads only what its files have gained.
 
     Args:
         transcript: The session's main file. It need not exist yet.
+        model: The one that the client has chosen now. If that has changed since the last request, the cache is cold.
         now_s: The present time, in seconds since the Unix epoch.
     """
     path, folder = Path(os.path.expanduser(transcript)).absolute(), places.status_folder()  # noqa: PTH111
@@ -61,14 +62,19 @@ def status(transcript: str | os.PathLike[str], *, now_s: float | None = None) ->
     kept_path, book = folder / f"{crc32(os.fsencode(path)):08x}{path.stem[-40:]}.json", TermsBook(folder / "terms.json")
     follower = Follower(read_stored(kept_path, Totals), book)
     try:
-        if follower.catch_up(path):
+        is_new = follower.catch_up(path)
+        if (last := follower.totals.last) and model and last.chosen_model is None:
+            last.chosen_model, is_new = model, True
+        if is_new:
             write_stored(kept_path, follower.totals)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    if follower.totals.last is None:
+    if not follower.totals.costs_usd:
         return Status(text="no requests yet")
+    if last and model and model != last.chosen_model:
+        last.model, last.cached_at_s = model, -math.inf
     found = _figures(follower.totals, book, time.time() if now_s is None else now_s)
-    found.text = _SEPARATOR.join(_phrases(found, "/new" if follower.totals.is_pi else "/clear"))
+    found.text = _SEPARATOR.join(_phrases(found, follower.totals))
     return found
 
 
@@ -108,18 +114,19 @@ class _Prices(Struct):
         return self.rates.cost_usd(0, cached_tokens, written, written * self.is_long_lived, 0)
 
 
-def _phrases(found: Status, clear_command: str) -> list[str]:
+def _phrases(found: Status, totals: Totals) -> list[str]:
     phrases = [units.known_dollars(None, found.cost_usd) if found.unpriced_requests else _cents(found.cost_usd)]
     if found.context_tokens is None:
-        return [*phrases, "just compacted"]
+        return [*phrases, "just compacted"] if totals.last else phrases
     phrases.append(f"{units.tokens(found.context_tokens)} tokens")
     if found.cache_left_s is not None:
         minutes = f"{found.cache_left_s // 60:.0f} min" if found.cache_left_s >= 60 else "under 1 min"
         phrases.append(f"cache {minutes} left" if found.cache_left_s else "cache cold")
     if found.next_warm_usd is not None and found.next_cold_usd is not None:
-        phrases.append(f"next {_cents(found.next_warm_usd)} warm, {_cents(found.next_cold_usd)} cold")
+        warm, cold = _cents(found.next_warm_usd), _cents(found.next_cold_usd)
+        phrases.append(f"next {cold}, was {warm} warm" if found.cache_left_s == 0 else f"next {warm} warm, {cold} cold")
     if found.clear_saves_usd:
-        phrases.append(f"{clear_command} saves {_cents(found.clear_saves_usd)} now")
+        phrases.append(f"{'/new' if totals.is_pi else '/clear'} saves {_cents(found.clear_saves_usd)} now")
     if found.compact_pays_after_requests:
         phrases.append(f"/compact pays after {found.compact_pays_after_requests} requests")
     return phrases

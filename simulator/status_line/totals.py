@@ -3,7 +3,7 @@
 A reader builds a whole session, which takes too long here. This looks only at the usage in each line.
 """
 
-from contextlib import suppress
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -19,6 +19,9 @@ from simulator.transcript.model import Service, Usage
 
 _CHECKED_BYTES = 256
 _REWRITES = ("compact_boundary", "compaction", "context_edit")
+_SAYS_REPLY = re.compile(rb'(?<!\\)"(?:role|type)": ?"assistant"')
+_MOST_OPENING_TOKENS = 40_000
+"""A larger first prompt holds a paste, or another session's history."""
 _LONGEST_LINE_BYTES = 1 << 28
 
 
@@ -82,6 +85,8 @@ class Request(Struct):
     cached_at_s: float
     """When it, or a refresh of it, was sent."""
     is_long_lived: bool
+    chosen_model: str | None = None
+    """The client's own name for the model that was chosen at the time."""
     is_rewritten: bool = False
     """The history has been compacted since."""
 
@@ -123,10 +128,15 @@ class Follower:
                     self.totals = Totals()
                     return self.catch_up(main)
                 start = read.offset
-                while (line := file.readline(_LONGEST_LINE_BYTES)).endswith(b"\n"):  # The last may be half written.
-                    read.offset += len(line)
-                    with suppress(ValueError, OverflowError, RecursionError):
+                while line := file.readline(_LONGEST_LINE_BYTES):
+                    try:
                         self._take(self._decoder.decode(line.removeprefix(b"\xef\xbb\xbf")), read, is_main=path is main)
+                    except (ValueError, OverflowError, RecursionError):
+                        if not line.endswith(b"\n"):  # It may be half written.
+                            break
+                        if _SAYS_REPLY.search(line):
+                            self.totals.costs_usd[f"{path.name}/{read.offset}"] = None
+                    read.offset += len(line)
                 is_new |= read.offset > start
                 read.checksum = _checksum(file, read.offset)
         return is_new
@@ -169,7 +179,7 @@ class Follower:
             sent_s = at_s if call.timestamp else totals.input_s or at_s
             totals.is_pi = call.usage.input is not None
             totals.last = Request(model, service, usage, sent_s, is_long_lived)
-            totals.opening_tokens = min(totals.opening_tokens or usage.prompt_tokens, usage.prompt_tokens)
+            totals.opening_tokens = min(totals.opening_tokens or _MOST_OPENING_TOKENS, usage.prompt_tokens)
         elif last and call.role == "assistant" and usage.prompt_tokens == last.usage.prompt_tokens:
             last.usage = usage
         elif last and line.kind == "cache_warm":

@@ -20,7 +20,8 @@ def offer(one: ClientAdvice, tried: Tried) -> tuple[str, str, str]:
     on_top = f"That is {saving_text(tried.saving_usd, tried.already_saved_usd)}. " * (tried.already_saved_usd >= 0.005)
     return (
         title,
-        f"{on_top}It {loss_text(tried)}. {UNMEASURED}",
+        f"{on_top}It {loss_text(tried)}. {UNMEASURED} It is a choice of its own, and no part of any total here. "
+        "With --watch it only shows what it would cut.",
         f"simulate plugin {one.client} --out ~/{one.client}-plug-in",
     )
 
@@ -34,9 +35,9 @@ def doubt(one: ClientAdvice, tried: Tried) -> str:
 def effect(one: ClientAdvice, found: PlugInEffect) -> tuple[str, str]:
     """A title and a paragraph."""
     result = (
-        f"saved about {dollars(found.saving_usd)}"
+        f"saved about ${found.saving_usd:,.2f}"
         if found.saving_usd > 0
-        else f"cost about {dollars(-found.saving_usd)} more"
+        else f"cost about ${abs(found.saving_usd):,.2f} more"
     )
     return f"{one.title}: the plug-in {result}", (
         f"The {counted(found.sessions, 'session')} that it cut cost {dollars(found.bill_usd)} and lost "

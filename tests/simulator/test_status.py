@@ -76,7 +76,7 @@ def test_subagents_and_side_calls_cost_but_are_not_the_context(tmp_path):
     came = {"usage": {"input_tokens": 10_000, "output_tokens": 2000}}
     calls = [{"uuid": key, "attachment": {key: one}} for key, one in (("sent", {"model": MODEL}), ("came", came))]
     add(tmp_path / "s/subagents/model-calls/calls.jsonl.record", *calls)
-    assert line(path, 310) == ">$0.40 | 21k tokens | cache cold | next $0.02 warm, $0.13 cold"
+    assert line(path, 310) == ">$0.40 | 21k tokens | cache cold | next $0.13, was $0.02 warm"
 
 
 def test_pi_and_its_refreshes(tmp_path):
@@ -145,3 +145,22 @@ def test_real_sessions_cost_about_what_they_do_in_a_replay(client, real_transcri
 def test_a_named_file_of_another_kind_is_refused(cli):
     done = cli("status", add(Path("other.jsonl"), {"type": "session_meta", "payload": {}}))
     assert done.status == 2 and "no request of Claude Code or pi" in done.err
+
+
+def test_a_damaged_request_is_unpriced_and_a_last_line_needs_no_newline(tmp_path):
+    path = add(tmp_path / "s.jsonl", *request(1, 0, 0, 20_000), *request(2, 0, 0, 20_000, output="x")[2:])
+    assert line(path, 0).startswith(">$0.15 ")
+    path.write_text(add(path, *request(3, 0, 0, 20_000)).read_text().rstrip())
+    assert line(path, 0).startswith(">$0.30 ")
+
+
+def test_a_large_first_prompt_is_not_taken_for_what_every_conversation_sends(tmp_path):
+    path = add(tmp_path / "s.jsonl", *request(1, 0, 0, 299_000))
+    assert "/clear saves $1.62 now" in line(path, 600)  # (300k - 40k) x $6.25 is $1.625.
+
+
+def test_another_model_has_its_own_price_and_no_cache(tmp_path):
+    path = add(tmp_path / "s.jsonl", *request(1, 0, 0, 79_000))
+    before, after = (simulator.status(path, model=name, now_s=START_S) for name in ("opus", "claude-haiku-4-5"))
+    assert (before.cache_left_s, after.cache_left_s) == (300, 0)
+    assert (before.next_cold_usd, after.next_cold_usd) == pytest.approx((0.5, 0.1))

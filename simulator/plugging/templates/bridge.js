@@ -77,7 +77,10 @@ export class Bridge {
     this.failures += error.isFinal ? MOST_FAILURES : 1;
     await this.stop(host);
     const plan = error.isFinal ? "is off" : `stepped aside, and will try again up to ${MOST_FAILURES - 1} times`;
-    if (!this.hasFailed) host.tell(`${plan}: ${error.message ?? error}`);
+    const problem = String(error.message ?? error).replace(`${NAME}: `, "");
+    const isMissing = /ENOENT|No module named/.test(problem);
+    const remedy = isMissing ? ". If its Python environment has moved, run `simulate plugin` again." : "";
+    if (!this.hasFailed) host.tell(`${plan}: ${problem}${remedy}`);
     this.hasFailed = true;
   }
 

@@ -110,6 +110,15 @@ def test_afterwards_advise_says_what_it_saved_and_offers_it_no_more(cli, tmp_pat
     saving_usd = (8 * 49_750 * 0.5 + (80_120 * 0.5 + 60 * 6.25) - 30_430 * 6.25) / 1e6
     assert one.plug_in_effect.saving_usd == pytest.approx(saving_usd, abs=0.004)
     assert one.plug_in_effect.without_usd == pytest.approx(cost_usd(cli, *one.plug_in_effect.reproduce))
-    assert "the plug-in saved about $0.04" in found.text and not any("plug-in" in tried.lever for tried in one.tried)
+    assert "the plug-in saved about $0.05" in found.text and not any("plug-in" in tried.lever for tried in one.tried)
     (session,) = simulator.load("sessions")
     assert sum(block.kind is Kind.USER for block in play(session, "none").prompts[-1]) == 6
+
+
+@pytest.mark.slow
+def test_the_history_that_a_fork_inherits_is_no_saving(tmp_path):
+    write_session(tmp_path / "alone", 0, cut_after=2)
+    write_session(tmp_path / "both", 0, turns=2)
+    (tmp_path / "both/fork.jsonl").write_text((tmp_path / "alone/s0.jsonl").read_text().replace('"s0"', '"fork"'))
+    alone, forked = (simulator.advise(tmp_path / name, jobs=1).advice[0].plug_in_effect for name in ("alone", "both"))
+    assert forked.bill_usd < alone.bill_usd and forked.saving_usd == pytest.approx(alone.saving_usd, abs=0.002)

@@ -80,7 +80,8 @@ def test_watching_changes_nothing_asks_nothing_and_records_the_cuts(name):
     watched, twin = begun(name, watch=True), begun(name, "none")
     answers = work(watched, 30)
     work(twin, 30)
-    assert watched.rows == twin.rows and not watched.questions and not saved_text()
+    assert watched.rows == twin.rows and not watched.questions
+    assert [path.name for path in places.plug_in_folder().iterdir()] == ["cuts.jsonl"]
     records = [json.loads(line) for line in (places.plug_in_folder() / "cuts.jsonl").read_text().splitlines()]
     assert len(records) == len(answers) > 1 and all(answer["report"].startswith("would have") for answer in answers)
     assert all(one["watch"] and one["tokens_after"] < one["tokens_before"] < 45_000 for one in records)
