@@ -109,6 +109,8 @@ class GuestContext(Context):
         self._handlers = {hook: guest.strategy._handlers(hook, guest.name) for hook in HOOKS}
         self._window_tokens = min(outer.tokens - 1, outer.window_tokens) if is_full else outer.window_tokens
         self._hidden_ids = self._out_of_reach()
+        hidden = filter(None, map(self._history.get, self._hidden_ids))
+        self._opening_tokens = sum([block.tokens for block in hidden if block.round < 0])
         self._seen: tuple[Sequence[Block], Sequence[Block]] = ((), ())
 
     @property
@@ -117,6 +119,11 @@ class GuestContext(Context):
         if blocks is not self._seen[0]:
             self._seen = blocks, tuple([block for block in blocks if block.id not in self._hidden_ids])
         return self._seen[1]
+
+    @property
+    def prefix_tokens(self) -> int:
+        """A live plug-in cannot tell the attachments that open a conversation from its prefix."""
+        return self._outer.prefix_tokens + self._opening_tokens
 
     @property
     def window_tokens(self) -> int:

@@ -161,6 +161,9 @@ class LiveConversation:
         state, progress = self.state, self.progress
         if any(part.kind == "other" for part in parts):  # The usage added up the passes of a provider's own tool.
             add_unseen_tokens(state, -max(progress.unexplained_tokens, 0))
+        elif (usage := self.feeder.usage) and usage.output_tokens and progress.measured_id == self.feeder.last_id:
+            # The usage gives this reply's size, so as in a replay the next prompt's size corrects only what follows it.
+            progress.measured_id += sum(not part.is_empty for part in parts)
         progress.unexplained_tokens = 0
         if self._replies or not progress.entries:
             self._unbound += [part for part in parts if part.kind == "thinking"]

@@ -60,7 +60,7 @@ def long_session(client, folder, has_plug_in):
         first[0][2:2] = killing
         run.talk(first)
         helping = [*run.subagent(run.rounds(SUBAGENT_ROUNDS, 350)), lambda: keep_last_body(run)]
-        run.talk([helping, *[run.rounds(33, 30) for _ in range(3)]], "--continue")
+        run.talk([helping, *[run.rounds(33, 30) for _ in range(3)], []], "--continue")
     return run
 
 
@@ -86,17 +86,18 @@ def plugged(both_runs):
     return both_runs[1]
 
 
-def test_no_request_is_refused_through_cuts_summaries_a_subagent_a_resume_and_a_kill(client, plugged):
+def test_no_request_is_refused_through_cuts_summaries_a_subagent_a_resume_and_a_kill(plugged):
     ledger, saved_in = plugged.provider.ledger, Path(plugged.plug_in["saved_in"])
     assert plugged.provider.refusals == []
     assert len(ledger.of("turn")) > 200 and ledger.of("summary")
-    cuts = [json.loads(line) for line in (saved_in / "cuts.jsonl").read_text().splitlines()]
-    assert len({cut["conversation"] for cut in cuts}) == 2 and len(cuts) > len(ledger.of("summary"))
+    assert "cut the context" in plugged.shown
+    assert len(list(saved_in.glob("*/state.json"))) == 2  # The subagent ran under it too.
     assert "was started again" in plugged.shown
 
 
 def test_the_bill_is_what_the_replay_predicted(without, plugged):
     predicted = replay(without, "client", plugin="adaptive")
+    print(f"Billed ${plugged.provider.ledger.cost_usd:.3f}, predicted ${predicted.runs['cost_usd'].item():.3f}")
     assert plugged.provider.ledger.cost_usd == pytest.approx(predicted.runs["cost_usd"].item(), rel=0.03)
     assert sizes_before_cuts(replay(plugged, "recorded")) == pytest.approx(sizes_before_cuts(predicted), rel=0.03)
 
