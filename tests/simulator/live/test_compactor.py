@@ -323,7 +323,8 @@ def test_usage_makes_the_sizes_exact():
     compactor.compact(history[:3])
     compactor.observe({"prompt_tokens": 5600, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 5000}})
     compactor.compact(history)
-    assert seen[1:] == [(5000, [100, 150, 100]), (5000, [100, 300, 200, 2, 10])]
+    # The reply was measured at 150, so the message after it has the rest of 5,600.
+    assert seen[1:] == [(5000, [100, 150, 100]), (5000, [100, 150, 350, 2, 10])]
     with pytest.raises(InputError, match="usage"):
         compactor.observe({"usage": {}})
 
