@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 120
 LLAMA_SERVER ?= llama-server
 PEERS ?= .venv/peers
 
-.PHONY: notebooks demo test test-slow test-clients test-lowest real-model fuzz lint gate baseline benchmark peers reference figures
+.PHONY: notebooks demo test test-slow test-clients test-lowest real-model fuzz lint gate baseline benchmark peers reference figures savers search
 
 demo: .venv/.installed
 	$(BIN)/simulate --strategy default corpus/
@@ -57,6 +57,15 @@ reference: .venv/.installed
 
 figures: .venv/.installed
 	$(BIN)/python -m benchmarks.manual $(or $(SESSIONS),$(error Give SESSIONS=FOLDER)) --peers $(PEERS)
+
+savers:
+	$(PYTHON) -m venv $(PEERS)/savers
+	$(PEERS)/savers/bin/pip install --quiet . "headroom-ai[code]==0.42.0" onnxruntime strands-agents==1.72.0 llmlingua==0.2.2
+	$(PEERS)/savers/bin/hf download microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank
+	$(PEERS)/savers/bin/python -m benchmarks.savers $(or $(SESSIONS),$(error Give SESSIONS=FOLDER))
+
+search: .venv/.installed
+	$(BIN)/python -m benchmarks.search $(or $(SESSIONS),$(error Give SESSIONS=FOLDER))
 
 peers:
 	$(PYTHON) -m venv $(PEERS)/venv

@@ -10,11 +10,13 @@ from benchmarks.bench import Bench
 from benchmarks.interfaces import interfaces
 from benchmarks.main_job import against_peers, scaling
 from benchmarks.manual import loss
+from benchmarks.manual.adaptive import adaptive
 from benchmarks.manual.pages import ROOT, table
 from benchmarks.manual.replays import Replays, Row, compared, printed
+from benchmarks.manual.savers import savers, search
 from strategies.claims import check_claims
 
-FIGURES: dict[str, Callable[[Replays], str]] = dict(loss.FIGURES)
+FIGURES: dict[str, Callable[[Replays], str]] = loss.FIGURES | {one.__name__: one for one in (adaptive, savers, search)}
 
 
 def figure(function: Callable[[Replays], str]) -> Callable[[Replays], str]:

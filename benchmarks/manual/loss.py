@@ -1,27 +1,15 @@
-"""The figures on the loss measure, and on `adaptive`."""
+"""The figures on the loss measure."""
 
 from collections import Counter
-from typing import Any
-
-import polars as pl
 
 import simulator
 from benchmarks.manual import gaming
 from benchmarks.manual.pages import table
-from benchmarks.manual.replays import Replays, Row
+from benchmarks.manual.replays import Replays
 from benchmarks.manual.summaries import kept_shares
-from strategies.adaptive import Adaptive
 from strategies.default import Default
 
-GRID = {"prune.keep_requests": [9, 12, 16], "prune.map_chars": [10_000, 20_000], "lifetime.refreshes": [0, 2]}
-_COST_MARGIN = 0.99
 _AT_160K = {"auto_compact.threshold": "160k"}
-
-
-def _ratios(ours: Row, theirs: Row) -> list[str]:
-    cost_ratio = ours["priced_cost_usd"] / theirs["priced_cost_usd"]
-    missed, other = ours["missed_needs"], theirs["missed_needs"]
-    return [f"{cost_ratio:.2f}", f"{missed / other:.2f} ({missed}/{other})"]
 
 
 def recovery(replays: Replays) -> str:
@@ -67,7 +55,7 @@ def recovery_range(replays: Replays) -> str:
     lowered = {
         f"Threshold {size}": Default().with_parameters({"auto_compact.threshold": size}) for size in ("120k", "160k")
     }
-    strategies = lowered | {f"`{name}`": name for name in ("adaptive", "anthropic-compact", "openhands", "hindsight")}
+    strategies = lowered | {f"`{name}`": name for name in ("adaptive", "anthropic-compact", "openhands")}
     columns = []
     for level in ("low", "central", "high"):
         own, *others = replays.run("default", *strategies.values(), recovery=level).runs["cost_usd"]
@@ -75,38 +63,4 @@ def recovery_range(replays: Replays) -> str:
     return table(["Cost × `default`", "Low", "Central", "High"], zip(strategies, *columns, strict=True))
 
 
-def adaptive(replays: Replays) -> str:
-    conditions: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-        "As shipped": ({}, {}),
-        "Without keep-warm requests": ({"lifetime.refreshes": 0}, {}),
-        "Also at the recorded lifetime": ({"lifetime.refreshes": 0, "lifetime.choose": False}, {}),
-        "Without the map": ({"prune.map_chars": 0}, {}),
-        "`--blind`": ({}, {"blind": True}),
-        "Other agents' sessions": ({}, {"corpus": replays.other_agents}),
-    }
-    rows = [["**Each project left out in turn**", *_left_out(replays)]]
-    for name, (parameters, options) in conditions.items():
-        pair = Adaptive().with_parameters(parameters), Default().with_parameters(_AT_160K)
-        rows.append([name, *_ratios(*replays.run(*pair, **options).runs.to_dicts())])
-    return table(["Condition", "Cost ratio", "Ratio of missed needs"], rows)
-
-
-def _left_out(replays: Replays) -> list[str]:
-    """Each project under the setting that the others choose: the least lossy that is 1% cheaper, else the cheapest."""
-    swept = replays.sweep(GRID, strategy="adaptive", baseline=Default().with_parameters(_AT_160K))
-    sessions = swept.sessions.join(swept.runs.select("run_id", kind="strategy"), on="run_id").with_columns(
-        folder=pl.col("source").str.split("/").list.first()
-    )
-    totals = pl.col("priced_cost_usd", "missed_needs").sum()
-    ours, theirs = sessions.filter(kind="adaptive"), sessions.filter(kind="default")
-    scored = []
-    for folder in sessions["folder"].unique():
-        others = pl.col("folder") != folder
-        settings = ours.filter(others).group_by("run_id").agg(totals).sort("priced_cost_usd")
-        limit_usd = _COST_MARGIN * float(theirs.filter(others)["priced_cost_usd"].sum())
-        cheap = settings.filter(pl.col("priced_cost_usd") <= limit_usd).sort("missed_needs", maintain_order=True)
-        scored.append(ours.filter(folder=folder, run_id=(cheap if cheap.height else settings)["run_id"][0]))
-    return _ratios(pl.concat(scored).select(totals).row(0, named=True), theirs.select(totals).row(0, named=True))
-
-
-FIGURES = {one.__name__: one for one in (recovery, summaries, cheats, recovery_range, adaptive)}
+FIGURES = {one.__name__: one for one in (recovery, summaries, cheats, recovery_range)}

@@ -3,6 +3,7 @@
 hf download microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank
 simulate corpus/ --filter examples/savers/with_llmlingua.py:compress --set filter.timeout_s=600 --sample 3
 
+Its first use also downloads a vocabulary through tiktoken, unless TIKTOKEN_CACHE_DIR holds that.
 It was made for prose, so it is spared file reads, which edits must quote.
 """
 

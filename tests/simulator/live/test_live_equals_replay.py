@@ -23,6 +23,7 @@ from simulator.live.host import LiveHost
 from simulator.messages import decode
 from simulator.user_code.plugins import find, registered
 
+PARAMS = {"adaptive": {"lifetime.refreshes": 2}}
 ELIGIBLE = [name for name in registered("strategy") if not find("strategy", name).sees_future]
 WINDOW_TOKENS = 40_000
 SYSTEM = {"role": "system", "content": lines("system", 6000)}
@@ -62,7 +63,7 @@ def timed_history(seed, requests):
 def replayed(name, history, folder):
     stamped = [message | {"timestamp": datetime.fromtimestamp(at_s, UTC).isoformat()} for at_s, message in history]
     (path := folder / "chat.json").write_text(json.dumps({"model": MODEL, "messages": [SYSTEM, *stamped]}))
-    session, params = only_session(path), {}
+    session, params = only_session(path), dict(PARAMS.get(name, {}))
     for step in session.conversations[0].steps:
         step.ttl_s = 300.0
     for key in find("strategy", name)().parameters():
@@ -81,7 +82,7 @@ def text_of(block):
 
 def lived(name, history, folder, *, passes_whole):
     clock, prompts, refreshes_s, sent = Clock(), [], [], [SYSTEM]
-    options = {"window_tokens": WINDOW_TOKENS, "persist_dir": folder, "clock": clock}
+    options = {"window_tokens": WINDOW_TOKENS, "persist_dir": folder, "clock": clock, "params": PARAMS.get(name)}
     compactor = Compactor(name, model=MODEL, summarise=(summarise := Numbered()), **options)
     for place in range(0, len(history), 2):
         (asked_s, _), (replied_s, reply) = history[place : place + 2]
