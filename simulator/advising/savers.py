@@ -1,6 +1,6 @@
 """Should I install it? What a saver removes, beside what it does to the bill, and the reasons for the gap."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -10,7 +10,7 @@ from simulator.advising.carrying import ToolCosts
 from simulator.advising.evidence import controls_of
 from simulator.analysis.savers import SaverRuns, saver_table
 from simulator.errors import UsageError
-from simulator.filtering.stage import FILTER_KEYS
+from simulator.filtering.stage import FILTER_KEYS, FilterLike
 from simulator.replay.tool_times import ToolTimes
 from simulator.running.configuration import Configuration, Options, StrategyLike, configure
 from simulator.running.runner import execute
@@ -45,7 +45,7 @@ class Saver(NamedTuple):
 def compare_savers(
     corpus: Corpus | Paths | None = None,
     *,
-    filters: Mapping[str, Callable[..., str] | str] | None = None,
+    filters: Mapping[str, FilterLike] | None = None,
     commands: Mapping[str, str] | None = None,
     strategies: Mapping[str, StrategyLike] | None = None,
     baseline: StrategyLike | None = None,

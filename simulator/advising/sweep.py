@@ -26,6 +26,7 @@ from simulator.calibrating.calibrate import execute_calibrated
 from simulator.core.client_controls import ClientSetting
 from simulator.core.strategy import Strategy
 from simulator.errors import UsageError
+from simulator.filtering.stage import FilterLike, with_filter
 from simulator.outputs import user_path
 from simulator.parameters import Positive, convert, expand_size
 from simulator.running.configuration import Configuration, Options, StrategyLike, accepting_key, configure
@@ -51,6 +52,8 @@ def sweep(
     strategy: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...] = "default",
     baseline: StrategyLike = "default",
     params: Mapping[str, Any] | None = None,
+    filter: FilterLike | None = None,
+    filter_command: str | None = None,
     max_missed: float | str = MAX_MISSED,
     trials: int | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -81,7 +84,7 @@ def sweep(
     if not strategies or baseline == "all":
         raise UsageError("A sweep takes one baseline and at least one strategy.")
     max_missed = loss_limit(max_missed)
-    first, *varied = _named_apart([baseline, *strategies], params, options)
+    first, *varied = _named_apart([baseline, *strategies], with_filter(params, filter, filter_command), options)
     is_own_baseline = first.name == "client"
     if is_own_baseline:  # It stands for what the user has now, so `--set` changes only the other runs.
         first = _plain("client", first)

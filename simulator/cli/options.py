@@ -62,8 +62,9 @@ class StrategyOptions:
     @property
     def named_params(self) -> dict[str, Any]:
         """Those that can be had without loading any code."""
-        given = {"filter.function": self.filter, "filter.command": self.filter_command}
-        return {key: value for key, value in given.items() if value is not None} | pairs("--set", self.set)
+        from simulator.filtering.stage import with_filter
+
+        return with_filter(pairs("--set", self.set), self.filter, self.filter_command)
 
 
 @Parameter(name="*", group="Sessions and simulation")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 Ask = Callable[[str], str]
-_RECENT_CHARS = 8_000_000
+_LATEST_CHARS = 8_000_000
 _ENTRY_CHARS = 200
 """About what an entry takes beside its text."""
 
@@ -49,13 +50,18 @@ class SharedAnswers(NamedTuple):
         from filelock import FileLock
 
         name, select = hashlib.sha256(self.secret + question).digest(), "SELECT answer FROM answers WHERE question = ?"
-        if (row := database.execute(select, [name]).fetchone()) is None:
-            with FileLock(self.folder / f"{name[0]}.lock"):  # Another worker may be asking the same.
-                if (row := database.execute(select, [name]).fetchone()) is None:
-                    answer = ask(text)
-                    data = None if answer == text else self._crypted(question, answer.encode(errors="surrogatepass"))
-                    database.execute("INSERT INTO answers VALUES (?, ?)", [name, data])
-                    return answer
+        try:
+            if (row := database.execute(select, [name]).fetchone()) is None:
+                with FileLock(self.folder / f"{name[0]}.lock"):  # Another worker may be asking the same.
+                    if (row := database.execute(select, [name]).fetchone()) is None:
+                        answer = ask(text).encode(errors="surrogatepass")
+                        is_same = answer == text.encode(errors="surrogatepass")
+                        row = [None if is_same else self._crypted(question, answer)]
+                        database.execute("INSERT INTO answers VALUES (?, ?)", [name, *row])
+        except database.Error as error:
+            raise SimulatorError(
+                f"could not write temporary data in {self.folder.parent}: {error}. Free some space, or set TMPDIR."
+            ) from error
         return text if row[0] is None else self._crypted(question, row[0]).decode(errors="surrogatepass")
 
     def _crypted(self, question: bytes, data: bytes) -> bytes:
@@ -81,37 +87,31 @@ def sharing(shared: SharedAnswers | None) -> Iterator[None]:
             _shared.reset(token)
 
 
-class Recent:
-    """One filter's latest answers in this process. A live agent has no others."""
+class Answers:
+    """One filter's way to its answers: those that the command shares, or in a live agent its own latest ones."""
 
     def __init__(self) -> None:
-        self._answers: OrderedDict[bytes, str | None] = OrderedDict()
+        self._latest: OrderedDict[bytes, str | None] = OrderedDict()
         """None for a result that stayed as it was."""
         self._chars = 0
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Recent, ()
+        return Answers, ()
 
     def answer(self, asked: object, text: str, ask: Ask) -> str:
         """`asked` holds all that the answer depends on, apart from the text."""
         question = hashlib.sha256(f"{asked!r}\0{text}".encode(errors="surrogatepass")).digest()
-        if question in self._answers:
-            return text if (known := self._answers[question]) is None else known
-        answer = _shared_answer(question, text, ask)
-        self._answers[question] = changed = None if answer == text else answer
-        self._chars += _ENTRY_CHARS + len(changed or "")
-        while self._chars > _RECENT_CHARS:
-            self._chars -= _ENTRY_CHARS + len(self._answers.popitem(last=False)[1] or "")
+        if (opened := _shared.get()) is not None:
+            return opened[0].answer(opened[1], question, text, ask)
+        with self._lock:
+            if question in self._latest:
+                return text if (known := self._latest[question]) is None else known
+        answer = ask(text)
+        with self._lock:
+            if question not in self._latest:
+                self._latest[question] = changed = None if answer == text else answer
+                self._chars += _ENTRY_CHARS + len(changed or "")
+            while self._chars > _LATEST_CHARS:
+                self._chars -= _ENTRY_CHARS + len(self._latest.popitem(last=False)[1] or "")
         return answer
-
-
-def _shared_answer(question: bytes, text: str, ask: Ask) -> str:
-    if (opened := _shared.get()) is None:
-        return ask(text)
-    shared, database = opened
-    try:
-        return shared.answer(database, question, text, ask)
-    except database.Error as error:
-        raise SimulatorError(
-            f"Could not write temporary data in {shared.folder.parent}: {error}. Free some space, or set TMPDIR."
-        ) from error

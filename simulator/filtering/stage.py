@@ -1,18 +1,20 @@
 """The stage that any strategy gains when one of its `filter.*` parameters is set."""
 
 import inspect
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
 from msgspec import Meta
 
 from simulator.errors import StrategyError, UsageError
-from simulator.filtering import answers
+from simulator.filtering.answers import Answers
 from simulator.parameters import Configurable
 from simulator.transcript.model import Block, Role
 from simulator.user_code import plugins
 
 FILTER = "filter"
 """The stage's name, in parameters and in tables."""
+FilterLike = Callable[[str, "Call"], str] | str
 
 
 class Call(NamedTuple):
@@ -41,7 +43,7 @@ class Filter(Configurable):
         super().__init__()
         self._function: Any = None
         self._function_id: object = None
-        self._recent = answers.Recent()
+        self._answers = Answers()
 
     def __deepcopy__(self, _: dict[int, Any]) -> Self:
         """Conversations share the function, which may hold a whole model, and its answers."""
@@ -65,7 +67,7 @@ class Filter(Configurable):
             from simulator.filtering.calling import words_of
 
             words_of(self.command)
-        self._recent = answers.Recent()
+        self._answers = Answers()
 
     def calls_users_code(self) -> bool:
         return self.function is not None or self.command is not None
@@ -78,9 +80,9 @@ class Filter(Configurable):
         text, tool, command = result.text, result.tool, self.command
         if self.function is not None:
             call = Call(tool.name, tool.arguments, tool.role, tool.path, result.is_error)
-            text = self._recent.answer((self._function_id, call), text, lambda given: self._ask(given, call))
+            text = self._answers.answer((self._function_id, call), text, lambda given: self._ask(given, call))
         if command is not None:
-            text = self._recent.answer(command, text, lambda given: piped(command, given, self.timeout_s))
+            text = self._answers.answer(command, text, lambda given: piped(command, given, self.timeout_s))
         return text
 
     @property
@@ -115,6 +117,12 @@ class Filter(Configurable):
 
 
 FILTER_KEYS = tuple(f"{FILTER}.{name}" for name in inspect.get_annotations(Filter))
+
+
+def with_filter(params: Mapping[str, Any] | None, function: Any, command: str | None) -> dict[str, Any]:
+    """The parameters, with those that the options `filter` and `filter_command` stand for."""
+    given = {"filter.function": function, "filter.command": command}
+    return {key: value for key, value in given.items() if value is not None} | dict(params or {})
 
 
 def _check_function(function: Any, name: str) -> None:

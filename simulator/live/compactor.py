@@ -15,6 +15,7 @@ from simulator.core.making import StrategyLike
 from simulator.core.summariser import SummaryRequest
 from simulator.core.waiting import run_suspendable
 from simulator.errors import InputError, UsageError
+from simulator.filtering.stage import FilterLike, with_filter
 from simulator.live.conversation import Interrupted
 from simulator.live.journal import Answered, JournalEntry, KeptWarm
 from simulator.live.migrations import read_saved
@@ -39,6 +40,8 @@ class Compactor:
         summarise: `summarise(messages, instructions)` returns text, or for `acompact` an awaitable of it.
             `summarise_with` makes one.
         params: The strategy's parameters, by dotted name.
+        filter: `function(text, call)` or `file.py:function`, which rewrites each tool result as it arrives.
+        filter_command: A program with its arguments that does the same.
         window_tokens: By default the model's.
         prefix_tokens: The size of what is sent beside the messages: tools, and Anthropic's `system`.
         persist_dir: Where the whole text of shortened results is written, in a folder for each conversation.
@@ -55,6 +58,8 @@ class Compactor:
         model: str,
         summarise: Summarise | None = None,
         params: Mapping[str, Any] | None = None,
+        filter: FilterLike | None = None,
+        filter_command: str | None = None,
         window_tokens: int | str | None = None,
         prefix_tokens: int | str = 0,
         persist_dir: str | os.PathLike[str] | None = None,
@@ -63,8 +68,9 @@ class Compactor:
         state: dict[str, Any] | None = None,
         clock: Callable[[], float] | None = None,
     ) -> None:
+        params = with_filter(params, filter, filter_command)
         self._setup = make_setup(
-            strategy, params or {}, model, window_tokens, prefix_tokens, persist_dir, ttl, marks_cache=mark_cache
+            strategy, params, model, window_tokens, prefix_tokens, persist_dir, ttl, marks_cache=mark_cache
         )
         self._summariser = UserSummariser(summarise, self._setup)
         self._clock = clock or (lambda: time.time())  # Looked up late, for tests that replace it.

@@ -46,6 +46,8 @@ def sweep_curves(
     metrics = drawable_metrics([metrics] if isinstance(metrics, str) else list(metrics), rows)
     baseline = next(row for row in rows if row["baseline"])
     lines = _lines(results, rows, parameter, values)
+    is_scattered = "search" in results.table_names and len(swept_values(results)) > 1
+    is_joined = is_numeric(values) and not is_scattered
     columns = 1 if style.is_narrow(width) else min(2, len(metrics))
     height = math.ceil(len(metrics) / columns)
     canvas = style.Canvas(ax, width, height * (1.5 if style.is_narrow(width) else 1.95) + 0.45)
@@ -55,7 +57,7 @@ def sweep_curves(
     picked = next((row for points in lines.values() for row in points if row["run_id"] == marks.run_id), None)
     for metric, axes in zip(metrics, grid, strict=False):
         for position, (name, points) in enumerate(lines.items()):
-            line = _draw_line(axes, points, metric, baseline, position, len(lines), joined=is_numeric(values))
+            line = _draw_line(axes, points, metric, baseline, position, len(lines), joined=is_joined)
             if position >= len(style.SERIES):
                 legend[units.counted(len(lines) - len(style.SERIES), "costlier setting")] = line
             elif len(lines) > 1:
@@ -81,6 +83,8 @@ def sweep_curves(
     if any(row["flagged"] for points in lines.values() for row in points):
         legend["overflows or gives up"] = Line2D([], [], ls="", marker="o", color=style.MUTED, markerfacecolor="white")
     subtitle = f"{scope}. Intervals are 95%. One that crosses the dashed line could be chance."
+    if is_scattered:
+        subtitle += " A search chose the points, so they differ in other parameters too."
     return canvas.finish(f"The effect of the {style.shown(parameter_name(parameter))}", subtitle, legend)
 
 
@@ -88,7 +92,8 @@ def _lines(results: Results, rows: list[Row], parameter: str, values: list[Any])
     """The runs that differ only in the parameter, each with its `x`. If colours run out, the cheapest come first."""
     changes = changes_of(results)
     rows = [row for row in rows if parameter in changes[row["run_id"]]]
-    others = swept_values(results).keys() - {parameter}
+    # The points of a search share no values, so they make one series.
+    others = set() if "search" in results.table_names else swept_values(results).keys() - {parameter}
     titles = {run["run_id"]: title_of(run) for run in results.runs.to_dicts()}
     has_one_strategy = len({row["strategy"] for row in rows}) == 1
     lines: dict[str, list[Row]] = {}

@@ -54,7 +54,8 @@ def sweeps(data: ReportData) -> list[Picture]:
         )
         for parameter in swept[:_MAX_SWEEPS]
     ]
-    return [*_heatmap(data, swept), *curves] if len(swept) > 1 and data.totals["priced_cost_usd"] else curves
+    is_grid = len(swept) > 1 and "search" not in data.results.table_names
+    return [*_heatmap(data, swept), *curves] if is_grid and data.totals["priced_cost_usd"] else curves
 
 
 def _heatmap(data: ReportData, swept: list[str]) -> list[Picture]:

@@ -162,6 +162,8 @@ def make_settings(options: Options, base: Settings) -> Settings:
     """Check options, and lay them over `base`."""
     values: dict[str, Any] = dict(options)
     for key in values.keys() - Options.__annotations__.keys():
+        if key in ("filter", "filter_command"):
+            raise UsageError("Here a filter goes in `params`, as 'filter.function' or 'filter.command'.")
         raise unknown_name("option", key, Options.__annotations__)
     for key, annotation in (
         ("window", Positive | None),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from simulator.core.summariser import Summariser
+from simulator.filtering.stage import FilterLike, with_filter
 from simulator.keeping.cleaning import tidy_texts
 from simulator.keeping.database import Database
 from simulator.keeping.places import OFF
@@ -37,6 +38,8 @@ def run(
     strategy: StrategyLike | list[StrategyLike] | tuple[StrategyLike, ...] = "default",
     *,
     params: Mapping[str, Any] | None = None,
+    filter: FilterLike | None = None,
+    filter_command: str | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Results:
@@ -46,12 +49,14 @@ def run(
         corpus: From `load`, or paths. None means the bundled scenarios.
         strategy: A name, `file.py:Name`, a class or an instance; or a list of them.
         params: Parameters by dotted name, as for `--set`.
+        filter: `function(text, call)` or `file.py:function`, which rewrites each tool result as it arrives.
+        filter_command: A program with its arguments that does the same.
         out: A folder to write the tables to.
         options: `window`, `model`, `cache`, `ttl`, `tokenizer`, `refetch`, `seed`, `price_date`, `prices`,
             `summariser`, `blind`, `recovery` and `prepared`. Also `jobs`, the number of worker processes;
             `scheduler`, a Dask client or address to use in their place; and `strict`, which raises on damaged input.
     """
-    configurations = configure(strategy, params, options)
+    configurations = configure(strategy, with_filter(params, filter, filter_command), options)
     if out is not None:
         check_writable(Path(out))
     results = execute(as_corpus(corpus), configurations, probes=[ToolTimes])

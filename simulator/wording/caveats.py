@@ -27,6 +27,7 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
     runs = results.runs.to_dicts()
     notes = [
         *invented_notes(results),
+        *_held_out(results),
         *skip_notes(results),
         *_prices(runs),
         *_price_dates(runs),
@@ -40,6 +41,14 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *_calibration(results),
     ]
     return list(map(one_line, notes))
+
+
+def _held_out(results: Results) -> list[str]:
+    if "split" not in results.table_names:
+        return []
+    sides = results.table("split")["held_out"]
+    held_out = f"{sides.sum():,} of {len(sides):,} sessions"
+    return [f"A search chose these settings, so the figures cover only the {held_out} that it held out."]
 
 
 def invented_sessions(results: Results) -> int:

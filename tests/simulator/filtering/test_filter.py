@@ -13,6 +13,7 @@ from support.live_support import MODEL, lines, tool_round, user
 import simulator
 from simulator import Compactor, Kind, Role, Strategy, StrategyError, UsageError
 from simulator.filtering.answers import SharedAnswers
+from strategies.default import Default
 
 SOURCE = "def total(order):\n    amount = sum(order.prices)\n\n    return amount * order.tax_rate\n"
 MATCHES = [(f"src/billing/{name}.py", row) for name in ("invoice_lines", "tax_tables") for row in range(1, 4)]
@@ -189,7 +190,7 @@ def test_a_live_agent_sends_what_the_replay_measured_also_after_a_restore():
         return text.upper()
 
     def made(**options):
-        return Compactor("adaptive", model=MODEL, params={"filter.function": shout}, **options)
+        return Compactor("adaptive", model=MODEL, filter=shout, **options)
 
     def results(messages):
         return [message["content"][0]["content"] for message in messages[2::2]]
@@ -216,8 +217,7 @@ def test_it_runs_once_for_each_result_of_a_whole_search_and_leaves_nothing(split
     scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
     (tmp_path / "f.py").write_text(COUNTING.format(log=str(log)))
-    params = {"filter.function": f"{tmp_path}/f.py:note"}
-    simulator.sweep(split_corpus, {"restore.files": "0:9"}, trials=5, params=params, jobs=jobs)
+    simulator.sweep(split_corpus, {"restore.files": "0:9"}, trials=5, filter=f"{tmp_path}/f.py:note", jobs=jobs)
     calls = log.read_text().splitlines()
     assert len(calls) == len(set(calls)) > 0
     assert list(scratch.iterdir()) == []
@@ -236,6 +236,14 @@ def test_the_shared_answers_cannot_be_read_from_their_folder(tmp_path):
     database.close()
     assert answers == ["private \ud800é"] * 2
     assert not any(b"private" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_no_answer_outlives_its_run(split_corpus):
+    times = [1]
+    strategy = Default().with_parameters({"filter.function": lambda text, call: text * times[0]})
+    before = simulator.run(split_corpus, strategy, jobs=1).runs["cost_usd"][0]
+    times[0] = 50
+    assert simulator.run(split_corpus, strategy, jobs=1).runs["cost_usd"][0] > before
 
 
 def test_an_edited_filter_is_run_afresh(cli, split_corpus):
