@@ -54,8 +54,9 @@ class NameMap:
         unused = [name for name in names if name not in self._used_at] if block.kind in _TOOL_KINDS else []
         for name in (*filter(self._used_at.__contains__, names), *unused[:_UNUSED_PER_BLOCK]):
             row = bisect(starts, text.find(name))
-            pairs = ["\n".join(lines[start : start + 2]) for start in (row, row - 1) if 0 <= start < len(lines) - 1]
-            if len(passage := min(pairs, key=len, default=text)) <= _MAX_EXCERPT_CHARS:
+            if row and (row == len(lines) - 1 or len(lines[row - 1]) < len(lines[row + 1])):
+                row -= 1
+            if len(passage := "\n".join(lines[row : row + 2])) <= _MAX_EXCERPT_CHARS:
                 self._excerpts[name] = _Excerpt(place, passage, block.round)
 
     def render(self, max_chars: int, kept_text: str) -> str:
@@ -83,7 +84,7 @@ class NameMap:
 
 
 def _names(text: str) -> list[str]:
-    return [word for word in dict.fromkeys(_WORD.findall(text)) if _COMPOUND.search(word)]
+    return list(filter(_COMPOUND.search, dict.fromkeys(_WORD.findall(text))))
 
 
 def _tail(path: str) -> str:

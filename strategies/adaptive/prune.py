@@ -111,8 +111,7 @@ class Prune(Stage):
             if not summary and block.tool and (text := stub(block)):
                 context.replace(block, text)
         for block in context.blocks:
-            is_old_call = block.kind is Kind.TOOL_CALL and block.round < context.index - 1
-            if is_old_call and context.is_intact(block) and (text := without_old_text(block)):
+            if (text := without_old_text(block)) and block.round < context.index - 1 and context.is_intact(block):
                 context.replace(block, text, label=_NEW_TEXT_ONLY)
         room_tokens = context.window_tokens - context.prefix_tokens
         kept = "\n".join([block.text for block in context.blocks if self.map_chars and _is_shown(context, block)])

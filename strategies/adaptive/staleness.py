@@ -4,6 +4,7 @@ import math
 import string
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from simulator import Block, Kind, Role
@@ -76,8 +77,8 @@ def judge(blocks: Sequence[Block], index: int) -> list[Output]:
         if path and last.role is Role.READ and not last.media_tokens:
             # Most files are read once, so their lines are split only when an older read turns up.
             if newer_reads[path]:
-                newer_lines[path] |= _lines(newer_reads[path].pop())
-                lines = _lines(last)
+                newer_lines[path] |= _lines(newer_reads[path].pop().text)
+                lines = _lines(last.text)
                 own_lines = len(lines - newer_lines[path])
                 staleness = staleness * len(lines) / own_lines if own_lines else math.inf
             newer_reads[path].append(last)
@@ -111,6 +112,7 @@ def _is_long(block: Block) -> bool:
     return len(block.text) > _SHORT_CHARS or block.media_tokens > 0
 
 
-def _lines(read: Block) -> set[str]:
-    """Without their numbers, which shift as the file is edited."""
-    return {line.lstrip(_GUTTER) for line in read.text.split("\n")}
+@lru_cache(maxsize=64)
+def _lines(read: str) -> frozenset[str]:
+    """Without their numbers, which shift as the file is edited. Each review asks for the same few reads."""
+    return frozenset([line.lstrip(_GUTTER) for line in read.split("\n")])
