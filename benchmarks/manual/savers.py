@@ -48,7 +48,7 @@ def savers(replays: Replays) -> str:
 
 def _measured() -> dict[str, Row]:
     stored = json.loads(makers.MEASURED.read_text())
-    return {name: stored[name] for name in makers.ENTRIES}
+    return {name: stored[name] for name in makers.ENTRIES if name in stored}
 
 
 def search(_: Replays) -> str:

@@ -9,7 +9,8 @@ import os
 os.environ.update(HEADROOM_OFFLINE="1", HEADROOM_TELEMETRY="off", DO_NOT_TRACK="1", HF_HUB_OFFLINE="1")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["HEADROOM_CCR_BACKEND"] = "memory"  # Otherwise it keeps the originals in ~/.headroom.
+# Otherwise it keeps the original texts, and what it learns from them, in ~/.headroom.
+os.environ.update(HEADROOM_CCR_BACKEND="memory", HEADROOM_TOIN_BACKEND="none")
 
 from headroom import compress
 

@@ -211,16 +211,27 @@ def note(text, call):
 """
 
 
-@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_it_runs_once_for_each_result_of_a_whole_search_and_leaves_nothing(split_corpus, tmp_path, monkeypatch, jobs):
+@pytest.mark.slow
+def test_it_runs_once_for_each_result_of_a_whole_search_and_leaves_nothing(split_corpus, tmp_path, monkeypatch):
     log, scratch = tmp_path / "log", tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
     (tmp_path / "f.py").write_text(COUNTING.format(log=str(log)))
-    simulator.sweep(split_corpus, {"restore.files": "0:9"}, trials=5, filter=f"{tmp_path}/f.py:note", jobs=jobs)
+    simulator.sweep(split_corpus, {"restore.files": "0:9"}, trials=5, filter=f"{tmp_path}/f.py:note", jobs=2)
     calls = log.read_text().splitlines()
     assert len(calls) == len(set(calls)) > 0
     assert list(scratch.iterdir()) == []
+
+
+def test_the_runs_of_one_command_share_its_answers(split_corpus):
+    calls = []
+
+    def note(text, call):
+        calls.append(repr((text, call)))
+        return text
+
+    simulator.run(split_corpus, ["default", "none"], filter=note, jobs=1)
+    assert len(calls) == len(set(calls)) > 0
 
 
 @pytest.mark.slow
