@@ -25,9 +25,10 @@ class Finding(NamedTuple):
 def findings(results: Results, side: Side) -> Iterator[Finding]:
     """From one session under one run, replayed with `Bill`."""
     totals, requests = results.sessions.row(0, named=True), side.requests
+    peak_tokens = max((request.prompt_tokens for request in requests if request.kind == "turn"), default=0)
     compactions = counted(totals["compactions"], "compaction") if totals["compactions"] else "no compaction"
     yield Finding(
-        f"The context grew to {tokens(totals['peak_prompt_tokens'])} tokens, with {compactions}. "
+        f"The context grew to {tokens(peak_tokens)} tokens, with {compactions}. "
         f"{counted(len(requests), 'request')} sent {tokens(totals['prompt_tokens'] / len(requests))} on average."
     )
     if not (total_usd := side.cost_usd):
@@ -42,7 +43,7 @@ def findings(results: Results, side: Side) -> Iterator[Finding]:
     lines = [(cause.cost_usd, f"{capitalised(cause.cause)} cost {share(cause.cost_usd)}.") for cause in others]
     if carried_usd := sum(cause.cost_usd for cause in carrying):
         text = f"Sending the old context again with each request cost {share(carried_usd)}"
-        lines.append((carried_usd, f"{text}. Most went on {_largest_parts(carrying)}."))
+        lines.append((carried_usd, f"{text}. The largest parts: {_largest_parts(carrying)}."))
     yield from (Finding(text) for _, text in sorted(lines, reverse=True))
     delegated = [request for request in requests if request.conversation]
     if (delegated_usd := sum(request.cost_usd or 0 for request in delegated)) > _NOTABLE_SHARE * total_usd:

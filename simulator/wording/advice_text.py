@@ -81,7 +81,7 @@ def _laid_out(advice: Advice, layout: _Layout) -> Iterator[Line]:
     yield from (Line(_wrapped(note), "note") for note in notes)
     if layout is not _FULL and (advice.advice or len(notes) < len(advice.notes)):
         left = f", and {counted(len(advice.notes) - len(notes), 'more note')}" if len(notes) < len(advice.notes) else ""
-        yield Line(f"--detail shows every line to paste, all that was tried, how to replay each saving{left}.", "aside")
+        yield Line(f"--detail shows every line to paste, and all that was tried with its options{left}.", "aside")
 
 
 def section_lines(section: Section) -> Iterator[Line]:
