@@ -8,8 +8,8 @@ from benchmarks import savers as makers
 from benchmarks import search as searches
 from benchmarks.manual.pages import table
 from benchmarks.manual.replays import Replays, Row
-from simulator.wording.savers import bill_change
-from simulator.wording.units import change, percent
+from simulator.wording.savers import bill_change, change
+from simulator.wording.units import percent
 
 _PLAIN = {"No colours or repeated lines": "tidy", "Head and tail of commands": "head_and_tail"}
 
@@ -42,13 +42,13 @@ def savers(replays: Replays) -> str:
         for row in rows
     )
     headings = ["Tool output removed", "Tokens sent", "The bill", "Needs lost, and the client's"]
-    causes = ["Bill out of its reach", "Sending less", "Cache rewrites and summaries", "Refetches"]
+    causes = ["Bill out of its reach", "Sending less", "Cache misses and summaries", "Refetches"]
     return f"{table(['Saver', 'Sessions', *headings], bills)}\n\n{table(['Why', 'Sessions', *causes], reasons)}"
 
 
 def _measured() -> dict[str, Row]:
     stored = json.loads(makers.MEASURED.read_text())
-    return {name: stored[name] for name in makers.ENTRIES if name in stored}
+    return {name: stored[name] for name in makers.ENTRIES}
 
 
 def search(_: Replays) -> str:

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Sequence
-from functools import cache
 
 import msgspec
 import polars as pl
@@ -11,11 +10,11 @@ from msgspec import Struct
 from simulator.advising.carrying import path_inside
 from simulator.analysis.advice import Setting
 from simulator.analysis.naming import Whereabouts, names
-from simulator.core.client_controls import ClientControls, HabitSigns, InForce
+from simulator.core.client_controls import HabitSigns, InForce
+from simulator.core.client_controls import controls_of as controls_of
 from simulator.replay.probes import Probe
 from simulator.tables.results import Results
 from simulator.transcript.model import Role, Session
-from simulator.user_code import plugins
 
 _RECENT_SESSIONS = 3
 """A lifetime counts as chosen once so many of the newest sessions agree on it."""
@@ -66,13 +65,6 @@ class Evidence(Probe):
 
 def _json(value: Struct) -> str:
     return msgspec.json.encode(value).decode()
-
-
-@cache
-def controls_of(client: str) -> ClientControls | None:
-    """The settings of the preset that has this client's name."""
-    preset = plugins.find("strategy", client) if client in plugins.registered("strategy") else None
-    return getattr(preset, "client_controls", None)
 
 
 def seen_in(results: Results) -> dict[str, ClientSession]:

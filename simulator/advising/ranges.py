@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from simulator.errors import UsageError
-from simulator.parameters import expand_size
 from simulator.running.configuration import Configuration
 
 _BOUNDS = re.compile(r"\s*([-+.]?\d[\w.+-]*)\s*:\s*([-+.]?\d[\w.+-]*)\s*")
@@ -41,8 +40,7 @@ def is_range(values: Iterable[Any] | str) -> bool:
 
 def read_range(key: str, text: str, owner: Configuration) -> Range:
     """Both ends must be values that the parameter takes. Its type says whether those between are whole."""
-    ends = [expand_size(end.strip()) for end in text.split(":")]
-    low, high = (owner.changed({key: end}).changes[key] for end in ends)
+    low, high = (owner.changed({key: end.strip()}).changes[key] for end in text.split(":"))
     if not all(type(end) in (int, float) for end in (low, high)):
         raise UsageError(f"{key} is no number, so it has no range; list its values, as in {key}=A,B.")
     if low >= high:

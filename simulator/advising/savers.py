@@ -1,5 +1,6 @@
 """Should I install it? What a saver removes, beside what it does to the bill, and the reasons for the gap."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
@@ -17,6 +18,7 @@ from simulator.running.runner import execute
 from simulator.running.visit import on_one_state
 from simulator.sessions.corpus import Corpus, Paths, as_corpus
 from simulator.tables.results import Results
+from simulator.wording.caveats import unseen_by_code
 
 PROBES = (ToolTimes, ToolCosts)
 """The comparison needs their tables for the runs without a saver."""
@@ -90,9 +92,15 @@ def compare_savers(
     results = execute(corpus, configurations, probes=PROBES)
     without, without_unfetched, *own = results.runs["run_id"]
     runs = [SaverRuns(without, one, without_unfetched, other) for one, other in zip(own[::2], own[1::2], strict=True)]
-    return table_of(results, savers, runs)
+    table = table_of(results, savers, runs)
+    for note in unseen_by_code(results):
+        logging.getLogger("simulator").warning("%s", note)
+    return table
 
 
 def table_of(results: Results, savers: Sequence[Saver], runs: Sequence[SaverRuns]) -> pl.DataFrame:
     are_filters = [saver.with_it.strategy._output_filter() is not None for saver in savers]
+    clients = results.sessions["client"].drop_nulls().unique()
+    if any(are_filters) and savers[0].without.name == "client" and not any(map(controls_of, clients)):
+        raise UsageError("`client` has no preset for the agent of these sessions, so no filter runs; use `default`.")
     return saver_table(results, list(zip((saver.name for saver in savers), are_filters, runs, strict=True)))

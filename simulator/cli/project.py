@@ -94,6 +94,9 @@ def _not_overridden(settings: list[ProjectOption], option: str, texts: list[str]
 
 def _seen_from_here(option: str, text: str, file: Path) -> str:
     """A path in the file starts from the file's folder, wherever the command runs."""
+    key, _, value = text.partition("=")
+    if option == "--set" and key.strip().endswith("filter.function"):
+        return f"{key}={_seen_from_here('--filter', value, file)}"
     is_path = option in _PATH_OPTIONS or _FILE_REFERENCE.fullmatch(text)
     if not is_path or text.startswith("~") or (option, text) == ("--prepared", "off"):
         return text

@@ -47,7 +47,8 @@ def replay(
         results, with_recorded, effect = _with_and_without_filter(run.corpus(paths), configurations[0])
     else:
         results, with_recorded = execute_calibrated(run.corpus(paths), configurations, probes=[ToolTimes])
-        effect = None
+        is_filtered = any(one.strategy._output_filter() for one in configurations)
+        effect = "These rows include the filter. To see its own effect, name one strategy." * is_filtered
     results.write(out)
     if json:
         print_json(results.runs.to_dicts())

@@ -4,9 +4,11 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from simulator.transcript.model import Session
+from simulator.user_code import plugins
 
 
 @dataclass(frozen=True)
@@ -170,3 +172,10 @@ class ClientControls(ABC):
     @abstractmethod
     def habit_changes(self, signs: Sequence[HabitSigns], own: Sequence[OwnSettings] = ()) -> list[HabitChange]:
         """The habits that would change some of these sessions, and that the user has not set already."""
+
+
+@cache
+def controls_of(client: str) -> ClientControls | None:
+    """The settings of the preset that has this client's name."""
+    preset = plugins.find("strategy", client) if client in plugins.registered("strategy") else None
+    return getattr(preset, "client_controls", None)

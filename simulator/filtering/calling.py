@@ -6,11 +6,14 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import IO, TypeVar
+from itertools import count
+from types import FrameType
+from typing import IO, Any, TypeVar
 
 from simulator.errors import StrategyError, UsageError
 
@@ -30,16 +33,29 @@ def within(limit_s: float, function: Callable[[], T]) -> T:
     if not (is_main and hasattr(signal, "setitimer")) or signal.getitimer(signal.ITIMER_REAL)[0]:
         return _in_thread(limit_s, function)
 
-    def stop(*_: object) -> None:
+    def stop(_: int, frame: FrameType | None) -> None:
+        if next(alarms):  # A bare `except` has caught the first, so this one is raised again inside that handler.
+            sys.settrace(lambda *_: None)
+            while frame is not None and frame.f_code is not within.__code__:
+                frame.f_trace, frame = _stop_at_next_line, frame.f_back
         raise OutOfTime
 
+    alarms, tracer = count(), sys.gettrace()
     previous = signal.signal(signal.SIGALRM, stop)
     try:
-        signal.setitimer(signal.ITIMER_REAL, limit_s, 1.0)  # It repeats, for code that catches everything.
+        signal.setitimer(signal.ITIMER_REAL, limit_s, min(limit_s, 1.0))
         return function()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+        if sys.gettrace() is not tracer:
+            sys.settrace(tracer)
+
+
+def _stop_at_next_line(_: FrameType, event: str, __: object) -> Any:
+    if event == "line":
+        raise OutOfTime
+    return _stop_at_next_line
 
 
 def _in_thread(limit_s: float, function: Callable[[], T]) -> T:

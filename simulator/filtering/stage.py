@@ -113,7 +113,7 @@ class Filter(Configurable):
             raise StrategyError(
                 f"{about} must return text, not {type(answer).__name__}; to leave a result alone, return it as it is."
             )
-        return str(answer)
+        return text if answer == text else answer.encode(errors="replace").decode()
 
 
 FILTER_KEYS = tuple(f"{FILTER}.{name}" for name in inspect.get_annotations(Filter))

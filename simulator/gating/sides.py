@@ -77,7 +77,7 @@ def _replay_in_visit(side: Side, visit: Visit | None) -> tuple[Results, Visit | 
 def _refuse_on_filler(configuration: Configuration, corpus: Corpus) -> None:
     if corpus.holds_export and not is_built_in(configuration.strategy):
         raise UsageError(
-            f"{configuration.name} is your own code or calls it, as through a hook. "
+            f"{configuration.name} is your own code or calls it, as through a hook or a filter. "
             "The texts in an export are filler. If the code looks at what a text says, a regression would pass: "
             "gate it on the original transcripts, or on a log that your "
             "own tests record. If it goes only by sizes, positions and roles, say so with --ignores-text."

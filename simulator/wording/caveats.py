@@ -8,6 +8,7 @@ import polars as pl
 
 from simulator.analysis.calibration import poorly_calibrated
 from simulator.analysis.standing import STATUS_QUO
+from simulator.core.client_controls import controls_of
 from simulator.printable import one_line
 from simulator.providers.lookup import FALLBACK_CACHE, cache_class, default_cache_name
 from simulator.tables.results import Results
@@ -17,6 +18,7 @@ from simulator.user_code import plugins
 from simulator.wording.units import change, counted, dollars
 
 _SHOWN_SKIPS = _SHOWN_NOTES = 5
+_HAS_FILTER = pl.col("params").str.contains(r'"filter\.(function|command)": "')
 _LOGGED_SLACK = 0.005
 _NOTABLE_SHARE = 0.001
 _REPAIRS = ("kept)", "replaced)")
@@ -37,7 +39,7 @@ def caveats(results: Results, with_recorded: Results | None = None) -> list[str]
         *_caches(runs),
         *_failures(runs),
         *_idle(results),
-        *_filler(results),
+        *unseen_by_code(results),
         *_calibration(results),
     ]
     return list(map(one_line, notes))
@@ -182,8 +184,23 @@ def _idle(results: Results) -> list[str]:
     return [f"{_some(idle)}: never changed the prompt. {why} (see `simulate strategies NAME`)."] if idle else []
 
 
+def unseen_by_code(results: Results) -> list[str]:
+    """Where a user's strategy or filter did not get the real text, and so seems to do nothing."""
+    return [*_filler(results), *_unfiltered(results)]
+
+
+def _unfiltered(results: Results) -> list[str]:
+    if not (runs := results.runs.filter(_HAS_FILTER, strategy="client")).height:
+        return []
+    clients = results.sessions.filter(run_id=runs["run_id"][0])["client"]
+    count = sum(not (client and controls_of(client)) for client in clients)
+    why = "since `client` has no preset for their agent. Put the filter on `default` to reach them"
+    return [f"The filter did not run on {count:,} of {counted(len(clients), 'session')}, {why}."] if count else []
+
+
 def _filler(results: Results) -> list[str]:
-    own = results.runs.filter(~pl.col("strategy").is_in(list(plugins.registered("strategy"))))["label"].to_list()
+    is_own = ~pl.col("strategy").is_in(list(plugins.registered("strategy"))) | _HAS_FILTER
+    own = results.runs.filter(is_own)["label"].unique(maintain_order=True).to_list()
     why = "the texts in an export are filler, so code that looks at what a text says cannot do its usual work"
     return [f"{_some(own)}: {why}."] if own and results.sessions["is_export"].any() else []
 

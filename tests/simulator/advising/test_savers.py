@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from support import ROOT
 from support.live_support import said, tool_round, user
 
 import simulator
+from simulator.wording.savers import filter_effect
 
 FLAT = {"cache": "none", "prices": {"claude-sonnet-4-6": "1,1"}, "jobs": 1}
 
@@ -58,3 +60,28 @@ def test_the_plain_recipes():
     recipes, shell = runpy.run_path(str(ROOT / "examples/savers/plain.py")), SimpleNamespace(role="shell")
     assert recipes["tidy"]("\x1b[31mFAIL\x1b[0m\nx\nx\nx\ny\ny", shell) == "FAIL\nx [3 times]\ny\ny"
     assert recipes["head_and_tail"]("1\n2\n3\n4\n5", shell, keep=1) == "1\n[3 lines removed]\n5"
+
+
+def test_a_filter_that_could_not_see_the_text_is_not_reported_as_idle(cli, log, split_corpus, caplog):
+    arguments = ("--strategy", "client", "--filter-command", "head -c 9", "--jobs", 1)
+    alone, mixed = cli(log, *arguments), cli(log, split_corpus, *arguments)
+    assert (alone.status, "no filter runs" in alone.err) == (2, True)
+    assert "The filter did not run on 1 of 5 sessions" in mixed.out
+    simulator.export(log, out="export.jsonl.xz")
+    simulator.compare_savers("export.jsonl.xz", filters={"same": lambda text, call: text}, jobs=1)
+    assert "the texts in an export are filler" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("sessions", "low", "high", "words"),
+    [
+        (9, -0.2, -0.1, "So it lowers"),
+        (9, -0.2, 0.1, "not shown to"),
+        (9, 0.1, 0.2, "So it raises"),
+        (5, -0.2, -0.1, "It takes 6"),
+    ],
+)
+def test_the_verdict_goes_by_the_whole_interval(sessions, low, high, words):
+    row = defaultdict(int, sessions=sessions, cost_change_low=low, cost_change_high=high)
+    text = filter_effect(row | {"sending_change": -0.2, "rewrite_change": -0.05, "refetch_change": 0.1})
+    assert words in text and text.endswith("the change would be -25.0%.")

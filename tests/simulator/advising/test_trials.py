@@ -63,6 +63,7 @@ def test_it_stops_when_every_setting_has_been_tried(split_corpus):
         ({"restore.files": "3:1"}, 5, "is empty"),
         ({"restore.files": "-1:3"}, 5, "not valid for restore.files"),
         ({"restore.files": "1,x"}, 5, "not valid for restore.files"),
+        ({"ttl": "5m:1h"}, 5, "list its values"),
         ({"restore.enabled": "0:1"}, 5, "is no number"),
         ({"restore.files": "1:3"}, 0, "not valid for trials"),
         ({}, 5, "something to vary"),

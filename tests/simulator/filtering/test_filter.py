@@ -127,7 +127,7 @@ def spin(text, call):
     while True:
         try:
             time.sleep(0.01)
-        except Exception:
+        except BaseException:
             continue
 
 
@@ -281,3 +281,10 @@ def test_a_found_project_file_cannot_name_a_filter(cli, split_corpus, setting):
     Path("pyproject.toml").write_text(f"[tool.simulate]\n{setting}\n")
     done = cli("sweep", split_corpus, "--vary", "ttl=5m", "--jobs", 1)
     assert (done.status, "--config" in done.err, Path("ran").exists()) == (2, True, False)
+
+
+def test_a_filter_in_a_project_file_is_found_from_its_folder(cli, split_corpus):
+    Path("p").mkdir()
+    Path("p/f.py").write_text("def f(text, call):\n    return text\n")
+    Path("p/pyproject.toml").write_text('[tool.simulate]\nset = {filter.function = "f.py:f"}\n')
+    assert cli(split_corpus, "--config", "p/pyproject.toml", "--jobs", 1, "--json").status == 0
