@@ -62,7 +62,9 @@ def assemble(job: Job, plan: Plan, skips: Sequence[Skip]) -> dict[str, pl.LazyFr
         raise InputError(f"No session {job.selection}.{hint}") if str(job.selection) else _no_session(skips)
     found = pl.DataFrame([astuple(one.row) for one, _ in selected], schema_of(SessionRow), orient="row")
     found = found.with_columns(session=pl.int_range(pl.len(), dtype=pl.Int64))
-    unbilled = _unbilled([one for one, _ in selected], found)
+    claims = tuple((astuple(one.row), one.claims) for one, _ in selected)
+    if (unbilled := plan.visit.unbilled.get(claims)) is None:
+        unbilled = plan.visit.unbilled[claims] = _unbilled([one for one, _ in selected], found)
     is_billed = pl.Series([_has_billed_step(one, unbilled.get(n, frozenset())) for n, (one, _) in enumerate(selected)])
     skips += [
         Skip(one, None, "only repeats other sessions' requests", False) for one in found.filter(~is_billed)["source"]

@@ -54,7 +54,7 @@ class Plan:
         self, job: Job, sources: Sequence[Source], visit: Visit, database: Database, *, is_local: bool
     ) -> None:
         settings = job.runs[0].configuration.settings
-        self._job, self._visit, self._database, self._tokenizer = job, visit, database, settings.tokenizer
+        self._job, self.visit, self._database, self._tokenizer = job, visit, database, settings.tokenizer
         self._is_local = is_local
         code = visit.code_key
         self.reuses = code is not None and settings.prepared != OFF
@@ -77,16 +77,16 @@ class Plan:
         for progress in self.sources:
             missing = None if progress.description is None else self._missing(progress, progress.description)
             if missing is None or missing:
-                is_restless = self._visit.is_restless(progress.source)
+                is_restless = self.visit.is_restless(progress.source)
                 # Text never goes through a cluster unasked.
-                holds = self._is_local and (self._visit.holds_all or self.prepared_folder is not None)
+                holds = self._is_local and (self.visit.holds_all or self.prepared_folder is not None)
                 order = Order(progress.source, missing, None, holds or is_restless, prepares_all=is_restless)
                 orders.append((progress, order))
         return orders
 
     def parsed(self, progress: Progress) -> Parsed | None:
         """The source's sessions in the state that this run is using, if they have been read before."""
-        if progress.description is None or not (self._is_local or self._visit.is_restless(progress.source)):
+        if progress.description is None or not (self._is_local or self.visit.is_restless(progress.source)):
             return None
         found = (one for one in self._parsed_before(progress) if one)
         return next((one for one in found if one.description.stamps == progress.description.stamps), None)
@@ -112,7 +112,7 @@ class Plan:
 
     def finish(self, recognised: Mapping[bytes, bytes]) -> None:
         """Fix the state that the command has seen, for its later rounds, and keep what the search learnt."""
-        self._visit.descriptions |= {one.key: one.description for one in self.sources if one.description}
+        self.visit.descriptions |= {one.key: one.description for one in self.sources if one.description}
         if self.reuses:
             with self._database.transaction(writes=True):
                 self._database.note_use(self._families)
@@ -131,8 +131,8 @@ class Plan:
 
     def _recall(self, progress: Progress) -> None:
         is_shared = self.reuses and progress.is_ours
-        progress.description = self._visit.descriptions.get(progress.key)
-        if progress.description is None and is_shared and not self._visit.is_restless(progress.source):
+        progress.description = self.visit.descriptions.get(progress.key)
+        if progress.description is None and is_shared and not self.visit.is_restless(progress.source):
             progress.description = next(
                 (one for one in self._described_before(progress) if are_current(one.stamps)), None
             )
@@ -162,7 +162,7 @@ class Plan:
             yield prepared.description
 
     def _parsed_before(self, progress: Progress) -> Iterator[Parsed | None]:
-        yield self._visit.held.get(progress.key, self._tokenizer)
+        yield self.visit.held.get(progress.key, self._tokenizer)
         if self.reuses and progress.is_ours:
             # With a folder, only what is in it counts, so that a session that it lacks gets there.
             is_named = self.prepared_folder is not None
@@ -210,10 +210,10 @@ class Plan:
         if is_shared and self.prepared_folder is not None:
             key, data = key_of(progress.key, self._tokenizer), msgspec.msgpack.encode(parsed)
             self.prepared_folder.store(progress.source.files[0][0], key, parsed.description.stamps, data)
-        is_restless = self._visit.is_restless(progress.source)
+        is_restless = self.visit.is_restless(progress.source)
         is_for_process = is_shared and not is_restless and self.prepared_folder is None
-        held: HeldSessions = held_by_process() if is_for_process else self._visit.held
-        if is_restless or (self._visit.holds_all and not held.is_full):
+        held: HeldSessions = held_by_process() if is_for_process else self.visit.held
+        if is_restless or (self.visit.holds_all and not held.is_full):
             held.put(progress.key, self._tokenizer, parsed)
 
     def _keep(self, part: Part, state: bytes | None, family: bytes | None) -> ReplayKey | None:

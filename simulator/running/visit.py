@@ -7,7 +7,7 @@ the command starts again, and this time holds that source from its first round o
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -21,6 +21,7 @@ from simulator.keeping.lifetime import may_run_again
 from simulator.keeping.spool import Spool, Spooled
 from simulator.running.descriptions import SourceDescription
 from simulator.running.jobs import Parsed
+from simulator.running.scanning import StepKey
 from simulator.scratch import Scratch
 from simulator.sessions.finding import Source
 
@@ -84,6 +85,8 @@ class Visit:
     """By source: the state that this command has used."""
     held: HeldSessions = field(default_factory=HeldSessions)
     """The sessions that serve this command alone."""
+    unbilled: dict[Hashable, dict[int, frozenset[StepKey]]] = field(default_factory=dict)
+    """By the sessions of a round: the steps that another of them is billed for. Later rounds mostly have the same."""
     code_key: bytes | None = field(default_factory=code_key)
     """Taken once, since the key of each source is made from it."""
     is_tidied: bool = False

@@ -115,6 +115,7 @@ def test_no_table_baseline_report_or_verdict_holds_text(cli):
         assert min(count_marked_texts(corpus, marker)) > 0
         worse = ["--strategy", "mine.py:stamp", "--set", "history=full"]
         gate = ["gate", corpus, "--price", "unknown=3,15"]  # A store of openai-agents names no model.
+        gate += ["--price", "qwen3-coder-plus=1,5"]
         runs = [
             cli(corpus, "--strategy", "default", "--set", "auto_compact.threshold=5500", "--out", "replayed"),
             cli("report", "replayed", "--out", "report.html"),
