@@ -16,6 +16,7 @@ Cause = tuple[str, str]
 """A cause, and a detail such as the tool."""
 
 _REFETCHES = (REFETCHES, "")
+_UNRECORDED = ("carrying the rest of the history", "unrecorded material")
 _billed_fields = attrgetter(*Billed._fields)
 _DIALOGUE = {
     Kind.USER: "user messages",
@@ -59,6 +60,8 @@ class Bill(Probe):
             if cause == CARRYING:
                 not_carried = self._tally.last(prompt, row.prompt_tokens - tokens)
                 parts = {carrier: count - not_carried[carrier] for carrier, count in whole.items()}
+                # A hosted search is billed for tokens that are in no block.
+                parts[_UNRECORDED] = parts.get(_UNRECORDED, 0) + tokens - sum(parts.values())
             elif cause == NEW:
                 refetched = self._tally.last(prompt, tokens)[_REFETCHES]
                 parts = {(NEW, ""): tokens - refetched, _REFETCHES: refetched}
@@ -81,4 +84,4 @@ def _carrying(block: Block) -> Cause:
         return "carrying old tool results", block.tool.name
     if block.kind is Kind.PREFIX:
         return "carrying the system prompt and tools", ""
-    return "carrying the rest of the history", _DIALOGUE.get(block.kind, "unrecorded material")
+    return _UNRECORDED[0], _DIALOGUE.get(block.kind, _UNRECORDED[1])

@@ -160,11 +160,12 @@ class Edit:
     def _rewrite(self, block: Block, text: str | None, keeps_image: bool) -> Block:
         context = self._context
         if text is None:
-            if context.current(block) is block:
-                return block
-            if block is context.original(block):
+            # Keys are compared, since a block is another object once it has shrunk with the recorded prompt.
+            if (held := context.current(block)) and held.key == block.key:
+                return held
+            if block.key == (arrived := context.original(block)).key:
                 context.restore(block)
-                return block
+                return arrived
             return context.replace(block, block.text, tokens=block.tokens)
         tokens, original = None, context.original(block)
         if original.media_tokens and (keeps_image or text == original.text):

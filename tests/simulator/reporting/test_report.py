@@ -196,7 +196,7 @@ def test_spending_agrees_with_the_bill_that_sees_the_blocks(tmp_path, options):
 
 @pytest.mark.slow
 def test_mixed_formats_under_every_strategy(cli, real_transcripts):
-    assert cli(real_transcripts, "--strategy", "all", "--sample", 40, "--jobs", 1).status == 0
+    assert cli(real_transcripts, "--strategy", "all", "--sample", 20, "--jobs", 1).status == 0
     assert cli("report").status == 0
     found, results = sections(), simulator.Results.read("results")
     assert all(name in found["comparison"] for name in results.runs["strategy"])

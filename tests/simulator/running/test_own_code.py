@@ -157,8 +157,8 @@ def test_a_file_that_cannot_be_loaded(tmp_path, text, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_elsewhere(tmp_path, origin):
+def test_installed_from_git(tmp_path):
+    """`.ci/lowest` installs the wheel."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
     def run(*command, cwd=tmp_path):
@@ -169,16 +169,11 @@ def test_installed_elsewhere(tmp_path, origin):
     source, programs = tmp_path / "source", tmp_path / "venv/bin"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "results"))
     shutil.copy(ROOT / ".gitignore", source)
+    run("git", "init", cwd=source)
+    run("git", "add", ".", cwd=source)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All", cwd=source)
     run(sys.executable, "-m", "venv", "venv")
-    if origin == "wheel":
-        run(programs / "pip", "wheel", "--no-deps", "--wheel-dir", "dist", source)
-        (target,) = (tmp_path / "dist").iterdir()
-    else:
-        run("git", "init", cwd=source)
-        run("git", "add", ".", cwd=source)
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All", cwd=source)
-        target = f"git+{source.as_uri()}"
-    run(programs / "pip", "install", "--no-compile", target)
+    run(programs / "pip", "install", "--no-compile", f"git+{source.as_uri()}")
     shutil.rmtree(source)
 
     write(work := tmp_path / "work", {"strategies.py": SIZE + PAD})

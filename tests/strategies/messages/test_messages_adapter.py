@@ -124,6 +124,16 @@ def touch_the_newest(messages):
     return [*map(dict, messages[:-5]), *(message | {"seen": len(messages)} for message in messages[-5:])]
 
 
+@both_forms
+@pytest.mark.parametrize("history", ["returned", "full"])
+def test_a_block_that_shrank_with_the_recorded_prompt_is_not_put_back(form, history):
+    script = Script().user().tools(call(tokens=900), thinking_tokens=400)
+    thinking, result = script.steps[0].reply[0], script.steps[0].results[0]
+    session = script.reply().user().reply().session()
+    session.conversations[0].steps[2].events += (simulator.Shrink(((thinking.id, 1), (result.id, 100))),)
+    assert run(touch_the_newest, form, session, history=history).requests == play(session, "none").requests
+
+
 @pytest.mark.slow
 @both_forms
 def test_copies_equal_none_on_real_sessions_of_every_format(real_transcripts, form):
