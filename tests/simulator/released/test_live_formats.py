@@ -1,20 +1,24 @@
-"""A live state and a `record` log, as release 0.1.0 wrote them from invented messages. Never regenerate them."""
+"""Live states and a `record` log, as releases wrote them from invented messages. Never regenerate them."""
 
 import json
 from pathlib import Path
 
+import pytest
+
 import simulator
+from simulator.live.snapshot import VERSION
 
 FOLDER = Path(__file__).parent / "live1"
 
 
-def test_a_saved_state_goes_on_with_its_summaries():
-    saved = json.loads((FOLDER / "conversation.json").read_text(encoding="utf-8"))
-    assert saved["state"]["version"] == 1 and "Summary" in str(saved["sent"])
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_saved_state_goes_on_with_its_summaries(version):
+    saved = json.loads((FOLDER.with_name(f"live{version}") / "conversation.json").read_text(encoding="utf-8"))
+    assert saved["state"]["version"] == version and "Summary" in str(saved["sent"])
     options = {"model": "claude-opus-4-6", "window_tokens": 8000, "clock": lambda: 1_800_000_100.0}
     compactor = simulator.Compactor("default", state=saved["state"], **options)
     assert compactor.compact(saved["history"]) == saved["sent"]
-    assert compactor.notices == []
+    assert all("starts afresh" in notice for notice in compactor.notices) if version > 1 else not compactor.notices
 
 
 def test_a_log_opens_with_every_request_streamed_or_not():
