@@ -1,6 +1,7 @@
 from typing import ClassVar, Literal
 
 from simulator import Configurable, Count, Positive, Session, Strategy
+from simulator.messages import LIFETIMES_S
 from strategies.clients.controls import ClientPreset
 from strategies.presets.claude_code import ClaudeCode
 from strategies.presets.codex import Codex
@@ -54,8 +55,9 @@ class Client(Strategy):
 
     sees_future: ClassVar[bool] = True
     threshold_parameter: ClassVar[str] = "setting.threshold"
-    optional_parameters: ClassVar[tuple[str, ...]] = tuple(
-        f"setting.{name}" for name in ("shell_chars", "read_tokens", "mcp_tokens", "subagent_model", "after_break")
+    optional_parameters: ClassVar[tuple[str, ...]] = (
+        *(f"setting.{name}" for name in ("shell_chars", "read_tokens", "mcp_tokens", "subagent_model", "after_break")),
+        "cache.ttl",
     )
 
     cache: Lifetime = Lifetime()
@@ -85,8 +87,13 @@ class Client(Strategy):
         preset = _PRESETS.get(session.client)
         return preset.client_controls.settings.as_set(session, self.setting.parameters()) if preset else session
 
-    def without_effect(self, session: Session, longest_pause_s: float) -> dict[str, int]:
+    def without_effect(self, session: Session, longest_pause_s: float) -> dict[str, int | str]:
         preset = _PRESETS.get(session.client)
         least = preset.client_controls.settings.without_effect(session) if preset else {}
         least |= {"after_break": 0} if longest_pause_s < AfterBreak().minutes * 60 else {}
-        return {f"setting.{name}": value for name, value in least.items()}
+        found: dict[str, int | str] = {f"setting.{name}": value for name, value in least.items()}
+        if preset is ClaudeCode:
+            recorded_s = {step.ttl_s for step in session.conversations[0].steps}
+            if same := [name for name, seconds in LIFETIMES_S.items() if recorded_s == {seconds}]:
+                found["cache.ttl"] = same[0]
+        return found

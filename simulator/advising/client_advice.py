@@ -66,7 +66,8 @@ class Adviser:
             self.replays, self.max_missed, float(self.repriced["priced_cost_usd"].sum()), today.without_and_with
         )
         plug_ins = plug_in.candidates(self.seen) if self.controls.has_plug_ins else []
-        meanwhile = [*self._sure_steps(ladders[0]), *plug_ins, *map(habits.candidate_of, changes)]
+        # The plug-in is slow to replay, so it waits until we know which lifetime goes with it.
+        meanwhile = [*self._sure_steps(ladders[0]), *map(habits.candidate_of, changes)]
         outcome = search.best_of(ladders, additions=ladders[1], meanwhile=meanwhile)
         choice, priced = outcome.choice, habits.priced(changes, self.replays, self.max_missed)
 

@@ -1,6 +1,6 @@
 """The strategy interface."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from simulator.core.client_controls import ClientControls, ClientSetting
@@ -91,10 +91,11 @@ class Strategy(Configurable):
         """
         return session
 
-    def without_effect(self, session: Session, longest_pause_s: float) -> dict[str, int]:
+    def without_effect(self, session: Session, longest_pause_s: float) -> Mapping[str, int | str]:
         """The `optional_parameters` that could be set without changing the replay that has just ended.
 
-        Each comes with the least number for which that holds. `longest_pause_s` is between two turns of that replay.
+        Each comes with the least number, or the one word, for which that holds; 0 allows any value.
+        `longest_pause_s` is between two turns of that replay.
         """
         return {}
 

@@ -111,10 +111,12 @@ class Texts:
     def with_pairs(self, pairs: Collection[str]) -> Holders:
         """Those that hold both lines of a pair, whole and one after the other."""
         wanted = {tuple(pair.split("\n")): pair for pair in pairs}
+        firsts = {first for first, _ in wanted}
         found = (
-            (place, wanted[lines])
+            (place, wanted[pair])
             for place, text in enumerate(self._texts if pairs else ())
-            for lines in wanted.keys() & pairwise(lines_of(text))
+            if "\n" in text and not firsts.isdisjoint(lines := lines_of(text))
+            for pair in wanted.keys() & pairwise(lines)
         )
         return _grouped(found)
 

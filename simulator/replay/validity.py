@@ -1,5 +1,6 @@
 """The range of settings for which one replay's rows hold, so that other settings in it need no replay."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ class Validity(Struct, frozen=True, array_like=True):
     thresholds: ThresholdRange | None
     any_recovery: bool
     any_blind: bool
-    without_effect: dict[str, int]
+    without_effect: Mapping[str, int | str]
 
     def covers(self, other: Variant) -> bool:
         return (
@@ -57,7 +58,8 @@ class Validity(Struct, frozen=True, array_like=True):
     def _covers_optional(self, name: str, value: int | str | None) -> bool:
         if (own := self.variant.optional[name]) is not None or value is None or name not in self.without_effect:
             return value == own
-        return isinstance(value, str) or value >= self.without_effect[name]
+        least = self.without_effect[name]
+        return value >= least if isinstance(value, int) and isinstance(least, int) else least in (value, 0)
 
     def _covers_threshold(self, other: Variant) -> bool:
         if (found := self.thresholds) is None or not other.threshold_tokens:

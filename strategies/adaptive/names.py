@@ -61,7 +61,7 @@ class NameMap:
 
     def render(self, max_chars: int, kept_text: str) -> str:
         """Names that `kept_text` still shows are left out, and those that do not fit are forgotten."""
-        shown = set(_WORD.findall(kept_text))
+        shown = set(_words(kept_text))
         by_place: dict[str, list[str]] = {}
         kept, left_chars = {}, max_chars - len(_HEADING)
         for name, excerpt in sorted(self._excerpts.items(), key=self._rank, reverse=True):
@@ -84,7 +84,12 @@ class NameMap:
 
 
 def _names(text: str) -> list[str]:
-    return list(filter(_COMPOUND.search, dict.fromkeys(_WORD.findall(text))))
+    return list(filter(_COMPOUND.search, dict.fromkeys(_words(text))))
+
+
+def _words(text: str) -> list[str]:
+    """No word spans white space, so each distinct run between spaces is searched only once."""
+    return _WORD.findall(" ".join(dict.fromkeys(text.split())))
 
 
 def _tail(path: str) -> str:

@@ -25,6 +25,8 @@ HABITS = [
     ("setting.mcp_tokens", 500),
     ("setting.subagent_model", "claude-haiku-4-5"),
     ("setting.after_break", "clear"),
+    ("cache.ttl", "5m"),
+    ("cache.ttl", "1h"),
 ]
 
 
@@ -53,7 +55,7 @@ def test_thresholds_between_the_same_two_sizes_share_a_replay(name, tmp_path, mo
 
 
 def test_a_habit_that_changes_nothing_needs_no_replay(tmp_path, monkeypatch):
-    """Each shell result has 625 lines of 17 characters, so only the limit of 10,000 characters acts."""
+    """Each shell result has 625 lines of 17 characters, so only the lowest limit and the other lifetime act."""
     path = Transcript(version="2.1.358").loop(3, growth_tokens=5000).write(tmp_path / "s.jsonl")
     simulator.run(path, "client")
     replays = []
@@ -61,7 +63,7 @@ def test_a_habit_that_changes_nothing_needs_no_replay(tmp_path, monkeypatch):
         with counted() as work:
             simulator.run(path, "client", params={key: value})
         replays.append(work.replays)
-    assert replays == [1, 0, 0, 0, 0, 0]
+    assert replays == [1, 0, 0, 0, 0, 0, 0, 1]
     assert_links_change_no_row(path, "client", [], monkeypatch)
 
 
