@@ -24,6 +24,8 @@ from simulator.transcript.sizing import rescale_session
 from simulator.transcript.stamps import FilesRead
 from simulator.user_code import plugins
 
+_MAX_UNCOLLECTED_OBJECTS = 200_000
+
 
 def run_task(job: Job, orders: Sequence[Order]) -> list[Answer]:
     """It writes nothing, so a lost task can be run again."""
@@ -58,7 +60,7 @@ def refuse_damage(skips: Sequence[Skip]) -> None:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Parsing allocates millions of objects without cycles; a replay's cycles are collected right after it."""
+    """Parsing allocates millions of objects without cycles; replays' cycles are collected between replays."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -134,7 +136,8 @@ def _replay_all(job: Job, session: Session, nth: int, numbers: Sequence[int], an
             alike = made.setdefault(run.family, []) if run.family else []
             if (part := next((one for one in alike if run.is_served_by(one.head)), None)) is None:
                 alike.append(part := _part(session, nth, run))
-                gc.collect(0)
+                if gc.get_count()[0] > _MAX_UNCOLLECTED_OBJECTS:
+                    gc.collect(0)
             answer.parts[nth, number] = part
 
 
